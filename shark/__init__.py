@@ -1,0 +1,18 @@
+"""Check a model against its framework, or compile it and call it. See docs/python.md."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from shark.errors import CheckFailed, SharkError
+
+if TYPE_CHECKING:
+    from shark.api import CompiledModel, check, compile
+
+__all__ = ["CheckFailed", "CompiledModel", "SharkError", "check", "compile"]
+
+
+def __getattr__(name: str) -> Any:
+    # Every pytest worker and child process imports this package, and few need the pipeline.
+    if name in __all__:
+        return getattr(importlib.import_module("shark.api"), name)
+    raise AttributeError(f"module 'shark' has no attribute {name!r}")

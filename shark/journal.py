@@ -1,0 +1,49 @@
+"""What a case has done so far: its stage, time left, commands and warnings."""
+
+import errno
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TextIO
+
+from shark.errors import Stage, StageError
+
+
+@dataclass
+class Journal:
+    label: str = ""
+    timeout: float = math.inf  # for each stage
+    out: TextIO | None = None  # where long steps report progress
+    current: Stage = "fetch"
+    time_left: float = math.inf  # spent by tools and downloads, not by waiting for a lock
+    seconds: dict[str, float] = field(default_factory=dict)
+    commands: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    @contextmanager
+    def stage(self, stage: Stage) -> Iterator[None]:
+        """Start a stage's clock. After an exception, `current` is the stage that raised it."""
+        self.current, self.time_left = stage, self.timeout
+        start = time.perf_counter()
+        try:
+            yield
+        finally:
+            spent = time.perf_counter() - start
+            self.seconds[stage] = round(self.seconds.get(stage, 0) + spent, 4)
+
+    def warn(self, message: str) -> None:
+        if message not in self.warnings:
+            self.warnings.append(message)
+
+    def say(self, message: str) -> None:
+        if self.out:
+            print(f"  {self.label}: {message}", file=self.out, flush=True)
+
+    def timed_out(self, what: str) -> StageError:
+        return StageError(f"{what} was stopped at the deadline of {self.timeout:g} s", "timeout")
+
+
+def disk_is_full(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)

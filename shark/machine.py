@@ -1,0 +1,47 @@
+"""Facts about this machine."""
+
+import functools
+import os
+import platform
+import sys
+from pathlib import Path
+
+from shark import process
+from shark.journal import Journal
+
+# What decides the code that `--iree-llvmcpu-target-cpu=host` generates, on x86 and Arm.
+_CPU_KEYS = ("model name", "vendor_id", "cpu family", "model", "flags", "Features", "CPU part")
+
+
+@functools.cache
+def cpu() -> dict[str, str]:
+    if sys.platform == "darwin":
+        brand = process.run(["sysctl", "-n", "machdep.cpu.brand_string"], Journal())
+        return {"model name": brand.stdout.strip()}
+    first = Path("/proc/cpuinfo").read_text().partition("\n\n")[0]
+    pairs = (line.partition(":") for line in first.splitlines())
+    return {key.strip(): value.strip() for key, _, value in pairs if key.strip() in _CPU_KEYS}
+
+
+def cpu_name() -> str:
+    return cpu().get("model name", platform.machine())
+
+
+@functools.cache
+def cores() -> int:
+    """The physical cores that this process may use."""
+    if sys.platform == "darwin":
+        return os.cpu_count() or 1
+    usable = os.sched_getaffinity(0)
+    siblings = [Path(f"/sys/devices/system/cpu/cpu{n}/topology/thread_siblings") for n in usable]
+    return len({path.read_text() if path.exists() else path for path in siblings})
+
+
+def describe() -> dict[str, str | int]:
+    return {
+        "host": platform.node(),
+        "system": f"{platform.system()} {platform.release()} {platform.machine()}",
+        "cpu": cpu_name(),
+        "cores": cores(),
+        "memory_bytes": os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"),
+    }

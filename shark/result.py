@@ -1,0 +1,148 @@
+"""What a case and a run leave behind: format 1, described in docs/formats.md."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from shark.errors import Cause, Stage
+
+FORMAT = 1
+
+Outcome = Literal["passed", "failed", "xfailed", "xpassed", "skipped"]
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """One output of one input set against its golden. A figure that is not finite is None."""
+
+    input_set: int
+    output: int
+    name: str
+    type: str
+    shape: tuple[int, ...]
+    passed: bool
+    bit_exact: bool
+    mismatches: int
+    max_error: float | None
+    atol_needed: float | None  # at the row's rtol
+    snr_db: float | None
+    cosine: float | None
+    worst: tuple[int, ...] = ()
+    worst_actual: str = ""
+    worst_golden: str = ""
+
+
+@dataclass(frozen=True)
+class CompileCost:
+    seconds: float
+    peak_bytes: int | None
+    module_bytes: int
+    dispatch_count: int | None
+    transient_bytes: int | None
+    phases: dict[str, float] = field(default_factory=dict)
+    slowest_passes: dict[str, float] = field(default_factory=dict)
+    cached: bool = False  # measured by an earlier run
+
+
+@dataclass(frozen=True)
+class Timing:
+    """One engine's speed on one case. The statistics are derived from `samples`."""
+
+    engine: str
+    device: str = ""
+    threads: int = 0
+    samples: tuple[tuple[float, ...], ...] = ()  # seconds a call, for each process
+    iterations: int = 0
+    median: float | None = None
+    interval: tuple[float, float] | None = None
+    p95: float | None = None
+    peak_bytes: int | None = None
+    noisy: bool = False
+    tf32: bool = False
+    comparable: bool = True  # it ran on the case's device, and gave the goldens
+    note: str = ""  # why it is missing, cut short or not comparable
+
+
+@dataclass(frozen=True)
+class Dispatch:
+    number: int
+    name: str
+    calls: float  # in one call of the model
+    seconds: float  # all of those calls together
+    share: float
+    layers: tuple[str, ...] = ()
+    command: str = ""  # reruns its standalone benchmark
+
+
+@dataclass(frozen=True)
+class Profile:
+    method: Literal["profile", "standalone"]
+    call_seconds: float | None
+    dispatches: tuple[Dispatch, ...]
+
+
+@dataclass(frozen=True)
+class CaseResult:
+    format: int
+    id: str
+    model: str
+    framework: str
+    shape: str
+    device: str
+    outcome: Outcome
+    stage: Stage | None = None
+    message: str = ""
+    cause: Cause | None = None
+    reached: Stage | None = None  # the last stage that was completed
+    host: str = ""
+    device_name: str = ""
+    software: bool = False
+    entry: str = ""  # the digest of its manifest
+    revision: str = ""
+    dialect: str = ""
+    data_type: str = ""
+    param_count: int | None = None
+    tags: tuple[str, ...] = ()
+    notes: str = ""
+    compiler: str = ""
+    flags: tuple[str, ...] = ()
+    run_flags: tuple[str, ...] = ()
+    rtol: float | None = None
+    atol: float | None = None
+    sizes: int = 0  # how many input sizes were run
+    accuracy: tuple[Accuracy, ...] = ()
+    compile: CompileCost | None = None
+    timings: tuple[Timing, ...] = ()
+    profile: Profile | None = None
+    seconds: dict[str, float] = field(default_factory=dict)
+    commands: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def red(self) -> bool:
+        return self.outcome in ("failed", "xpassed")
+
+    @property
+    def tried(self) -> bool:
+        """Whether IREE was put to any test."""
+        return self.reached in ("compile", "run", "compare", "benchmark") or (
+            self.stage is not None and self.stage != "fetch"
+        )
+
+    @property
+    def label(self) -> str:
+        return f"{self.model} ({self.framework}, {self.shape}, {self.device})"
+
+
+@dataclass(frozen=True)
+class Run:
+    format: int
+    started: str
+    machine: dict[str, str | int]
+    versions: dict[str, str]
+    options: dict[str, object]
+    list_hash: str
+    selected: tuple[str, ...]
+    shard: str | None = None
+    finished: bool = False
+    green: bool = False
+    problems: tuple[str, ...] = ()  # what made the run red, other than its cases

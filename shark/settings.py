@@ -1,0 +1,205 @@
+"""Every option, declared once for pytest and for the `shark` command."""
+
+import argparse
+import dataclasses
+import math
+import os
+import re
+import uuid
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from shark.case import DEVICES, device_kind
+from shark.errors import UsageError
+from shark.urls import redact
+
+DEFAULT_DEVICES = ("cpu", "cuda", "vulkan")
+
+
+def _path(text: str) -> Path | None:
+    return Path(text).expanduser().absolute() if text else None
+
+
+def _existing(text: str) -> Path | None:
+    if (path := _path(text)) and not path.exists():
+        raise argparse.ArgumentTypeError(f"{text} does not exist")
+    return path
+
+
+def _devices(text: str) -> tuple[str, ...]:
+    devices = tuple(dict.fromkeys(each.strip() for each in text.split(",")))
+    for device in devices:
+        if device_kind(device) not in DEVICES:
+            allowed = f"{', '.join(DEVICES)}, or a URI such as cuda://1"
+            raise argparse.ArgumentTypeError(f"{device!r} is not a device; allowed: {allowed}")
+    return devices
+
+
+def _targets(text: str) -> tuple[tuple[str, str], ...]:
+    pairs = tuple((each.partition("=")[::2]) for each in text.split(","))
+    if not all(kind in DEVICES and target for kind, target in pairs):
+        raise argparse.ArgumentTypeError(f"{text!r} is not DEVICE=TARGET, such as cuda=sm_86")
+    return pairs
+
+
+def number(kind: Callable[[str], Any], low: float) -> Callable[[str], Any]:
+    def parse(text: str) -> Any:
+        try:
+            if low <= (value := kind(text)) < math.inf:
+                return value
+        except ValueError:
+            pass
+        what = "a whole number" if kind is int else "a number"
+        raise argparse.ArgumentTypeError(f"{text!r} is not {what} from {low:g} up")
+
+    return parse
+
+
+def _truth(text: str) -> bool:
+    if text.lower() not in ("true", "false"):
+        raise argparse.ArgumentTypeError(f"{text!r} is neither True nor False")
+    return text.lower() == "true"
+
+
+def _dispatches(text: str) -> tuple[int, ...] | None:
+    if text.lower() in ("none", "", "all"):
+        return () if text.lower() == "all" else None
+    if not re.fullmatch(r"[\s,]*\d[\d\s,]*", text):
+        raise argparse.ArgumentTypeError(f'{text!r} is not All, None or numbers such as "3 7"')
+    return tuple(map(int, re.findall(r"\d+", text)))
+
+
+def _prefix(text: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)*", text := text.strip("/")):
+        raise argparse.ArgumentTypeError(f"{text!r} is not the name of a snapshot")
+    return text
+
+
+def _sha(text: str) -> str:
+    if not re.fullmatch(r"[0-9A-Za-z]*", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a commit's SHA")
+    return text
+
+
+def _option(default: Any, parse: Any, metavar: str, text: str, **more: Any) -> Any:
+    return field(
+        default=default, metadata={"type": parse, "metavar": metavar, "help": text, **more}
+    )
+
+
+def _switch(text: str) -> Any:
+    return field(default=False, metadata={"action": "store_true", "help": text})
+
+
+@dataclass(frozen=True)
+class Settings:
+    models: Path = _option(Path("all_models.csv"), _path, "FILE", "the list (all_models.csv)")
+    device: tuple[str, ...] = _option(
+        (),
+        _devices,
+        "D[,D]",
+        "cpu, cuda, vulkan, rocm, metal, or a URI such as cuda://1; one that is named and absent "
+        "fails (default: cpu, cuda and vulkan, skipping those that are absent)",
+    )
+    device_target: tuple[tuple[str, str], ...] = _option(
+        (), _targets, "D=T[,D=T]", "what to compile for, as in cuda=sm_86 (the device present)"
+    )
+    compile_only: bool = _switch("stop after compile, on any machine")
+    tank_url: str = _option(
+        "", str, "URL", "the tank: gs://, s3://, http(s):// or a folder ($SHARK_TANK_URL)"
+    )
+    shark_prefix: str = _option("latest", _prefix, "P", "the tank's snapshot (latest)")
+    local_tank_cache: Path = _option(
+        Path("~/.local/shark_tank"), _path, "DIR", "entries and modules (~/.local/shark_tank)"
+    )
+    update_tank: bool = _switch("replace a cached entry whose tank or hub revision differs")
+    iree_dir: Path | None = _option(None, _existing, "DIR", "take IREE's tools from a local build")
+    stage_timeout: float = _option(
+        1800.0, number(float, 0.001), "S", "deadline for each stage, unless the row has one (1800)"
+    )
+    results_dir: Path = _option(Path("shark_results"), _path, "DIR", "results (shark_results)")
+    enable_conv_transform: bool = _switch("channels-last convolutions, for every row")
+    benchmark: bool = _switch("time each case that passes, beside its framework")
+    onnx_bench: bool = _switch("with --benchmark, add ONNX Runtime for torch and tf rows")
+    num_warmup_iterations: int = _option(5, number(int, 0), "N", "untimed calls a process (5)")
+    num_iterations: int | None = _option(
+        None, number(int, 1), "N", "timed calls for each engine (100, within a time budget)"
+    )
+    enable_tf32: bool = _option(
+        False, _truth, "BOOL", "TF32 in CUDA baselines", nargs="?", const=True, alias="--tf32"
+    )
+    dispatch_benchmarks: tuple[int, ...] | None = _option(
+        None, _dispatches, 'All|"3 7"', "time each dispatch; for numbers, also save them to rerun"
+    )
+    dispatch_benchmarks_dir: Path = _option(
+        Path("temp_dispatch_benchmarks"), _path, "DIR", "their files (temp_dispatch_benchmarks)"
+    )
+    ci: bool = _switch("fail, instead of skipping, where a framework is missing")
+    ci_sha: str = _option("", _sha, "SHA", "the commit that is tested (git's HEAD)")
+    update_xfails: bool = _switch("rewrite the list's xfail cells from what happened")
+    # Lookups and failures are remembered within one run, and no longer.
+    run_id: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    @property
+    def devices(self) -> tuple[str, ...]:
+        return self.device or DEFAULT_DEVICES
+
+    @property
+    def cache_dir(self) -> Path:
+        return self.local_tank_cache.expanduser().absolute()
+
+    def target(self, kind: str) -> str:
+        return dict(self.device_target).get(kind, "")
+
+    def check(self) -> None:
+        """Refuse options that would do nothing."""
+        kinds = {device_kind(device) for device in self.devices}
+        for kind, _ in self.device_target:
+            if kind not in kinds:
+                raise UsageError(f"--device_target names {kind}, which --device does not select")
+        if self.onnx_bench and not self.benchmark:
+            raise UsageError("--onnx_bench adds an engine to --benchmark; give both")
+        if self.compile_only and self.dispatch_benchmarks is not None:
+            raise UsageError("--dispatch_benchmarks runs the model, and --compile_only does not")
+        if self.shark_prefix != "latest" and not self.tank_url:
+            raise UsageError("--shark_prefix names a snapshot of a tank; give --tank_url too")
+        if self.cache_dir.exists() and not self.cache_dir.is_dir():
+            raise UsageError(f"--local_tank_cache: {self.cache_dir} is not a folder")
+
+    def notices(self) -> list[str]:
+        """Options that existing scripts pass everywhere, and that have no effect in this run."""
+        notices = []
+        if self.enable_tf32 and not (self.benchmark and "cuda" in map(device_kind, self.devices)):
+            notices.append("--enable_tf32 has no effect: it is for --benchmark's CUDA baselines")
+        if self.num_iterations and not self.benchmark:
+            notices.append("--num_iterations has no effect without --benchmark")
+        return notices
+
+    def recorded(self) -> dict[str, object]:
+        """The options as run.json keeps them."""
+        return {
+            name: redact(str(value)) if isinstance(value, str | Path) else value
+            for name, value in vars(self).items()
+        }
+
+
+def declare(add: Callable[..., object], only: Collection[str] | None = None) -> None:
+    """Add the options to an argparse parser or a pytest group."""
+    for each in dataclasses.fields(Settings):
+        if each.metadata and (only is None or each.name in only):
+            details = dict(each.metadata)
+            names = [f"--{each.name}", f"--{each.name}".replace("_", "-"), details.pop("alias", "")]
+            add(*filter(None, dict.fromkeys(names)), dest=f"shark_{each.name}", **details)
+
+
+def from_options(options: argparse.Namespace, **fixed: Any) -> Settings:
+    given = {
+        each.name: value
+        for each in dataclasses.fields(Settings)
+        if (value := getattr(options, f"shark_{each.name}", None)) is not None
+    }
+    settings = Settings(**{"tank_url": os.environ.get("SHARK_TANK_URL", ""), **given, **fixed})
+    settings.check()
+    return settings
