@@ -1,0 +1,1 @@
+"""The model list: read, validate and edit in place."""

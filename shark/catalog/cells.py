@@ -1,0 +1,150 @@
+"""The meaning of each cell. A parser raises UsageError with what is allowed."""
+
+import math
+import re
+import shlex
+from collections.abc import Callable, Collection
+from functools import cache, partial
+from typing import Any
+
+from shark.case import DEVICES, FRAMEWORKS, MARK_STAGES, PRESETS, SHAPES, Mark
+from shark.errors import UsageError
+from shark.inputs import parse_inputs
+from shark.source import parse_source
+
+_DIALECTS = ("linalg", "tm_tensor", "torch", "onnx", "stablehlo", "mhlo", "tosa", "auto")
+_SYSTEMS = {"linux": "linux", "macos": "darwin", "darwin": "darwin", "windows": "win32"}
+_PYTEST_MARKERS = (
+    *("skip", "skipif", "xfail", "parametrize", "usefixtures", "filterwarnings"),
+    *("tryfirst", "trylast", "xdist_group", "timeout", "and", "or", "not"),
+)
+# The suite sets these itself. A row that did could test some other module, or other inputs.
+_RESERVED_RUN_FLAGS = ("--module", "--function", "--input", "--output", "--device", "--parameters")
+
+
+def name(text: str) -> str:
+    if re.search(r"[\x00-\x1f\x7f]", text) or len(text.encode()) > 180:
+        raise UsageError("a name is one line of at most 180 bytes")
+    return text
+
+
+def choice(allowed: Collection[str], text: str) -> str:
+    if text.lower() not in allowed:
+        raise UsageError(f"{text!r} is not allowed; allowed: {', '.join(allowed)}")
+    return text.lower()
+
+
+def number(text: str, low: float = 0) -> float:
+    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
+        as_decimal, as_thousands = text.replace(",", "."), text.replace(",", "")
+        raise UsageError(f"{text!r} is ambiguous; write {as_decimal} or {as_thousands}")
+    try:
+        value = float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+    except ValueError:
+        value = math.nan
+    if not low <= value < math.inf:
+        raise UsageError(f"{text!r} is not allowed; allowed: a finite number from {low:g} up")
+    return value
+
+
+def count(text: str) -> int:
+    if not re.fullmatch(r"\d+(\.0{1,2})?|\d{1,3}([,.'\s]\d{3})+", text):
+        raise UsageError(f"{text!r} is not allowed; allowed: a whole number")
+    return int(re.sub(r"\.0{1,2}$|\D", "", text))
+
+
+def _words(text: str) -> list[str]:
+    try:
+        return [] if text.lower() == "none" else shlex.split(text)
+    except ValueError as error:
+        raise UsageError(f"{text!r}: {str(error).lower()}") from error
+
+
+def flags(text: str) -> tuple[str, ...]:
+    parts = [p for word in _words(text) for p in ([word] if word[:1] == "-" else word.split("/"))]
+    for part in parts:
+        if part.lower() not in PRESETS and not part.startswith("--iree-"):
+            raise UsageError(
+                f"{part!r} is not allowed; allowed: None, --iree-… flags separated by spaces, "
+                f"and presets joined by / ({', '.join(PRESETS)})"
+            )
+    return tuple(part if part.startswith("-") else part.lower() for part in parts)
+
+
+def run_flags(text: str) -> tuple[str, ...]:
+    for word in (words := _words(text)):
+        if not word.startswith("--") or word.partition("=")[0] in _RESERVED_RUN_FLAGS:
+            raise UsageError(
+                f"{word!r} is not allowed; allowed: flags of iree-run-module, separated by "
+                f"spaces, other than {', '.join(_RESERVED_RUN_FLAGS)}"
+            )
+    return tuple(words)
+
+
+def marks(text: str) -> tuple[Mark, ...]:
+    if text.lower() == "false":
+        return ()
+    found = []
+    for word in text.lower().split():
+        *prefixes, stage = word.split(":")
+        shapes = [prefix for prefix in prefixes if prefix != "software"]
+        if stage not in ("true", *MARK_STAGES) or len(shapes) > 1 or not set(shapes) <= {*SHAPES}:
+            raise UsageError(
+                f"{word!r} is not allowed; allowed: False, True, {', '.join(MARK_STAGES)}, "
+                "with the optional prefixes static:, dynamic: and software:"
+            )
+        shape = shapes[0] if shapes else None
+        found.append(Mark(None if stage == "true" else stage, shape, "software" in prefixes))
+    return tuple(found)
+
+
+def systems(text: str) -> tuple[str, ...]:
+    words = re.findall(r"[^\s,;/]+", text.lower())
+    return tuple(_SYSTEMS[choice(_SYSTEMS, w)] for w in words if w not in ("none", "false"))
+
+
+def tags(text: str) -> tuple[str, ...]:
+    for tag in (words := re.findall(r"[^\s,;]+", text)):
+        if tag in _PYTEST_MARKERS:
+            raise UsageError(f"{tag!r} is one of pytest's own words; choose another tag")
+        if not re.fullmatch(r"[^\W_][\w.-]*", tag):
+            raise UsageError(f"{tag!r} is not allowed; allowed: letters, digits, _ . and -")
+    return tuple(words)
+
+
+def source(text: str) -> str:
+    parse_source(text)
+    return text
+
+
+def inputs(text: str) -> str:
+    parse_inputs(text)
+    return " ".join(text.split())
+
+
+_PARSERS: dict[str, Callable[[str], Any]] = {
+    "model_name": name,
+    "dialect": partial(choice, _DIALECTS),
+    "framework": partial(choice, FRAMEWORKS),
+    "rtol": number,
+    "atol": number,
+    "out_type": partial(choice, ("default", "tf_hf", "tf_vit")),
+    "flags": flags,
+    "xfail_reason": str,
+    "xfail_os": systems,
+    "source": source,
+    "inputs": inputs,
+    "tags": tags,
+    "notes": str,
+    "timeout": partial(number, low=0.001),
+    "min_snr": number,
+    "param_count": count,
+    **{f"flags_{device}": flags for device in DEVICES},
+    **{f"run_flags_{device}": run_flags for device in DEVICES},
+    **{f"xfail_{device}": marks for device in DEVICES},
+}
+
+
+@cache
+def parse(column: str, text: str) -> Any:
+    return _PARSERS[column](text)
