@@ -1,0 +1,1 @@
+"""Entries at rest: the local cache, tanks, and their snapshots."""

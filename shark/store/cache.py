@@ -1,0 +1,149 @@
+"""The local cache: folders that appear whole, and stay while a run uses them.
+
+    entries/<origin>/<name>_<framework>/<digest of the manifest>/
+    modules/<name>_<framework>_<shape>_<device>/<key of the compile>/
+
+Each innermost folder is an *item*, and its parent a *slot*. A run holds a shared lock on each item
+that it uses, and an exclusive lock on a slot while it fills it.
+"""
+
+import contextlib
+import os
+import shutil
+import tempfile
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from shark.files import locked, sha256_of, write_atomically
+
+_LOCK = ".lock"
+_ALWAYS_READ_BYTES = 256 << 10
+_CLOCK_TICK_NS = 20_000_000
+_ABANDONED_S = 60
+
+
+@dataclass(frozen=True)
+class Item:
+    path: Path
+    size: int
+    last_used: float
+
+
+@dataclass(frozen=True)
+class Cache:
+    root: Path
+
+    def entry_slot(self, origin: str, folder: str) -> Path:
+        return self.root / "entries" / origin / folder
+
+    def module_slot(self, name: str) -> Path:
+        return self.root / "modules" / name
+
+    def filling(self, slot: Path) -> AbstractContextManager[None]:
+        slot.mkdir(parents=True, exist_ok=True)
+        return locked(slot / _LOCK)
+
+    def items(self, slot: Path) -> list[Path]:
+        """The slot's items, most recently used first."""
+        found = {}
+        for path in slot.glob("[!.]*"):
+            with contextlib.suppress(FileNotFoundError):
+                found[path] = path.stat().st_mtime_ns
+        return sorted(found, key=found.__getitem__, reverse=True)
+
+    def hold(self, item: Path, held: ExitStack) -> bool:
+        """Keep an item from being pruned until `held` closes. False if it is not there."""
+        try:
+            held.enter_context(locked(item / _LOCK, shared=True))
+            os.utime(item, ns=(time.time_ns(),) * 2)
+        except FileNotFoundError:
+            return False
+        return True
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A folder on the cache's file system, removed afterwards or after a kill."""
+        parent = self.root / "tmp"
+        parent.mkdir(parents=True, exist_ok=True)
+        self._sweep()
+        folder = parent / uuid.uuid4().hex
+        folder.mkdir()
+        try:
+            with locked(folder / _LOCK, shared=True):
+                yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def commit(self, scratch: Path, item: Path, held: ExitStack) -> None:
+        """Turn a scratch folder into an item, and hold it. The caller is filling the slot."""
+        if self.hold(item, held):  # the same content again, which heals any damage
+            for path in scratch.glob("[!.]*"):
+                if not (path.is_dir() and (item / path.name).exists()):
+                    path.replace(item / path.name)
+        else:
+            scratch.rename(item)
+            self.hold(item, held)
+
+    def digest(self, path: Path) -> str:
+        """A file's SHA-256. A large file is read again only if its inode has changed."""
+        before = path.stat()
+        if before.st_size <= _ALWAYS_READ_BYTES:
+            return sha256_of(path)
+        note, stamp = self.root / "digests" / f"{before.st_dev}-{before.st_ino}", _stamp(before)
+        with contextlib.suppress(OSError):
+            noted, _, digest = note.read_text(errors="replace").rpartition(" ")
+            if noted == stamp and len(digest) == 64:
+                return digest
+        # A write within the tick of the last one would leave the stamp as it is.
+        time.sleep(min(max(before.st_ctime_ns + _CLOCK_TICK_NS - time.time_ns(), 0) / 1e9, 0.02))
+        digest = sha256_of(path)
+        if _stamp(path.stat()) == stamp:
+            note.parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(note, f"{stamp} {digest}".encode())
+        return digest
+
+    def contents(self) -> list[Item]:
+        """Every entry and module, least recently used first."""
+        found = []
+        for path in [*self.root.glob("entries/*/*/[!.]*"), *self.root.glob("modules/*/[!.]*")]:
+            with contextlib.suppress(FileNotFoundError):
+                size = sum(file.stat().st_size for file in path.rglob("*") if file.is_file())
+                found.append(Item(path, size, path.stat().st_mtime))
+        return sorted(found, key=lambda item: item.last_used)
+
+    def prune(self, limit: int) -> list[Item]:
+        """Remove what was used longest ago, until `limit` bytes remain or all else is in use."""
+        self._sweep()
+        contents, removed = self.contents(), []
+        excess = sum(item.size for item in contents) - limit
+        for item in contents:
+            if excess > 0 and self._remove(item.path):
+                removed.append(item)
+                excess -= item.size
+        return removed
+
+    def _remove(self, item: Path) -> bool:
+        try:
+            with locked(item.parent / _LOCK, wait=False), locked(item / _LOCK, wait=False):
+                (self.root / "tmp").mkdir(exist_ok=True)
+                trash = item.rename(tempfile.mkdtemp(dir=self.root / "tmp"))
+        except (BlockingIOError, FileNotFoundError):
+            return False
+        shutil.rmtree(trash, ignore_errors=True)
+        return True
+
+    def _sweep(self) -> None:
+        """Remove the scratch folders of processes that were killed."""
+        for folder in self.root.glob("tmp/*"):
+            with contextlib.suppress(OSError):
+                if time.time() - folder.stat().st_mtime > _ABANDONED_S:
+                    with locked(folder / _LOCK, wait=False):
+                        shutil.rmtree(folder)
+
+
+def _stamp(stat: os.stat_result) -> str:
+    return f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"

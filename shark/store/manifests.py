@@ -1,0 +1,111 @@
+"""Reading, checking and sealing entries. A manifest may come from anyone: it is only data."""
+
+import contextlib
+import dataclasses
+import hashlib
+import math
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+
+from shark.entry import FORMAT, MANIFEST, Entry, File, Manifest, Program
+from shark.files import FormatError, decode, encode, sha256_of
+from shark.inputs import TYPES
+from shark.store.cache import Cache
+
+MAX_MANIFEST_BYTES = 16 << 20
+MAX_ENTRY_BYTES = 512 << 30
+DIALECTS = ("auto", "torch", "onnx", "stablehlo", "tosa", "tm_tensor", "linalg")
+SHA256 = re.compile(r"[0-9a-f]{64}")
+
+
+def parse_manifest(data: bytes, what: str) -> Manifest:
+    manifest = decode(data, Manifest, FORMAT, what)
+    for problem in _problems(manifest):
+        raise FormatError(f"{what} is refused: {problem}")
+    return manifest
+
+
+def _problems(manifest: Manifest) -> Iterator[str]:
+    for name, file in manifest.files.items():
+        if not re.fullmatch(r"\w[\w-]{0,99}\.(mlir|irpa|bin)", name, re.ASCII):
+            yield f"{name!r} is not the plain name of a .mlir, .irpa or .bin file"
+        if not SHA256.fullmatch(file.sha256) or file.size < 0:
+            yield f"{name} has no valid checksum and size"
+    if sum(file.size for file in manifest.files.values()) > MAX_ENTRY_BYTES:
+        yield f"an entry may have at most {MAX_ENTRY_BYTES >> 30} GiB"
+    if "static" not in manifest.programs:
+        yield "it has no static program"
+    for program in manifest.programs.values():
+        yield from _program_problems(program, manifest.files)
+    if (dynamic := manifest.programs.get("dynamic")) and not manifest.plain and dynamic.sizes < 2:
+        yield "its dynamic program has inputs of one size only"
+
+
+def _program_problems(program: Program, files: dict[str, File]) -> Iterator[str]:
+    if not re.fullmatch(r"[\w$][\w$.-]*", program.function):
+        yield f"{program.function!r} is not a function's name"
+    if program.dialect not in DIALECTS:
+        yield f"{program.dialect!r} is not a dialect"
+    if not program.sets or not all(each.goldens for each in program.sets):
+        yield "a program has no goldens to compare with"
+    for name in set(program.files) - files.keys():
+        yield f"{name!r} has no checksum"
+    for tensor in program.tensors:
+        if tensor.type not in TYPES or min(tensor.shape, default=0) < 0:
+            yield f"{tensor.file} has no valid type and shape"
+        elif files[tensor.file].size != math.prod(tensor.shape) * element_bytes(tensor.type):
+            yield f"the size of {tensor.file} does not fit its shape"
+
+
+def element_bytes(element: str) -> int:
+    bits = int(re.findall(r"\d+", element)[0])
+    return max(1, bits // 8) * (2 if element.startswith("c") else 1)
+
+
+def cached_entries(cache: Cache, slot: Path) -> Iterator[Entry]:
+    """The slot's entries with a sound manifest, most recently used first."""
+    for item in cache.items(slot):
+        with contextlib.suppress(FileNotFoundError, FormatError):
+            data = (item / MANIFEST).read_bytes()
+            if hashlib.sha256(data).hexdigest() == item.name:
+                yield Entry(item, parse_manifest(data, str(item)))
+
+
+def files_for(manifest: Manifest, shapes: Iterable[str]) -> list[str]:
+    programs = [manifest.programs[shape] for shape in shapes if shape in manifest.programs]
+    return list(dict.fromkeys(name for program in programs for name in program.files))
+
+
+def unsound_files(cache: Cache, entry: Entry, shapes: Iterable[str]) -> list[str]:
+    """The files that these shapes need and that are absent or damaged."""
+
+    def sound(name: str) -> bool:
+        try:
+            return cache.digest(entry.path / name) == entry.manifest.files[name].sha256
+        except FileNotFoundError:
+            return False
+
+    return [name for name in files_for(entry.manifest, shapes) if not sound(name)]
+
+
+def seal(cache: Cache, scratch: Path, manifest: Manifest, slot: Path, held: ExitStack) -> Entry:
+    """Checksum the files of a new entry, and move it into the cache."""
+    names = files_for(manifest, manifest.programs)
+    for path in scratch.glob("[!.]*"):
+        if path.name in names:
+            path.chmod(scratch.stat().st_mode & 0o666)  # IREE writes its archives with mode 0640
+        else:
+            path.unlink()
+    files = {n: File(cache.digest(scratch / n), (scratch / n).stat().st_size) for n in names}
+    return admit(cache, scratch, encode(dataclasses.replace(manifest, files=files)), slot, held)
+
+
+def admit(cache: Cache, scratch: Path, data: bytes, slot: Path, held: ExitStack) -> Entry:
+    """Move a scratch folder into the cache, under its manifest's digest."""
+    manifest = parse_manifest(data, f"the manifest of {slot.name}")
+    (scratch / MANIFEST).write_bytes(data)
+    item = slot / sha256_of(scratch / MANIFEST)
+    cache.commit(scratch, item, held)
+    return Entry(item, manifest)

@@ -1,0 +1,230 @@
+"""A folder, bucket or web server, through fsspec: bounded reads, whole writes, bounded retries."""
+
+import logging
+import math
+import os
+import shutil
+import tempfile
+import time
+import uuid
+from collections.abc import Callable
+from datetime import datetime
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+import fsspec
+
+from shark import packages
+from shark.errors import SharkError, UsageError
+from shark.files import FormatError
+from shark.journal import disk_is_full
+from shark.urls import redact
+
+T = TypeVar("T")
+
+ATTEMPTS = 3
+_SMALL_READ_S = 10
+_EXTRAS = {"gs": "gcs", "gcs": "gcs", "s3": "s3"}
+_VERSION_KEYS = ("size", "ETag", "etag", "md5Hash", "crc32c", "Last-Modified")
+
+
+class Unreachable(SharkError):
+    """The store did not answer, or kept failing."""
+
+
+class Denied(Unreachable):
+    """The store wants other credentials. S3 also says this of a missing file."""
+
+
+class Remote:
+    def __init__(self, url: str, *, writing: bool = False) -> None:
+        scheme, separator, _ = url.partition("://")
+        self.scheme = scheme.lower() if separator else "file"
+        if self.scheme not in ("file", "http", "https", *_EXTRAS):
+            allowed = "gs://, s3://, http://, https:// or a folder"
+            raise UsageError(f"{redact(url)} is not a kind of store; allowed: {allowed}")
+        self.is_local, self.is_web = self.scheme == "file", self.scheme.startswith("http")
+        if self.is_local:
+            url = str(Path(url.removeprefix("file://")).expanduser().resolve())
+        elif not self.is_web and redact(url) != url:
+            raise UsageError(f"{redact(url)}: give a bucket's credentials in the environment")
+        root, mark, query = url.partition("?") if self.is_web else (url, "", "")
+        self._root, self._query = root.rstrip("/"), mark + query
+        self.label = self._root if self.is_local else redact(self._root)
+        # Looking for credentials takes long and can fail, and a public bucket needs none.
+        self._anonymous = not writing and self.scheme in _EXTRAS
+        self._fs = self._connect()
+
+    def _connect(self, anonymous: bool | None = None) -> Any:
+        anonymous = self._anonymous if anonymous is None else anonymous
+        options: dict[str, Any] = {}
+        if self.is_web:
+            import aiohttp
+
+            timeout = aiohttp.ClientTimeout(total=None, sock_connect=5, sock_read=30)
+            options = {"client_kwargs": {"timeout": timeout, "trust_env": True}}
+        elif self.scheme == "s3":
+            config = {"retries": {"total_max_attempts": 1}, "connect_timeout": 5}
+            options = {"anon": anonymous, "config_kwargs": config, "use_listings_cache": False}
+        elif not self.is_local:
+            logging.getLogger("gcsfs").setLevel(logging.CRITICAL)  # it logs what it raises
+            options = {"token": "anon" if anonymous else None, "use_listings_cache": False}
+        try:
+            return fsspec.filesystem(self.scheme, skip_instance_cache=True, **options)
+        except ImportError as error:
+            command = packages.install_command(_EXTRAS[self.scheme])
+            raise UsageError(f"{self.scheme}:// needs an extra: {command}") from error
+
+    def _url(self, name: str) -> str:
+        return f"{self._root}/{quote(name) if self.is_web else name}{self._query}"
+
+    def _try(self, name: str, action: Callable[[Any, str], T]) -> T:
+        """Raises FileNotFoundError only when the store itself says so."""
+        for attempt in range(1, ATTEMPTS + 1):
+            try:
+                return action(self._fs, self._url(name))
+            except Exception as error:  # each library has its own families of exceptions
+                if isinstance(error, SharkError) or disk_is_full(error):
+                    raise
+                status = _status(error)
+                if status == 404:
+                    raise FileNotFoundError(f"{self.label}/{name}") from None
+                if status in (401, 403) and self._anonymous:
+                    return self._try_signed(name, action)
+                if status in (401, 403):
+                    raise Denied(f"access to {self.label}/{name} is denied") from None
+                if attempt == ATTEMPTS or isinstance(error, TimeoutError):
+                    cause = error.__cause__ if isinstance(error, FileNotFoundError) else error
+                    reason = redact(str(cause)) or type(cause).__name__
+                    raise Unreachable(f"cannot reach {self.label}/{name}: {reason}") from None
+                time.sleep(0.1 * 3**attempt / 3)
+        raise AssertionError
+
+    def _try_signed(self, name: str, action: Callable[[Any, str], T]) -> T:
+        public = self._fs
+        self._anonymous = False
+        try:
+            self._fs = self._connect()
+            return self._try(name, action)
+        except Unreachable:
+            self._anonymous, self._fs = True, public
+            raise Denied(f"access to {self.label}/{name} is denied") from None
+
+    def download(
+        self,
+        name: str,
+        target: Path,
+        limit: int,
+        seconds: float = math.inf,
+        progress: Callable[[int], object] = lambda _: None,
+    ) -> None:
+        """Stream a file to `target`. `progress` is given the bytes so far."""
+
+        def watch(size: int | None, done: int, **_: object) -> None:
+            if max(size or 0, done) > limit:
+                raise FormatError(f"{self.label}/{name} is larger than the {limit} bytes allowed")
+            progress(done)
+
+        def get(fs: Any, url: str) -> None:
+            if self.is_local:
+                watch(Path(url).stat().st_size, 0)
+                if not Path(url).is_file():
+                    raise FileNotFoundError(url)
+                shutil.copyfile(url, target)
+            else:
+                callback = fsspec.Callback(hooks={"watch": watch})
+                timeout = None if seconds == math.inf else max(seconds, 0.001)
+                fs.get_file(url, str(target), callback=callback, timeout=timeout)
+            watch(None, target.stat().st_size)
+
+        try:
+            self._try(name, get)
+        except BaseException:
+            target.unlink(missing_ok=True)
+            raise
+
+    def read(self, name: str, limit: int) -> bytes | None:
+        """A small file, or None if it is not there."""
+        if self.is_local and not Path(self._url(name)).exists():
+            return None
+        with tempfile.TemporaryDirectory() as folder:
+            try:
+                self.download(name, Path(folder, "file"), limit, _SMALL_READ_S)
+            except FileNotFoundError:
+                return None
+            return Path(folder, "file").read_bytes()
+
+    def info(self, name: str) -> dict[str, Any] | None:
+        try:
+            found: dict[str, Any] = self._try(name, lambda fs, url: fs.info(url))
+        except FileNotFoundError:
+            return None
+        return found
+
+    def version(self, name: str) -> str | None:
+        """What the store tells of a file's content without sending it."""
+        info = self.info(name)
+        return (info and " ".join(str(info[key]) for key in _VERSION_KEYS if key in info)) or None
+
+    def modified(self, name: str) -> datetime:
+        moment: datetime = self._try(name, lambda fs, url: fs.modified(url))
+        return moment
+
+    def list(self, folder: str = "") -> list[str]:
+        """The names in a folder."""
+        path = f"{folder}/" if folder else ""
+        try:
+            found = self._try(path, lambda fs, url: fs.ls(url, detail=False))
+        except FileNotFoundError:
+            return []
+        return sorted({each.partition("?")[0].rstrip("/").rpartition("/")[2] for each in found})
+
+    def upload(self, source: Path, name: str) -> None:
+        """The file appears whole or not at all: a bucket and a PUT do that, a folder needs help."""
+
+        def put(fs: Any, url: str) -> None:
+            if not self.is_local:
+                fs.put_file(str(source), url, **({"method": "put"} if self.is_web else {}))
+                return
+            partial = Path(url).with_name(f".{uuid.uuid4().hex}.partial")
+            partial.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                shutil.copyfile(source, partial)
+                with partial.open("rb") as file:
+                    os.fsync(file.fileno())
+                partial.replace(url)
+            finally:
+                partial.unlink(missing_ok=True)
+
+        try:
+            self._try(name, put)
+        except FileNotFoundError:
+            raise Unreachable(f"cannot write {self.label}/{name}: no such place") from None
+
+    def write(self, name: str, data: bytes) -> None:
+        with tempfile.NamedTemporaryFile(buffering=0) as file:
+            file.write(data)
+            self.upload(Path(file.name), name)
+
+    def remove(self, name: str) -> None:
+        if self.is_web:
+            raise UsageError("files cannot be removed over HTTP; name the server's folder instead")
+        self._try(name, lambda fs, url: fs.rm_file(url))
+        if self.is_local and not any((folder := Path(self._url(name)).parent).iterdir()):
+            folder.rmdir()
+
+
+def _status(error: BaseException) -> int | None:
+    """The HTTP status that an exception stands for."""
+    if isinstance(error, FileNotFoundError | NotADirectoryError):
+        # fsspec's HTTP `info` reports any failure as a missing file.
+        cause = error.__cause__
+        return _status(cause) if cause and type(cause).__module__.startswith("aiohttp") else 404
+    # gcsfs raises a bare OSError for 403.
+    if isinstance(error, PermissionError) or str(error).startswith("Forbidden"):
+        return 403
+    status = (
+        getattr(error, "status", None) if hasattr(error, "status") else getattr(error, "code", 0)
+    )
+    return status if isinstance(status, int) else None

@@ -1,0 +1,231 @@
+"""Finding a row's entry in a tank, and bringing it into the cache."""
+
+import functools
+import hashlib
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from shark.case import Row
+from shark.entry import MANIFEST, Entry, Manifest
+from shark.files import FormatError, key_of, write_atomically
+from shark.journal import Journal
+from shark.store import manifests, plain, snapshots
+from shark.store.cache import Cache
+from shark.store.remote import ATTEMPTS, Denied, Remote, Unreachable
+
+_VERSION = ".upstream"  # in a plain entry's item: the offer that it was made from, and the run
+
+
+@dataclass(frozen=True)
+class Offer:
+    """An entry as the tank has it now."""
+
+    version: str  # the manifest's digest; for a plain entry, a digest of its files' versions
+    folder: str  # where its files are, or "" if they are stored by digest
+    plain: bool = False
+
+
+class Tank:
+    def __init__(self, url: str, prefix: str, cache: Cache) -> None:
+        self.remote, self.prefix, self.cache = Remote(url), prefix, cache
+        self.label = f"{self.remote.label}/{prefix}"
+        self.origin = key_of([self.remote.label, prefix])[:16]
+        self._denied = False
+        self._down: Unreachable | None = None
+
+    def slot(self, row: Row) -> Path:
+        return self.cache.entry_slot(self.origin, row.folder)
+
+    def places(self, row: Row) -> list[str]:
+        return [f"{self.prefix}/{row.folder}", *[row.folder] * (self.prefix == "latest")]
+
+    def where(self, row: Row) -> str:
+        """Where `find` looks, for a message."""
+        places = [f"{self.prefix}/{snapshots.INDEX}", *self.places(row)]
+        denied = " (access to some was denied)" if self._denied else ""
+        return ", ".join(f"{self.remote.label}/{place}" for place in places) + denied
+
+    def find(self, row: Row) -> Offer | None:
+        """Raises Unreachable. After one such failure, it does so at once."""
+        if self._down:
+            raise self._down
+        try:
+            return self._find(row)
+        except Unreachable as error:
+            self._down = error
+            raise
+
+    @functools.cached_property
+    def _snapshot(self) -> snapshots.Snapshot | None:
+        """Read once, so that a run keeps to one snapshot while `latest` moves."""
+        if self.remote.is_local and not Path(self.remote.label).is_dir():
+            raise Unreachable(f"cannot reach {self.remote.label}: no such folder")
+        with self._absent_if_denied():
+            return snapshots.read_snapshot(self.remote, self.prefix)
+        return None
+
+    @contextmanager
+    def _absent_if_denied(self) -> Iterator[None]:
+        try:
+            yield
+        except Denied:
+            self._denied = True
+
+    def _find(self, row: Row) -> Offer | None:
+        if self._snapshot and row.folder in self._snapshot.entries:
+            return Offer(self._snapshot.entries[row.folder], "")
+        for place in self.places(row):
+            with self._absent_if_denied():
+                if data := self.remote.read(f"{place}/{MANIFEST}", manifests.MAX_MANIFEST_BYTES):
+                    return Offer(hashlib.sha256(data).hexdigest(), place)
+            if version := self._plain_version(row, place):
+                return Offer(version, place, plain=True)
+        return None
+
+    def _plain_version(self, row: Row, place: str) -> str | None:
+        def version(name: str) -> str | None:
+            if self.remote.is_local:
+                path = Path(self.remote.label, place, name)
+                return self.cache.digest(path) if path.is_file() else None
+            with self._absent_if_denied():
+                if name == "hash.npy":
+                    return (self.remote.read(f"{place}/{name}", 1 << 16) or b"").hex()
+                return self.remote.version(f"{place}/{name}")
+            return None
+
+        names = plain.plain_files(row).values()
+        with ThreadPoolExecutor(len(names)) as pool:
+            versions = list((map if self.remote.is_local else pool.map)(version, names))
+        return key_of(versions) if any(versions) else None
+
+    def is_current(self, entry: Entry, offer: Offer, in_run: str = "") -> bool:
+        """Whether a cached entry is the offered one. `in_run`: and was compared in that run."""
+        if not offer.plain:
+            return entry.digest == offer.version
+        note = entry.path / _VERSION
+        version, _, run = (note.read_text(errors="replace") if note.exists() else "").partition(" ")
+        return version == offer.version and (self.remote.is_local or in_run in ("", run))
+
+    def manifest(self, offer: Offer) -> tuple[bytes, Manifest]:
+        if offer.folder:
+            data = self.remote.read(f"{offer.folder}/{MANIFEST}", manifests.MAX_MANIFEST_BYTES)
+        else:
+            data = snapshots.read_manifest(self.remote, offer.version)
+        return data or b"", manifests.parse_manifest(data or b"", f"a manifest in {self.label}")
+
+    def fetch(
+        self, row: Row, offer: Offer, shapes: Sequence[str], journal: Journal, held: ExitStack
+    ) -> Entry:
+        """Bring what the shapes need of an offer into the cache. The caller fills the slot."""
+        data, manifest = self.manifest(offer)
+        with self.cache.scratch() as scratch:
+            names = manifests.files_for(manifest, shapes)
+            self._download(manifest, offer.folder, names, scratch, self.slot(row), journal)
+            return manifests.admit(self.cache, scratch, data, self.slot(row), held)
+
+    def complete(self, entry: Entry, offer: Offer, names: Sequence[str], journal: Journal) -> None:
+        """Add absent files to a cached entry, and replace damaged ones."""
+        with self.cache.scratch() as scratch:
+            self._download(entry.manifest, offer.folder, names, scratch, entry.path.parent, journal)
+            for name in names:
+                (scratch / name).replace(entry.path / name)
+
+    def fetch_plain(
+        self, row: Row, offer: Offer, run: str, journal: Journal, held: ExitStack
+    ) -> Entry:
+        """A plain entry is fetched whole: no manifest ties its files together."""
+        with self.cache.scratch() as scratch:
+            files = {
+                scratch / local: (f"{offer.folder}/{remote}", None)
+                for local, remote in plain.plain_files(row).items()
+            }
+            self._transfer(files, journal)
+            if self._plain_version(row, offer.folder) != offer.version:
+                raise FormatError(f"{row.folder} changed while it was being fetched; run again")
+            manifest = plain.convert(scratch, row)
+            entry = manifests.seal(self.cache, scratch, manifest, self.slot(row), held)
+        write_atomically(entry.path / _VERSION, f"{offer.version} {run}".encode())
+        return entry
+
+    def _download(
+        self,
+        manifest: Manifest,
+        folder: str,
+        names: Sequence[str],
+        scratch: Path,
+        slot: Path,
+        journal: Journal,
+    ) -> None:
+        def wrong(name: str) -> bool:
+            path = scratch / name
+            return not path.exists() or self.cache.digest(path) != manifest.files[name].sha256
+
+        def remote_name(name: str) -> str:
+            return f"{folder}/{name}" if folder else f"files/{manifest.files[name].sha256}"
+
+        # An earlier version of the entry usually has the same weights.
+        for earlier in manifests.cached_entries(self.cache, slot):
+            for name in names:
+                same = earlier.manifest.files.get(name) == manifest.files[name]
+                if same and (earlier.path / name).exists() and not (scratch / name).exists():
+                    (scratch / name).hardlink_to(earlier.path / name)
+        for attempt in range(ATTEMPTS + 1):
+            if not (todo := [name for name in names if wrong(name)]):
+                return
+            for name in todo:
+                (scratch / name).unlink(missing_ok=True)
+            if attempt < ATTEMPTS:
+                files = {scratch / n: (remote_name(n), manifest.files[n].size) for n in todo}
+                self._transfer(files, journal)
+        raise FormatError(
+            f"{todo[0]} of {slot.name} is absent from the tank, or does not match its checksum "
+            f"({self.remote.label}/{remote_name(todo[0])})"
+        )
+
+    def _transfer(self, files: Mapping[Path, tuple[str, int | None]], journal: Journal) -> None:
+        """Download (name, size) to each path, in parallel. What the tank lacks stays absent."""
+        from tqdm import tqdm
+
+        deadline = time.monotonic() + journal.time_left
+        total = sum(size or 0 for _, size in files.values())
+        done, stop = dict.fromkeys(files, 0), False
+
+        def one(target: Path) -> None:
+            def progress(count: int) -> None:
+                if stop:
+                    raise Unreachable("cancelled")
+                done[target] = count
+                bar.update(sum(done.values()) - bar.n)
+
+            name, size = files[target]
+            limit = manifests.MAX_ENTRY_BYTES if size is None else size
+            try:
+                with self._absent_if_denied():
+                    self.remote.download(name, target, limit, deadline - time.monotonic(), progress)
+            except FileNotFoundError:
+                pass
+
+        bar = tqdm(
+            desc=f"  {journal.label}: fetch",
+            total=total or None,
+            unit="B",
+            unit_scale=True,
+            file=journal.out,
+            disable=not journal.out,
+            delay=1,
+            mininterval=0.2 if journal.out and journal.out.isatty() else 10,
+        )
+        with bar, ThreadPoolExecutor(1 if self.remote.is_local else 4) as pool:
+            try:
+                list(pool.map(one, files))
+            except Unreachable as error:
+                if time.monotonic() >= deadline:
+                    raise journal.timed_out("the download") from error
+                raise
+            finally:
+                stop = True
+                journal.time_left = deadline - time.monotonic()
