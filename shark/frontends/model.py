@@ -1,0 +1,111 @@
+"""What each framework's module provides."""
+
+import importlib
+import json
+import os
+import pkgutil
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from shark.errors import UsageError
+from shark.frontends import FRAMEWORKS, Request
+from shark.inputs import InputSpec
+from shark.source import Source, parse_source
+from shark.tensors import Array
+
+Outputs = dict[str, Array]
+
+
+@dataclass(frozen=True)
+class Example:
+    """Inputs that came with a model, and perhaps their outputs."""
+
+    inputs: Sequence[Array]
+    outputs: Outputs | None = None
+
+
+@dataclass(frozen=True)
+class Exported:
+    """The function is always `main`."""
+
+    mlir: Path
+    dialect: str
+    weights: Path | None
+
+
+class Model(ABC):
+    spec: InputSpec = InputSpec()  # the inputs, as far as the model itself tells
+    examples: Sequence[Example] = ()
+    examples_only: bool = False  # make no further inputs, unless the row describes them
+    no_dynamic: str = ""  # why the framework has no route to a dynamic program
+    param_count: int | None = None
+
+    def prepare(self, spec: InputSpec) -> None:
+        """Called once, with the inputs as the row completes them."""
+        self.spec = spec
+
+    def make_valid(self, inputs: list[Array]) -> list[Array]:
+        """Adjust seeded inputs where they depend on each other."""
+        return inputs
+
+    @abstractmethod
+    def run(self, inputs: Sequence[Array]) -> Outputs:
+        """The golden outputs, in the order of the exported function's results."""
+
+    @abstractmethod
+    def export(self, shape: str, folder: Path) -> Exported: ...
+
+    @abstractmethod
+    def native(self, threads: int, device: str, tf32: bool) -> "Native":
+        """The model as the framework's own users would run it, on `device` if it can."""
+
+    def save_for_timing(self, folder: Path) -> Path | None:
+        """A file that loads much faster than the source does, if there is one."""
+        return None
+
+    def save_onnx(self, path: Path) -> None:
+        raise UsageError("this framework has no route to ONNX")
+
+
+@dataclass(frozen=True)
+class Native:
+    call: Callable[[Sequence[Array]], Outputs]  # host arrays in and out, so it is synchronous
+    device: str
+
+
+def load_model(request: Request) -> Model:
+    os.chdir(request.home)
+    sys.path.insert(0, request.home)
+    source = parse_source(request.source)
+    module = importlib.import_module(FRAMEWORKS[request.framework].module)
+    model: Model = module.load(source, Path(request.download or source.name))
+    return model
+
+
+def options_of(source: Source) -> dict[str, Any]:
+    """A source's `?key=value` options: JSON where they parse as it, else text."""
+
+    def parse(text: str) -> Any:
+        try:
+            return json.loads(text)
+        except ValueError:
+            return text
+
+    return {key: parse(text) for key, text in source.options}
+
+
+def call_recipe(source: Source) -> tuple[Any, Sequence[Any]]:
+    """A recipe returns a model, or a model and its example inputs."""
+    module = source.name.partition(":")[0]
+    try:
+        recipe = pkgutil.resolve_name(source.name)
+    except (AttributeError, ModuleNotFoundError) as error:
+        hint = f"{module} is looked for beside the list, then among installed packages"
+        raise UsageError(f"cannot load the recipe {source.name}: {error}; {hint}") from error
+    made = recipe(**options_of(source))
+    model, example = made if isinstance(made, tuple) else (made, ())
+    return model, example if isinstance(example, tuple | list) else (example,)

@@ -1,0 +1,67 @@
+"""From an ONNX graph to MLIR and weights, with IREE's importer."""
+
+import contextlib
+import copy
+from pathlib import Path
+from typing import Any
+
+import onnx
+from iree.compiler import ir
+from iree.compiler.extras import onnx_importer
+from iree.compiler.tools.import_onnx.importer_externalization_overrides import (
+    IREENodeImporter,
+    ParamData,
+)
+
+from shark.frontends.model import Exported
+from shark.frontends.weights import SCOPE, save_mlir
+from shark.inputs import InputSpec
+
+_OLDEST_OPSET = 17  # IREE lowers few of the operators' earlier forms
+
+
+def export_proto(proto: Any, spec: InputSpec, shape: str, folder: Path) -> Exported:
+    """As `iree-import-onnx --externalize-params`, which would drop the nodes' names."""
+    model = _with_sizes(proto, spec, shape)
+    opset = max((x.version for x in model.opset_import if x.domain in ("", "ai.onnx")), default=0)
+    if 0 < opset < _OLDEST_OPSET:
+        with contextlib.suppress(RuntimeError):  # ONNX cannot convert it: let IREE try it as it is
+            model = onnx.version_converter.convert_version(model, _OLDEST_OPSET)
+    info = onnx_importer.ModelInfo(onnx.shape_inference.infer_shapes(model, data_prop=True))
+    module = info.create_module(context=ir.Context()).operation
+    archive = folder / f"{shape}.irpa"
+    parameters = ParamData(
+        param_bit_threshold=None,
+        num_elements_threshold=100,
+        params_scope=SCOPE,
+        data_dir=str(folder),
+        param_path=str(archive),
+        input_index_threshold=None,
+    )
+    importer = IREENodeImporter.define_function(info.main_graph, module, parameters)
+    importer.import_all()
+    mlir = save_mlir(module, folder / f"{shape}.mlir")
+    if not importer.globals:
+        return Exported(mlir, "onnx", None)
+    importer.save_params()
+    return Exported(mlir, "onnx", archive)
+
+
+def _with_sizes(proto: Any, spec: InputSpec, shape: str) -> Any:
+    model = copy.deepcopy(proto)
+    graph = model.graph
+    graph.name = "main"
+    free = spec.dynamic if shape == "dynamic" else {}
+    by_name = {value.name: value for value in graph.input}
+    inputs = [
+        onnx.helper.make_tensor_value_info(
+            tensor.name,
+            by_name[tensor.name].type.tensor_type.elem_type,
+            [d if d in free else n for d, n in zip(tensor.dims, spec.shape(tensor), strict=True)],
+        )
+        for tensor in spec.tensors
+    ]
+    del graph.input[:]
+    graph.input.extend(inputs)
+    model.ir_version = max(model.ir_version, 4)  # from 4, weights need not be listed as inputs
+    return model

@@ -1,0 +1,165 @@
+"""An ONNX model: goldens from ONNX Runtime or its own test data, and IREE's importer."""
+
+import contextlib
+import dataclasses
+import functools
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import onnx
+import onnxruntime
+from google.protobuf.message import DecodeError
+
+from shark.errors import StageError, UsageError
+from shark.frontends import seeding
+from shark.frontends.model import Example, Exported, Model, Native, Outputs, call_recipe
+from shark.inputs import TYPE_OF_DTYPE, InputSpec
+from shark.source import Source
+from shark.tensors import Array, in_numpy, type_of
+
+_PROVIDERS = {"cuda": "CUDAExecutionProvider", "rocm": "ROCMExecutionProvider"}
+
+
+def load(source: Source, path: Path) -> Model:
+    if source.scheme == "py":
+        made, example = call_recipe(source)
+        model = OnnxModel(made if isinstance(made, onnx.ModelProto) else _read(Path(made)))
+        model.examples = [Example(example)] if example else []
+        return model
+    if not path.is_dir():
+        return OnnxModel(_read(path))
+    if len(files := list(path.glob("*.onnx"))) != 1:
+        raise UsageError(f"{path} must hold one .onnx file, and holds {len(files)}")
+    model = OnnxModel(_read(files[0]))
+    folders = sorted(path.glob("test_data_set_*"), key=lambda x: (len(x.name), x.name))
+    if folders:
+        model.adopt([_test_data(folder, model) for folder in folders])
+    return model
+
+
+def _read(path: Path) -> Any:
+    try:
+        proto = onnx.load(path)
+    except DecodeError as error:
+        raise UsageError(f"{path} is not an ONNX model: {error}") from error
+    if not proto.graph.output:
+        raise UsageError(f"{path} is not an ONNX model: it has no outputs")
+    return proto
+
+
+def _test_data(folder: Path, model: "OnnxModel") -> Example:
+    def arrays(role: str, names: Sequence[str]) -> Outputs:
+        found = len(list(folder.glob(f"{role}_*.pb")))
+        if found != len(names):
+            raise UsageError(f"{folder} has {found} {role} files, and the model {len(names)}")
+        return {
+            name: onnx.numpy_helper.to_array(onnx.load_tensor(folder / f"{role}_{index}.pb"))
+            for index, name in enumerate(names)
+        }
+
+    inputs = arrays("input", [tensor.name for tensor in model.spec.tensors])
+    outputs = arrays("output", model.output_names) if any(folder.glob("output_*.pb")) else None
+    return Example(list(inputs.values()), outputs)
+
+
+def _element_type(value: Any) -> str:
+    kind = value.type.WhichOneof("value")
+    if kind != "tensor_type":
+        kind = str(kind).removesuffix("_type")
+        raise StageError(f"unsupported: {value.name!r} is of kind {kind}; only tensors can be run")
+    number = value.type.tensor_type.elem_type
+    element = number and TYPE_OF_DTYPE.get(onnx.helper.tensor_dtype_to_np_dtype(number).name)
+    if not element:
+        name = onnx.TensorProto.DataType.Name(number).lower()
+        raise StageError(f"unsupported: {value.name!r} has elements of type {name}")
+    return str(element)
+
+
+def _table_rows(graph: Any, name: str) -> int | None:
+    """The rows of the embedding table that an input indexes, which bound its valid ids."""
+    tables = {tensor.name: tensor.dims for tensor in graph.initializer}
+    aliases, rows = {name}, []
+    for node in graph.node:
+        if node.op_type in ("Reshape", "Cast", "Identity", "Unsqueeze", "DequantizeLinear"):
+            if node.input[0] in aliases:
+                aliases.add(node.output[0])
+        elif node.op_type == "Gather" and node.input[1] in aliases and node.input[0] in tables:
+            axis = next((each.i for each in node.attribute if each.name == "axis"), 0)
+            rows.append(tables[node.input[0]][axis])
+    return min(rows, default=None)
+
+
+class OnnxModel(Model):
+    def __init__(self, proto: Any) -> None:
+        self.proto, graph = proto, proto.graph
+        weights = {tensor.name: tensor for tensor in graph.initializer}
+        self.param_count = sum(math.prod(x.dims) for x in weights.values())
+        self.output_names = [value.name for value in graph.output if _element_type(value)]
+
+        def dims(value: Any) -> list[int | str | None]:
+            return [
+                dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param
+                for dim in value.type.tensor_type.shape.dim
+            ]
+
+        inputs = [value for value in graph.input if value.name not in weights]
+        spec = seeding.declared([(x.name, _element_type(x), dims(x)) for x in inputs])
+        tensors = [
+            dataclasses.replace(x, range=(0, n - 1)) if (n := _table_rows(graph, x.name)) else x
+            for x in spec.tensors
+        ]
+        self.spec = InputSpec(tuple(tensors), spec.sizes)
+
+    def adopt(self, examples: Sequence[Example]) -> None:
+        """Take the inputs' sizes from the model's test data."""
+        tensors, sizes = [], {}
+        for index, tensor in enumerate(self.spec.tensors):
+            dims: list[int | str] = []
+            shapes = [example.inputs[index].shape for example in examples]
+            for axis, seen in enumerate(zip(*shapes, strict=True)):
+                declared = tensor.dims[axis] if axis < len(tensor.dims) else f"dim{axis}"
+                if isinstance(declared, str):
+                    if sizes.setdefault(declared, seen) != seen:
+                        sizes[declared := f"{declared}_{index}"] = seen
+                    dims.append(declared)
+                else:
+                    dims.append(seen[0])
+            tensors.append(dataclasses.replace(tensor, dims=tuple(dims)))
+        self.spec = InputSpec(tuple(tensors), sizes)
+        self.examples, self.examples_only = examples, True
+
+    def _session(self, threads: int = 0, provider: str = "CPUExecutionProvider") -> Any:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = threads, 3
+        return onnxruntime.InferenceSession(self.proto.SerializeToString(), options, [provider])
+
+    @functools.cached_property
+    def _reference(self) -> Any:
+        return self._session()
+
+    def _call(self, session: Any, inputs: Sequence[Array]) -> Outputs:
+        for array in inputs:
+            if not in_numpy(type_of(array)):
+                raise StageError(f"unsupported: ONNX Runtime takes no {array.dtype} from NumPy")
+        feed = dict(zip((tensor.name for tensor in self.spec.tensors), inputs, strict=True))
+        return dict(zip(self.output_names, session.run(self.output_names, feed), strict=True))
+
+    def run(self, inputs: Sequence[Array]) -> Outputs:
+        return self._call(self._reference, inputs)
+
+    def export(self, shape: str, folder: Path) -> Exported:
+        from shark.frontends.onnx_export import export_proto
+
+        return export_proto(self.proto, self.spec, shape, folder)
+
+    def native(self, threads: int, device: str, tf32: bool) -> Native:
+        session = None
+        if (provider := _PROVIDERS.get(device)) in onnxruntime.get_available_providers():
+            with contextlib.suppress(RuntimeError):  # built for a GPU that is not here
+                options: Any = (provider, {"use_tf32": int(tf32)} if device == "cuda" else {})
+                session = self._session(threads, options)
+        session = session or self._session(threads)
+        place = device if provider in session.get_providers() else "cpu"
+        return Native(functools.partial(self._call, session), place)

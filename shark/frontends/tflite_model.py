@@ -1,0 +1,114 @@
+"""A TFLite model: goldens from the reference kernels, and TOSA for IREE."""
+
+import functools
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+from shark.errors import UsageError
+from shark.frontends import seeding
+from shark.frontends.model import Exported, Model, Native, Outputs, call_recipe
+from shark.inputs import TYPE_OF_DTYPE
+from shark.source import Source
+from shark.tensors import Array
+
+
+def load(source: Source, path: Path) -> Model:
+    if source.variant not in ("", "int8"):
+        raise UsageError(f"{source.variant!r} is not a form of a TFLite model; allowed: #int8")
+    if source.is_file and path.suffix.lower() == ".tflite":
+        return TFLiteModel(path.read_bytes())
+    if source.scheme != "py":
+        from shark.frontends import tf_model
+
+        return _convert(tf_model.load(source, path), source.variant)
+    made, example = call_recipe(source)
+    if isinstance(made, bytes):
+        return TFLiteModel(made)
+    from shark.frontends import tf_model
+
+    return _convert(tf_model.wrap(made, example), source.variant)
+
+
+def _convert(model: Any, variant: str) -> "TFLiteModel":
+    import tensorflow as tf
+
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([model.frozen()])
+    if variant == "int8":
+        converter.optimizations = [tf.lite.Optimize.DEFAULT]
+        converter.representative_dataset = lambda: (
+            seeding.generate(model.spec, seed) for seed in range(100, 108)
+        )
+        converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]
+        converter.inference_input_type = converter.inference_output_type = tf.int8
+    converted = TFLiteModel(converter.convert())
+    converted.param_count = model.param_count
+    return converted
+
+
+def _invoke(interpreter: Any, inputs: Sequence[Array]) -> Outputs:
+    for detail, array in zip(interpreter.get_input_details(), inputs, strict=True):
+        interpreter.set_tensor(detail["index"], array)
+    interpreter.invoke()
+    return {x["name"]: interpreter.get_tensor(x["index"]) for x in interpreter.get_output_details()}
+
+
+class TFLiteModel(Model):
+    no_dynamic = "TFLite models are converted at one size"
+
+    def __init__(self, content: bytes) -> None:
+        from ai_edge_litert import schema_py_generated as schema
+
+        self.content = content
+        # The default kernels round differently: up to 34 steps on int8 MobileNetV2.
+        self.reference = self._interpreter(experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
+        self.spec = seeding.declared(
+            [
+                (x["name"], TYPE_OF_DTYPE[x["dtype"].__name__], x["shape"].tolist())
+                for x in self.reference.get_input_details()
+            ]
+        )
+        flat = schema.Model.GetRootAs(content)
+        tensors = map(flat.Subgraphs(0).Tensors, range(flat.Subgraphs(0).TensorsLength()))
+        self.param_count = sum(
+            int(x.ShapeAsNumpy().prod())
+            for x in tensors
+            if x.ShapeLength() and flat.Buffers(x.Buffer()).DataLength()
+        )
+
+    def _interpreter(self, **options: Any) -> Any:
+        try:
+            interpreter = Interpreter(model_content=self.content, **options)
+        except ValueError as error:
+            raise UsageError(f"not a TFLite model: {error}") from error
+        interpreter.allocate_tensors()
+        return interpreter
+
+    def run(self, inputs: Sequence[Array]) -> Outputs:
+        return _invoke(self.reference, inputs)
+
+    def export(self, shape: str, folder: Path) -> Exported:
+        import tosa_converter_for_tflite as converter
+
+        from shark.frontends.weights import split_constants
+
+        with tempfile.TemporaryDirectory() as scratch:
+            tosa = Path(scratch, "model.mlirbc")  # IREE cannot parse the converter's text
+            converter.tflite_flatbuffer_to_tosa_mlir(
+                str(self.save_for_timing(Path(scratch))),
+                str(tosa),
+                converter.TosaConverterOutputFormat.Bytecode,
+                converter.TosaConverterDebugInfo.Enable,
+            )
+            return split_constants(tosa.read_bytes(), "tosa", shape, folder)
+
+    def native(self, threads: int, device: str, tf32: bool) -> Native:
+        return Native(functools.partial(_invoke, self._interpreter(num_threads=threads)), "cpu")
+
+    def save_for_timing(self, folder: Path) -> Path:
+        path = folder / "model.tflite"
+        path.write_bytes(self.content)
+        return path

@@ -1,0 +1,41 @@
+"""From a torch ExportedProgram to MLIR and weights."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from iree.turbine import aot
+from iree.turbine.aot.tensor_traits import ExternalTensorTrait
+
+from shark.frontends.model import Exported
+from shark.frontends.torch_model import to_numpy
+from shark.frontends.weights import SCOPE, save_mlir, save_weights
+
+# IREE cannot lower Python's & and | on tensors, with which transformers builds its masks.
+_REWRITES = {
+    torch.ops.aten.__and__.Tensor: lambda left, right: torch.bitwise_and(left, right),
+    torch.ops.aten.__or__.Tensor: lambda left, right: torch.bitwise_or(left, right),
+}
+
+
+def export_program(program: Any, module: Any, shape: str, folder: Path) -> Exported:
+    # Unlike turbine's own externalize_module_parameters, this stores tied weights once.
+    buffers = {name: x for name, x in module.named_buffers() if x.is_floating_point()}
+    weights = {name: x for name, x in [*module.named_parameters(), *buffers.items()] if x.numel()}
+    for name, tensor in weights.items():
+        ExternalTensorTrait(external_scope=SCOPE, external_name=name).set(tensor)
+    program = program.run_decompositions({**aot.current_aot_decompositions(), **_REWRITES})
+    for node in program.graph.nodes:
+        # The importer makes a location from this: the layer, in place of this machine's paths.
+        node.meta["stack_trace"] = f'File "{layer_of(node)}", line 0,'
+    mlir = save_mlir(aot.export(program).mlir_module, folder / f"{shape}.mlir")
+    archive = folder / "weights.irpa"
+    if not archive.exists():
+        save_weights(archive, {name: to_numpy(tensor) for name, tensor in weights.items()})
+    return Exported(mlir, "torch", archive if weights else None)
+
+
+def layer_of(node: Any) -> str:
+    """The path of the innermost module that a graph node belongs to."""
+    paths = [path for path, _ in node.meta.get("nn_module_stack", {}).values()]
+    return str((paths or [""])[-1].removeprefix("model").removeprefix(".") or node.name)

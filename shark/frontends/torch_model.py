@@ -1,0 +1,151 @@
+"""A torch module: its goldens, its export through iree-turbine, and its own speed."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils import _pytree as pytree
+
+from shark.errors import StageError
+from shark.frontends import seeding
+from shark.frontends.model import Example, Exported, Model, Native, Outputs
+from shark.inputs import TYPE_OF_DTYPE, InputSpec
+from shark.tensors import Array, dtype_of
+
+
+def to_torch(array: Array) -> Any:
+    # Through bytes, since torch and NumPy have no bfloat16 or float8 in common.
+    dtype = getattr(torch, array.dtype.name)
+    if not array.size:
+        return torch.empty(array.shape, dtype=dtype)
+    raw = np.frombuffer(bytearray(array.tobytes()), np.uint8)
+    return torch.from_numpy(raw).view(dtype).reshape(array.shape)
+
+
+def to_numpy(tensor: Any) -> Array:
+    if not isinstance(tensor, torch.Tensor):
+        return np.asarray(tensor)
+    dtype = dtype_of(TYPE_OF_DTYPE[str(tensor.dtype).removeprefix("torch.")])
+    if not tensor.numel():
+        return np.empty(tuple(tensor.shape), dtype)
+    raw: Array = tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy()
+    return raw.view(dtype).reshape(tuple(tensor.shape))
+
+
+class _Flat(torch.nn.Module):
+    """Tensors in, a flat tuple of tensors out."""
+
+    def __init__(self, model: Any, call: Callable[..., Any]) -> None:
+        super().__init__()
+        self.model, self.call = model, call
+
+    def named(self, *inputs: Any) -> dict[str, Any]:
+        leaves, _ = pytree.tree_flatten_with_path(self.call(self.model, *inputs))
+        return {
+            pytree.keystr(path).strip("[].'") or "output": leaf
+            for path, leaf in leaves
+            if isinstance(leaf, torch.Tensor)
+        }
+
+    def forward(self, *inputs: Any) -> tuple[Any, ...]:
+        return tuple(self.named(*inputs).values())
+
+
+class TorchModel(Model):
+    def __init__(
+        self, module: Any, *examples: Sequence[Any], spec: InputSpec | None = None
+    ) -> None:
+        if not isinstance(module, torch.nn.Module):
+            raise StageError(f"expected a torch.nn.Module, not {type(module).__name__}", "setup")
+        for each in module.modules():  # an exported module refuses .eval()
+            each.training = False
+        self.module = module
+        self.flat = _Flat(module, self.call)
+        self.param_count = sum(parameter.numel() for parameter in module.parameters())
+        self.examples = [Example([to_numpy(x).copy() for x in each]) for each in examples if each]
+        self.spec = spec or self._spec_of_example()
+
+    def call(self, module: Any, *inputs: Any) -> Any:
+        return module(*inputs)
+
+    def _spec_of_example(self) -> InputSpec:
+        parameters = inspect.signature(self.module.forward).parameters.values()
+        names = [each.name for each in parameters if each.kind == each.POSITIONAL_OR_KEYWORD]
+        arrays = self.examples[0].inputs if self.examples else ()
+        names += [f"input{index}" for index in range(len(names), len(arrays))]
+        return InputSpec(tuple(map(seeding.like, names, arrays)))
+
+    def run(self, inputs: Sequence[Array]) -> Outputs:
+        with torch.no_grad():
+            outputs = self.flat.named(*map(to_torch, inputs))
+        return {name: to_numpy(tensor).copy() for name, tensor in outputs.items()}
+
+    def trace(self, shape: str) -> Any:
+        """The model as a torch ExportedProgram."""
+        spec, sizes = self.spec, self.spec.dynamic if shape == "dynamic" else {}
+        dims = {name: torch.export.Dim(name, min=min(s), max=max(s)) for name, s in sizes.items()}
+        # torch.export takes a dimension of 0 or 1 for a constant, so trace the largest size.
+        largest = {**spec.sizes, **{name: (max(each),) for name, each in sizes.items()}}
+        inputs = self.make_valid(seeding.generate(InputSpec(spec.tensors, largest), 0))
+        axes = tuple(
+            {axis: dims[dim] for axis, dim in enumerate(tensor.dims) if dim in dims}
+            for tensor in spec.tensors
+        )
+        with torch.no_grad():
+            return torch.export.export(
+                self.flat, tuple(map(to_torch, inputs)), dynamic_shapes=(axes,) if dims else None
+            )
+
+    def export(self, shape: str, folder: Path) -> Exported:
+        from shark.frontends.torch_export import export_program
+
+        return export_program(self.trace(shape), self.module, shape, folder)
+
+    def native(self, threads: int, device: str, tf32: bool) -> Native:
+        torch.set_num_threads(threads)
+        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = tf32
+        on_gpu = device in ("cuda", "rocm") and torch.cuda.is_available()
+        place = "cuda" if on_gpu else "cpu"
+        self.flat.to(place)
+
+        def call(inputs: Sequence[Array]) -> Outputs:
+            with torch.inference_mode():
+                outputs = self.flat.named(*(to_torch(array).to(place) for array in inputs))
+                return {name: to_numpy(tensor) for name, tensor in outputs.items()}
+
+        return Native(call, device if on_gpu else "cpu")
+
+    def save_onnx(self, path: Path) -> None:
+        torch.onnx.export(self.trace("dynamic" if self.spec.dynamic else "static"), f=path)
+
+
+def calibrate(model: TorchModel) -> None:
+    """Give seeded weights a scale at which every layer shows in the outputs.
+
+    Fresh networks hide faults: logits near 1e-11, zero biases, layer scales of 1e-6.
+    """
+
+    def to_unit_scale(layer: Any, _: Any, output: Any) -> Any:
+        scale = output.std().clamp(min=1e-12)
+        for parameter in layer.parameters(recurse=False):
+            parameter /= scale
+        return output / scale
+
+    layers = list(model.module.modules())
+    with torch.no_grad():
+        for parameter in model.module.parameters():
+            if parameter.numel() and parameter.min() == parameter.max():
+                parameter += 0.1 * torch.randn_like(parameter)
+        scaled = (torch.nn.Linear, torch.nn.Conv1d, torch.nn.Conv2d)
+        hooks = [x.register_forward_hook(to_unit_scale) for x in layers if isinstance(x, scaled)]
+        for layer in layers:
+            if isinstance(layer, torch.nn.modules.batchnorm._BatchNorm):
+                layer.training, layer.momentum = True, 1.0
+        model.run(model.make_valid(seeding.calibration_batch(model.spec)))
+    for hook in hooks:
+        hook.remove()
+    for layer in layers:
+        layer.training = False

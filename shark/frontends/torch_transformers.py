@@ -1,0 +1,109 @@
+"""Hugging Face models: pretrained by task, or built from a config."""
+
+import contextlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+
+from shark.errors import UsageError
+from shark.frontends.model import Exported, options_of
+from shark.frontends.torch_model import TorchModel
+from shark.inputs import InputSpec, TensorSpec
+from shark.source import Source
+from shark.tensors import Array
+
+TASKS = {
+    "feature-extraction": "AutoModel",
+    "fill-mask": "AutoModelForMaskedLM",
+    "text-classification": "AutoModelForSequenceClassification",
+    "token-classification": "AutoModelForTokenClassification",
+    "question-answering": "AutoModelForQuestionAnswering",
+    "text-generation": "AutoModelForCausalLM",
+    "text2text-generation": "AutoModelForSeq2SeqLM",
+    "image-classification": "AutoModelForImageClassification",
+    "image-segmentation": "AutoModelForSemanticSegmentation",
+    "speech-seq2seq": "AutoModelForSpeechSeq2Seq",
+    "speech-ctc": "AutoModelForCTC",
+}
+
+
+class Transformer(TorchModel):
+    def call(self, module: Any, *inputs: Any) -> Any:
+        names = (tensor.name for tensor in self.spec.tensors)
+        return dict(module(**dict(zip(names, inputs, strict=True))))
+
+    def make_valid(self, inputs: list[Array]) -> list[Array]:
+        pad = getattr(self.module.config, "pad_token_id", None)
+        if self.spec.tensors[0].name == "input_ids" and pad is not None:
+            ids, mask = inputs[:2]
+            return [np.where(mask, ids, pad).astype(ids.dtype), *inputs[1:]]
+        return inputs
+
+    def export(self, shape: str, folder: Path) -> Exported:
+        # IREE compiles fused attention for cpu and cuda only. Goldens and timings keep it.
+        with contextlib.ExitStack() as restore:
+            for config in {id(x): x for x in self._configs()}.values():
+                name = "_attn_implementation"
+                restore.callback(setattr, config, name, getattr(config, name))
+                setattr(config, name, "eager")
+            return super().export(shape, folder)
+
+    def _configs(self) -> list[Any]:
+        return [layer.config for layer in self.module.modules() if hasattr(layer, "config")]
+
+
+def load_transformer(source: Source, path: Path) -> Transformer:
+    if source.variant and source.variant not in TASKS:
+        raise UsageError(f"{source.variant!r} is not a task; allowed: {', '.join(TASKS)}")
+    options = options_of(source)
+    if source.seeded:
+        if source.name not in transformers.CONFIG_MAPPING:
+            raise UsageError(f"transformers has no architecture {source.name!r}")
+        config = transformers.AutoConfig.for_model(source.name, **options)
+    else:
+        config = transformers.AutoConfig.from_pretrained(path, **options)
+    config.use_cache = False
+    default = "AutoModel" if source.seeded else (config.architectures or ["AutoModel"])[0]
+    kind = getattr(transformers, TASKS.get(source.variant, default), transformers.AutoModel)
+    if source.seeded:
+        return Transformer(module := kind.from_config(config), spec=_inputs(module))
+    module, report = kind.from_pretrained(
+        path, config=config, dtype=torch.float32, output_loading_info=True
+    )
+    # Checkpoints often leave out a pooler, or a vector that only training reads.
+    optional = ("pooler", "masked_spec_embed")
+    if missing := sorted(k for k in report["missing_keys"] if not any(x in k for x in optional)):
+        raise UsageError(f"{source.name} has no weights for {missing[0]}; choose another #task")
+    return Transformer(module, spec=_inputs(module))
+
+
+def _inputs(module: Any) -> InputSpec:
+    config, main = module.config, module.main_input_name
+
+    def tokens(name: str, length: str) -> TensorSpec:
+        return TensorSpec(name, "i64", ("batch", length), (0, config.vocab_size - 1))
+
+    sizes = {"batch": (1, 2), "target": (16, 9), "samples": (16000,)}
+    if main == "input_ids":
+        longest = min(128, getattr(config, "max_position_embeddings", 128))
+        sizes["seq"] = (longest, max(2, longest * 3 // 8))
+        mask = TensorSpec("attention_mask", "i64", ("batch", "seq"), mask=True)
+        tensors = [tokens(main, "seq"), mask]
+    elif main == "pixel_values":
+        side = getattr(config, "image_size", 224)
+        side = 224 if config.model_type == "dinov2" else side  # trained at 518, used at 224
+        size = tuple(side) if isinstance(side, list | tuple) else (side, side)
+        tensors = [TensorSpec(main, "f32", ("batch", config.num_channels, *size))]
+    elif main == "input_features" and hasattr(config, "num_mel_bins"):
+        dims = ("batch", config.num_mel_bins, 2 * config.max_source_positions)
+        tensors = [TensorSpec(main, "f32", dims, (-1, 1))]
+    elif main == "input_values":
+        tensors = [TensorSpec(main, "f32", ("batch", "samples"))]
+    else:
+        raise UsageError(f"the suite cannot make the input {main!r}; use a py: recipe")
+    if config.is_encoder_decoder and hasattr(config, "vocab_size"):
+        tensors.append(tokens("decoder_input_ids", "target"))
+    return InputSpec(tuple(tensors), sizes)

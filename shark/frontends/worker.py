@@ -1,0 +1,60 @@
+"""The child side of `frontends.call`: python -m shark.frontends.worker TASK REQUEST REPLY."""
+
+import os
+import pkgutil
+import sys
+import traceback
+import typing
+from pathlib import Path
+
+import msgspec
+
+from shark.errors import SharkError, StageError
+from shark.frontends import Reply
+from shark.journal import disk_is_full
+from shark.process import excerpt
+
+_PACKAGE = Path(__file__).parent.parent
+# Raised by a line of the suite, these are its own bugs. Other types come from native libraries.
+_BUGS = (AttributeError, NameError, LookupError, AssertionError)
+
+
+def _answer(task: str, request: bytes) -> Reply:
+    function = pkgutil.resolve_name(task)
+    hints = [hint for name, hint in typing.get_type_hints(function).items() if name != "return"]
+    arguments = [
+        msgspec.convert(value, hint, dec_hook=lambda kind, text: kind(text))
+        for value, hint in zip(msgspec.json.decode(request), hints, strict=True)
+    ]
+    return Reply(function(*arguments))
+
+
+def explain(error: Exception) -> StageError:
+    """What a framework's exception means for the case."""
+    if isinstance(error, StageError):
+        return error
+    if isinstance(error, SharkError):
+        return StageError(str(error), "setup")
+    if disk_is_full(error) or "No space left on device" in str(error):
+        return StageError(f"the disk is full: {excerpt(str(error), 1)}", "machine")
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    text = f"{type(error).__name__}: {excerpt(str(error))}\nat {frame.filename}:{frame.lineno}"
+    if isinstance(error, _BUGS) and Path(frame.filename).is_relative_to(_PACKAGE):
+        return StageError(f"a bug in the suite: {text}", "harness")
+    return StageError(text, "machine" if isinstance(error, MemoryError) else "error")
+
+
+def main() -> None:
+    task, request, reply_file = sys.argv[1:]
+    try:
+        reply = _answer(task, Path(request).read_bytes())
+    except Exception as error:
+        traceback.print_exc()
+        failure = explain(error)
+        reply = Reply(error=str(failure), cause=failure.cause)
+    Path(reply_file).write_bytes(msgspec.json.encode(reply))
+    os._exit(0)  # unloading a framework takes seconds
+
+
+if __name__ == "__main__":
+    main()
