@@ -1,0 +1,1 @@
+"""All that knows IREE: its tools, devices, flags, and how to compile, run and profile."""

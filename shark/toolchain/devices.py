@@ -1,0 +1,158 @@
+"""The device table, and what is present on this machine."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from shark import machine, process
+from shark.case import device_kind
+from shark.errors import StageError
+from shark.journal import Journal
+from shark.toolchain.tools import Tools
+
+# IREE has no code generator for sm_90 or sm_100. The module holds PTX, which newer GPUs load.
+_CUDA_TARGETS = (60, 70, 75, 80, 86, 89, 120)
+_VULKAN_TARGETS = {
+    r"RTX (A\d|[345]0\d0)|\b([AH][12]00|A[134]0G?|L40?S?)\b": "ampere",
+    r"RTX 20\d0|\bT4\b": "turing",
+    r"RX 7\d00": "rdna3",
+    r"RX 6\d[05]0": "rdna2",
+}
+
+
+def _cuda_target(description: str) -> str:
+    match = re.search(r"compute-capability: (\d+)\.(\d)", description)
+    capability = int(match[1] + match[2]) if match else 80
+    if 90 <= capability < 120:
+        return "sm_80"  # sm_86 and sm_89 have less shared memory than these cards
+    return f"sm_{max((each for each in _CUDA_TARGETS if each <= capability), default=60)}"
+
+
+def _rocm_target(description: str) -> str:
+    return "".join(re.findall(r"gpu-arch-name: (gfx\w+)", description)[:1])
+
+
+def _vulkan_target(description: str) -> str:
+    """No target is IREE's portable profile. A module for the wrong GPU runs, and is wrong."""
+    name = description.partition("\n")[0]
+    return next((t for pattern, t in _VULKAN_TARGETS.items() if re.search(pattern, name)), "")
+
+
+@dataclass(frozen=True)
+class Backend:
+    driver: str
+    flags: tuple[str, ...]
+    target_flag: str
+    default_target: str  # when no device says otherwise, as under --compile_only
+    own_flags: str  # matches the compiler flags that only this backend reads
+    profile_mode: str
+    remedy: str = ""
+    target_of: Callable[[str], str] = lambda _: ""  # from the runtime's description of a device
+
+
+BACKENDS = {
+    "cpu": Backend(
+        "local-task",
+        ("--iree-hal-target-device=local", "--iree-hal-local-target-device-backends=llvm-cpu"),
+        "--iree-llvmcpu-target-cpu",
+        "host",
+        "--iree-llvmcpu-",
+        "host-execution",
+    ),
+    "cuda": Backend(
+        "cuda",
+        ("--iree-hal-target-device=cuda",),
+        "--iree-cuda-target",
+        "sm_80",
+        "--iree-cuda-",
+        "dispatch-events",
+        "it needs an NVIDIA GPU and its driver",
+        _cuda_target,
+    ),
+    "vulkan": Backend(
+        "vulkan",
+        ("--iree-hal-target-device=vulkan",),
+        "--iree-vulkan-target",
+        "",
+        "--iree-vulkan-",
+        "dispatch-events",
+        "without a GPU, install Mesa's lavapipe: apt-get install mesa-vulkan-drivers libvulkan1",
+        _vulkan_target,
+    ),
+    "rocm": Backend(
+        "hip",
+        ("--iree-hal-target-device=hip",),
+        "--iree-rocm-target",
+        "gfx942",
+        "--iree-(rocm|hip)-",
+        "dispatch-events",
+        "it needs an AMD GPU and ROCm",
+        _rocm_target,
+    ),
+    "metal": Backend(
+        "metal",
+        ("--iree-hal-target-device=metal",),
+        "--iree-metal-target-platform",
+        "",
+        "--iree-metal-",
+        "dispatch-events",
+        "it needs a Mac",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Device:
+    kind: str
+    uri: str
+    name: str  # empty if it is only compiled for
+    target: str
+    software: bool = False
+
+    @property
+    def backend(self) -> Backend:
+        return BACKENDS[self.kind]
+
+
+def unprobed(named: str, target: str = "") -> Device:
+    """A device to compile for, on any machine."""
+    backend = BACKENDS[kind := device_kind(named)]
+    uri = re.sub(r"^(cpu|rocm)(?=://)", backend.driver, named) if "://" in named else backend.driver
+    return Device(kind, uri, "", target or backend.default_target)
+
+
+def probe(named: str, tools: Tools, target: str = "") -> Device | None:
+    """The device as it is present here. The runtime lists drivers that have no device."""
+    wanted = unprobed(named, target)
+    if wanted.kind == "cpu":
+        return Device("cpu", wanted.uri, machine.cpu_name(), wanted.target)
+    argv = [tools.path("iree-run-module"), f"--dump_devices={wanted.backend.driver}"]
+    try:
+        listing = process.run(argv, Journal(timeout=60, time_left=60)).stdout
+    except StageError as error:
+        raise StageError(f"cannot list the {wanted.kind} devices: {error}", "machine") from error
+    return choose(wanted, listing, target)
+
+
+def choose(wanted: Device, listing: str, target: str) -> Device | None:
+    """Pick from the output of --dump_devices: the one named, else the first in hardware."""
+    devices = []
+    for section in re.split(r"^# --device=", listing, flags=re.MULTILINE)[1:]:
+        uri, _, description = section.partition("\n#")
+        description = description.lstrip()
+        name = re.search(r"^name: (.+)", description, re.MULTILINE)
+        devices.append(
+            Device(
+                wanted.kind,
+                uri.strip(),
+                name[1] if name else description.partition("\n")[0],
+                target or wanted.backend.target_of(description) or wanted.target,
+                bool(re.search(r"^type: cpu|llvmpipe|SwiftShader", description, re.MULTILINE)),
+            )
+        )
+    path = wanted.uri.partition("://")[2]
+    if path.isdigit():
+        return next(iter(devices[int(path) :]), None)
+    if path:
+        return next((device for device in devices if device.uri == wanted.uri), None)
+    return min(devices, key=lambda device: device.software, default=None)

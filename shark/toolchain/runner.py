@@ -1,0 +1,92 @@
+"""Calling a compiled module with iree-run-module."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from shark import process, tensors
+from shark.entry import InputSet, Program, Tensor
+from shark.errors import StageError
+from shark.inputs import TYPES
+from shark.journal import Journal
+from shark.tensors import Array
+from shark.toolchain.devices import Device
+from shark.toolchain.tools import Tools
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """A module, and all that IREE's tools need to call it."""
+
+    tools: Tools
+    module: Path
+    folder: Path  # the entry's
+    program: Program
+    device: Device
+    flags: tuple[str, ...]
+
+    def arguments(self, inputs: Sequence[Tensor]) -> list[str]:
+        weights = self.program.weights
+        return [
+            f"--module={self.module}",
+            f"--device={self.device.uri}",
+            f"--function={self.program.function}",
+            *([f"--parameters=model={self.folder / weights}"] if weights else []),
+            *self.flags,
+            *(f"--input={buffer_type(tensor)}=@{self.folder / tensor.file}" for tensor in inputs),
+        ]
+
+
+def buffer_type(tensor: Tensor) -> str:
+    return "x".join([*map(str, tensor.shape), tensor.type])
+
+
+def run_module(call: Invocation, each: InputSet, scratch: Path, journal: Journal) -> list[Array]:
+    """The outputs as the module gives them, whatever the goldens lead one to expect."""
+    argv = [call.tools.path("iree-run-module"), *call.arguments(each.inputs)]
+
+    def write(suffix: str, count: int) -> tuple[process.Finished, list[Path]]:
+        files = [scratch / f"output{index}.{suffix}" for index in range(count)]
+        for file in files:
+            file.unlink(missing_ok=True)
+        return process.run([*argv, *(f"--output=@{file}" for file in files)], journal), files
+
+    try:
+        if all(tensors.in_numpy(golden.type) for golden in each.goldens):
+            finished, files = write("npy", len(each.goldens))
+            if "outputting results" not in finished.stderr:
+                check(finished)
+                return [np.load(file) for file in files]
+        # .npy cannot carry these outputs, or their number is another: ask, then take raw bytes.
+        listing = check(process.run([*argv, "--output_max_element_count=0"], journal)).stdout
+        results = _results(listing)
+        finished, files = write("bin", len(results))
+        check(finished)
+        return [
+            tensors.load(scratch, Tensor("", element, shape, file.name))
+            for (element, shape), file in zip(results, files, strict=True)
+        ]
+    except (FileNotFoundError, ValueError, EOFError) as error:
+        raise StageError(f"iree-run-module left an output absent or cut short: {error}") from error
+
+
+def check(finished: process.Finished, tool: str = "iree-run-module") -> process.Finished:
+    if not finished.status:
+        return finished
+    # A status reads "file.c:12: CODE; what happened; while doing this; the whole signature".
+    text = re.sub(r"^\S+\.\w+:\d+: |; `a?sync func .*", "", finished.stderr, flags=re.MULTILINE)
+    message = process.excerpt(text, 3) or f"{tool} exited with status {finished.status}"
+    raise StageError(message, "setup" if "FLAGS ERROR" in text or "flag" in text[:80] else "error")
+
+
+def _results(listing: str) -> list[tuple[str, tuple[int, ...]]]:
+    results = []
+    for kind, value in re.findall(r"^result\[\d+\]: (.*)\n?((?!result).*)", listing, re.MULTILINE):
+        match = re.match(r"((?:\d+x)*)s?(\w+)=", value)
+        if kind != "hal.buffer_view" or not match or match[2] not in TYPES:
+            raise StageError(f"unsupported: the function returns {kind} {value[:60]}".strip())
+        results.append((match[2], tuple(int(dim) for dim in match[1].split("x") if dim)))
+    return results
