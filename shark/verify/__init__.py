@@ -1,0 +1,1 @@
+"""Verdicts: comparing values, and judging known failures."""

@@ -1,0 +1,159 @@
+"""Outputs against goldens: count, shape and type first, then values."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from shark.case import Tolerance
+from shark.errors import StageError
+from shark.result import Accuracy
+from shark.tensors import Array, describe, type_of
+
+Named = Sequence[tuple[str, Array]]
+
+
+def compare_outputs(
+    actuals: Sequence[Array], goldens: Named, tolerance: Tolerance, input_set: int = 0
+) -> list[Accuracy]:
+    """Raises StageError where the outputs differ in form, and so cannot be compared."""
+    if len(actuals) != len(goldens):
+        names = ", ".join(name for name, _ in goldens)
+        raise StageError(f"the module gave {len(actuals)} outputs, for {len(goldens)} ({names})")
+    pairs = []
+    for index, (actual, (name, golden)) in enumerate(zip(actuals, goldens, strict=True)):
+        signless = actual.dtype.kind == "i" and golden.dtype.kind == "u"
+        if signless and actual.itemsize == golden.itemsize:
+            actual = actual.view(golden.dtype)
+        if (actual.shape, actual.dtype) != (golden.shape, golden.dtype):
+            got, wanted = (describe(type_of(each), each.shape) for each in (actual, golden))
+            raise StageError(f'output {index} "{name}" is {got}, and its golden is {wanted}')
+        pairs.append((actual, golden, name))
+    return [measure(a, g, tolerance, name, n, input_set) for n, (a, g, name) in enumerate(pairs)]
+
+
+def restack(actuals: Sequence[Array], goldens: Named) -> Named:
+    """Plain tanks often hold a single result split along its first axis."""
+    if len(actuals) != 1 or len({(array.shape, array.dtype) for _, array in goldens}) != 1:
+        return goldens
+    name, first = goldens[0]
+    if actuals[0].shape != (len(goldens), *first.shape):
+        return goldens
+    return [(name, np.stack([array for _, array in goldens]))]
+
+
+def accepts(actual: Array, golden: Array, tolerance: Tolerance) -> bool:
+    """Whether `actual` would pass in place of the golden."""
+    if actual.shape != golden.shape:
+        return False
+    # Most wrong arrays are told by their first values, which spares reading the rest.
+    head = _errors(actual.flat[:256], golden.flat[:256], tolerance)[2]
+    return not head.any() and measure(actual, golden, tolerance).passed
+
+
+def measure(
+    actual: Array,
+    golden: Array,
+    tolerance: Tolerance,
+    name: str = "",
+    output: int = 0,
+    input_set: int = 0,
+) -> Accuracy:
+    """Compare two arrays of one shape and type."""
+    got, wanted = actual.reshape(-1), golden.reshape(-1)
+    error, excess, wrong = _errors(got, wanted, tolerance)
+    snr, cosine = _similarity(got, wanted, error)
+    worst = int(excess.argmax()) if got.size else 0
+    return Accuracy(
+        input_set,
+        output,
+        name,
+        type_of(golden),
+        golden.shape,
+        passed=not wrong.any() and (tolerance.min_snr is None or snr >= tolerance.min_snr),
+        bit_exact=got.tobytes() == wanted.tobytes(),
+        mismatches=int(wrong.sum()),
+        max_error=_finite(float(error.max(initial=0))),
+        atol_needed=_finite(float(excess.max(initial=0))),
+        snr_db=_finite(snr),
+        cosine=_finite(cosine),
+        worst=tuple(map(int, np.unravel_index(worst, golden.shape))) if got.size else (),
+        worst_actual=str(got[worst]) if got.size else "",
+        worst_golden=str(wanted[worst]) if got.size else "",
+    )
+
+
+def _errors(actual: Array, golden: Array, tolerance: Tolerance) -> tuple[Array, Array, Array]:
+    """For each element: its error, the atol that it needs, and whether it is wrong."""
+    if golden.dtype.kind in "iub":
+        # Unsigned subtraction wraps to the exact distance, for any pair of 64-bit integers.
+        high, low = np.maximum(actual, golden), np.minimum(actual, golden)
+        distance = high.astype(np.uint64) - low.astype(np.uint64)
+        allowed = 0 if golden.dtype.kind == "b" else min(math.floor(tolerance.atol), 2**64 - 1)
+        return distance, distance, distance > np.uint64(allowed)
+    with np.errstate(all="ignore"):
+        actual, golden = _widen(actual), _widen(golden)
+        error, magnitude = np.abs(actual - golden), np.abs(golden)
+        if (odd := ~np.isfinite(error)).any():
+            alike = _alike(actual.real, golden.real) & _alike(actual.imag, golden.imag)
+            error[odd], magnitude[odd] = np.where(alike[odd], 0, np.inf), 0
+        allowance = tolerance.rtol * magnitude
+        return error, error - allowance, ~(error <= tolerance.atol + allowance)
+
+
+def _alike(left: Array, right: Array) -> Array:
+    same: Array = (left == right) | (np.isnan(left) & np.isnan(right))
+    return same
+
+
+def _widen(array: Array) -> Array:
+    return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)
+
+
+def _similarity(actual: Array, golden: Array, error: Array) -> tuple[float, float]:
+    """The signal-to-noise ratio in dB, and the cosine, over the golden's finite values."""
+    with np.errstate(all="ignore"):
+        actual, golden = _widen(actual), _widen(golden)
+        if not (finite := np.isfinite(golden)).all():
+            actual, golden = actual[finite], golden[finite]
+        signal, own, noise = (np.square(np.abs(_widen(x))).sum() for x in (golden, actual, error))
+        snr = 10 * np.log10(signal / noise) if noise else math.inf
+        return float(snr), float((actual * golden.conj()).sum().real / np.sqrt(signal * own))
+
+
+def _finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None
+
+
+def explain(failures: Sequence[Accuracy], tolerance: Tolerance, sets: Mapping[int, str]) -> str:
+    """What is wrong, where, how far off, and what would pass. `sets` describes each input set."""
+    first = failures[0]
+    subject = f'output {first.output} "{first.name}" {describe(first.type, first.shape)}'
+    snr = "no finite SNR" if first.snr_db is None else f"SNR {first.snr_db:.1f} dB"
+    if first.mismatches:
+        rule = str(tolerance) if first.type[0] in "fbc" else f"atol={tolerance.atol:g}"
+        verdict = f"{first.mismatches} of {math.prod(first.shape)} values outside {rule}"
+    else:
+        verdict = f"{snr} is below min_snr={tolerance.min_snr:g}"
+    needed = [each.atol_needed for each in failures]
+    remedy = "no tolerance would pass"
+    if None not in needed and first.type != "i1":
+        remedy = f"atol={round_up(max(filter(None, needed), default=0)):g} would pass"
+    figures = [
+        f"worst at [{','.join(map(str, first.worst))}]: {first.worst_actual}, "
+        f"golden {first.worst_golden}",
+        snr,
+        *([f"cosine {first.cosine:.4f}"] if first.cosine is not None else []),
+        *([remedy] if first.mismatches else []),
+    ]
+    more = f"; {len(failures) - 1} more outputs differ" if len(failures) > 1 else ""
+    return f"{subject}: {verdict}\n{'; '.join(figures)}\non {sets[first.input_set]}{more}"
+
+
+def round_up(value: float) -> float:
+    """Up to two significant digits, so that the figure shown does pass."""
+    if value <= 0:
+        return 0
+    step = 10.0 ** (math.floor(math.log10(value)) - 1)
+    rounded = float(f"{math.ceil(value / step) * step:.2g}")
+    return rounded if rounded >= value else float(f"{rounded + step:.2g}")

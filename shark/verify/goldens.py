@@ -1,0 +1,26 @@
+"""The proof that a case can fail."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from shark.case import Tolerance
+from shark.verify.compare import Named, accepts
+
+
+def weaknesses(sets: Sequence[Named], tolerance: Tolerance) -> Iterator[str]:
+    """The ways in which a module that does no work would pass against these goldens."""
+    zeros_pass = [[accepts(np.zeros_like(x), x, tolerance) for _, x in each] for each in sets]
+    for index, (name, _) in enumerate(sets[0]):
+        arrays = [each[index][1] for each in sets]
+        # An output that is exactly zero has zeros for its right answer.
+        if all(each[index] for each in zeros_pass) and any(array.any() for array in arrays):
+            largest = max(float(np.abs(array).max(initial=0)) for array in arrays)
+            yield f'all zeros would pass for "{name}" at {tolerance}: its values reach {largest:.2g}'
+    for number, each in enumerate(zeros_pass):
+        if all(each):
+            yield f"all zeros would pass for input set {number} at {tolerance}"
+    for (one, given), (other, wanted) in itertools.permutations(enumerate(sets), 2):
+        if all(accepts(a, b, tolerance) for (_, a), (_, b) in zip(given, wanted, strict=True)):
+            yield f"the output for input set {one} would pass for set {other} at {tolerance}"

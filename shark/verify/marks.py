@@ -1,0 +1,119 @@
+"""Known failures: judging a case against its marks, and the marks that would fit it."""
+
+import dataclasses
+import re
+import sys
+from collections.abc import Sequence
+
+from shark.case import SHAPES, Case, Mark, Row
+from shark.result import CaseResult
+
+_ORDER = ("fetch", "import", "compile", "run", "compare", "benchmark")
+
+
+def marks_of(row: Row, kind: str) -> tuple[Mark, ...]:
+    return row.xfails.get(row.xfail_device(kind), ())
+
+
+def observed(result: CaseResult) -> str | None:
+    """The word that would mark this failure, if any can."""
+    if result.stage in (None, "fetch", "benchmark"):
+        return None
+    return {"timeout": "timeout", "error": result.stage, "crash": result.stage}.get(
+        str(result.cause)
+    )
+
+
+def _expects(mark: Mark, word: str | None) -> bool:
+    return word is not None and (mark.stage == word or (mark.stage is None and word != "timeout"))
+
+
+def _cleared(mark: Mark, result: CaseResult) -> bool:
+    """Whether the case got past all that the mark could mean."""
+    last = mark.stage if mark.stage in _ORDER else "compare"
+    return result.reached is not None and _ORDER.index(result.reached) >= _ORDER.index(last)
+
+
+def judge(case: Case, result: CaseResult) -> CaseResult:
+    """Apply the row's marks to a result that is passed, failed or skipped."""
+    row, column = case.row, f"xfail_{case.row.xfail_device(case.kind)}"
+    marks = [mark for mark in marks_of(row, case.kind) if mark.applies(case.shape, result.software)]
+    if sys.platform in row.xfail_systems:
+        marks, column = [*marks, Mark()], column if marks else "12 (operating systems)"
+    cell = f"column {column} on line {row.line}"
+    words = " ".join(map(str, marks))
+    if not marks:
+        return result
+    if result.outcome == "failed":
+        if any(_expects(mark, observed(result)) for mark in marks):
+            return dataclasses.replace(result, outcome="xfailed")
+        why = f'expects "{words}"' if observed(result) else "cannot excuse this kind of failure"
+        return dataclasses.replace(result, message=f"{result.message}\n{cell} {why}")
+    if result.tried and all(_cleared(mark, result) for mark in marks):
+        message = f'expected to fail, and did not: remove "{words}" from {cell}'
+        return dataclasses.replace(result, outcome="xpassed", message=message)
+    return result
+
+
+def refit(marks: Sequence[Mark], results: Sequence[CaseResult]) -> tuple[Mark, ...]:
+    """One cell's marks, changed only as far as the results of its cases prove them wrong."""
+    by_shape = {
+        shape: [Mark(m.stage, None, m.software) for m in marks if m.shape in (None, shape)]
+        for shape in SHAPES
+    }
+    for result in results:
+        current, word = by_shape[result.shape], observed(result)
+        applying = [mark for mark in current if result.software or not mark.software]
+        if result.outcome == "xfailed" or not result.tried or (result.stage and not word):
+            continue
+        kept = [mark for mark in current if mark not in applying or not _judged(mark, result)]
+        if word:
+            kept.append(Mark(word, None, result.software and result.stage in ("run", "compare")))
+        by_shape[result.shape] = kept
+    static, dynamic = (list(dict.fromkeys(by_shape[shape])) for shape in SHAPES)
+    fitted = (
+        *(
+            mark if mark in dynamic else dataclasses.replace(mark, shape="static")
+            for mark in static
+        ),
+        *(dataclasses.replace(mark, shape="dynamic") for mark in dynamic if mark not in static),
+    )
+    return tuple(marks) if _meaning(fitted) == _meaning(marks) else fitted
+
+
+def _judged(mark: Mark, result: CaseResult) -> bool:
+    """A run without a device, as under --compile_only, could not reach the later stages."""
+    return bool(result.device_name) or mark.stage in ("import", "compile")
+
+
+def _meaning(marks: Sequence[Mark]) -> set[tuple[str, str | None, bool]]:
+    return {(s, m.stage, m.software) for m in marks for s in SHAPES if m.shape in (None, s)}
+
+
+def changed_cells(row: Row, results: Sequence[tuple[Case, CaseResult]]) -> dict[str, str]:
+    """The xfail cells of a row that its results call for, where they differ from the list's."""
+    cells = {}
+    reasons = [part for part in row.xfail_reason.split(" | ") if part]
+    for device in dict.fromkeys(row.xfail_device(case.kind) for case, _ in results):
+        own = [result for case, result in results if row.xfail_device(case.kind) == device]
+        before = row.xfails.get(device, ())
+        if (after := refit(before, own)) == before:
+            continue
+        cells[f"xfail_{device}"] = " ".join(map(str, after)) or "False"
+        for result in own:
+            # Reasons that the suite wrote begin like this. The user's own text stays.
+            prefix = f"{device} {result.shape}: "
+            if observed(result) or not any(m.shape in (None, result.shape) for m in after):
+                reasons = [part for part in reasons if not part.startswith(prefix)]
+            if observed(result):
+                reasons.append(prefix + _headline(result.message))
+    if cells and " | ".join(reasons) != row.xfail_reason:
+        cells["xfail_reason"] = " | ".join(reasons)
+    return cells
+
+
+def _headline(message: str) -> str:
+    """The error itself, without its location or the operation that follows it."""
+    line = re.sub(r"^.*?\berror: ", "", message.partition("\n")[0]).replace(" | ", " ")
+    line = re.sub(r": %[\w:]+ = .*", "", line)
+    return line if len(line) <= 160 else line[:159] + "…"
