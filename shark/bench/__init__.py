@@ -1,0 +1,1 @@
+"""Where the time goes: timings, dispatches, statistics and the cost model."""

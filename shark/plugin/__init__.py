@@ -1,0 +1,101 @@
+"""The pytest plugin: a test that takes `case` and `check` runs once for each case of the list.
+
+It is opt-in (`-p shark.plugin`), since other plugins own options such as --device and --ci.
+"""
+
+import os
+import sys
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from typing import Any, TextIO
+
+import msgspec
+import pytest
+
+from shark import settings as options
+from shark.case import Case, cases_of
+from shark.catalog.read import read_rows
+from shark.errors import UsageError
+from shark.plugin.session import Session
+from shark.result import CaseResult
+from shark.settings import Settings
+
+
+@dataclass(frozen=True)
+class _Suite:
+    settings: Settings
+    cases: list[Case]
+    terminal: TextIO  # the real standard error, which pytest does not capture
+
+
+_SUITE = pytest.StashKey[_Suite]()
+_RESULT = pytest.StashKey[CaseResult]()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    options.declare(parser.getgroup("shark", "IREE model checks").addoption)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if config.getoption("help"):
+        return
+    worker = getattr(config, "workerinput", None)
+    try:
+        fixed = {"run_id": worker["testrunuid"]} if worker else {}
+        settings = options.from_options(config.option, **fixed)
+        # Other tests may run with the plugin loaded, and without any list.
+        wanted = config.getoption("shark_models") or settings.models.exists()
+        rows = read_rows(settings.models) if wanted else []
+    except UsageError as error:
+        raise pytest.UsageError(str(error)) from None
+    for tag in {tag for row in rows for tag in row.tags}:
+        config.addinivalue_line("markers", f"{tag}: a tag in {settings.models.name}")
+    terminal = os.fdopen(os.dup(sys.__stderr__.fileno() if sys.__stderr__ else 2), "w")
+    config.add_cleanup(terminal.close)
+    suite = config.stash[_SUITE] = _Suite(settings, cases_of(rows, settings.devices), terminal)
+    if not worker and not config.getoption("collectonly"):
+        config.pluginmanager.register(Session(settings, suite.cases), "shark-session")
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    if {"case", "check"} <= set(metafunc.fixturenames):
+        suite = metafunc.config.stash[_SUITE]
+        if not suite.cases:
+            pytest.fail(
+                f"there is no {suite.settings.models} here; name a list with --models", False
+            )
+        marks = {
+            tags: [getattr(pytest.mark, t) for t in tags]
+            for tags in {c.row.tags for c in suite.cases}
+        }
+        cases = [pytest.param(case, marks=marks[case.row.tags], id=case.id) for case in suite.cases]
+        metafunc.parametrize("case", cases)
+
+
+@pytest.fixture
+def check(request: pytest.FixtureRequest) -> Callable[[Case], None]:
+    """Take a case through every stage, and end the test as its result says."""
+
+    def run(case: Case) -> None:
+        from shark.pipeline import run_case
+        from shark.report.terminal import failure
+
+        suite = request.config.stash[_SUITE]
+        result = request.node.stash[_RESULT] = run_case(case, suite.settings, suite.terminal)
+        if result.red:
+            pytest.fail(failure(result), pytrace=False)
+        if result.outcome == "skipped":
+            pytest.skip(result.message)
+        if result.outcome == "xfailed":
+            pytest.xfail(f"{result.stage}: {result.message.splitlines()[0]}")
+
+    return run
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item: pytest.Item, call: Any) -> Generator[None, Any, Any]:
+    report = yield
+    if call.when == "call" and _RESULT in item.stash:
+        # Only built-in types cross from an xdist worker to the controller.
+        report.shark_result = msgspec.json.encode(item.stash[_RESULT]).decode()
+    return report

@@ -1,0 +1,170 @@
+"""The controller's side of a run: the record, the verdict and the closing tables."""
+
+import dataclasses
+import signal
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+import pytest
+
+from shark.case import Case
+from shark.catalog.edit import edit_cells
+from shark.errors import SharkError, UsageError
+from shark.files import sha256_of, write_atomically
+from shark.report import record, terminal
+from shark.result import CaseResult, Outcome
+from shark.settings import Settings
+from shark.toolchain.tools import Tools
+from shark.verify.marks import changed_cells
+
+
+class Session:
+    def __init__(self, settings: Settings, cases: Sequence[Case]) -> None:
+        self.settings = settings
+        # pytest escapes a parameter's id in the test's name.
+        self._by_id = {case.id.encode("unicode_escape").decode(): case for case in cases}
+        self._selected: dict[str, Case] = {}
+        self._results: dict[str, CaseResult] = {}
+        self._recorder: record.Recorder | None = None
+        self._deaths: list[str] = []
+        self._problems: list[str] = []
+        self._notes = settings.notices()
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self._begin([item.nodeid for item in session.items])
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:
+        self._begin(ids)
+
+    def _begin(self, nodeids: Sequence[str]) -> None:
+        if self._recorder:
+            return
+        found = {nodeid: self._by_id.get(nodeid.partition("[")[2][:-1]) for nodeid in nodeids}
+        self._selected = {nodeid: case for nodeid, case in found.items() if case}
+        if not self._selected:
+            return
+        tools = Tools(self.settings.iree_dir)
+        try:
+            self._notes += tools.warnings()
+            ids = [case.id for case in self._selected.values()]
+            self._recorder = record.Recorder(self.settings, ids, tools.compiler_version())
+        except (OSError, SharkError) as error:
+            raise pytest.UsageError(f"cannot start the run: {error}") from None
+        if threading.current_thread() is threading.main_thread():
+            # CI cancels a job with SIGTERM, which must also end the tools and close the record.
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any, error: object) -> None:
+        if error:
+            self._deaths.append(_cause_of_death(node))
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.nodeid not in self._selected or report.nodeid in self._results:
+            return
+        if text := getattr(report, "shark_result", None):
+            self._add(report.nodeid, msgspec.json.decode(text, type=CaseResult))
+        elif report.when not in ("setup", "call", "teardown"):  # its worker died
+            cause = self._deaths[-1] if self._deaths else "died"
+            self._add_blank(report.nodeid, "failed", f"the worker that ran this case {cause}")
+        elif not report.passed:
+            outcome: Outcome = "failed" if report.failed else "skipped"
+            self._add_blank(report.nodeid, outcome, report.longreprtext)
+
+    def _add(self, nodeid: str, result: CaseResult) -> None:
+        self._results[nodeid] = result
+        try:
+            assert self._recorder
+            self._recorder.add(result)
+        except OSError as error:
+            self._problems.append(f"cannot write the results: {error}")
+
+    def _add_blank(self, nodeid: str, outcome: Outcome, message: str) -> None:
+        from shark.pipeline import blank_result
+
+        blank = blank_result(self._selected[nodeid])
+        cause = "machine" if outcome == "failed" else None
+        self._add(nodeid, dataclasses.replace(blank, outcome=outcome, message=message, cause=cause))
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
+        if not self._recorder:
+            return
+        unreached = [nodeid for nodeid in self._selected if nodeid not in self._results]
+        for nodeid in unreached:
+            self._add_blank(nodeid, "skipped", "not run: the run ended first")
+        results = list(self._results.values())
+        if unreached:
+            self._problems.append(f"the run ended with {len(unreached)} cases not run")
+        elif not any(result.tried or result.red for result in results):
+            self._problems.append("every case was skipped, so nothing was checked")
+        if exitstatus and not self._problems and not any(result.red for result in results):
+            self._problems.append(f"pytest ended with status {int(exitstatus)}")
+        try:
+            self._write_views(results)
+            self._recorder.close(not unreached, list(dict.fromkeys(self._problems)))
+        except (OSError, SharkError) as error:
+            self._problems.append(f"cannot finish the run: {error}")
+        if self._problems and not exitstatus:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def _write_views(self, results: Sequence[CaseResult]) -> None:
+        assert self._recorder
+        if self.settings.benchmark:
+            from shark.report.bench_csv import bench_csv
+
+            data = bench_csv(results, self._recorder.run.started)
+            write_atomically(self.settings.results_dir / record.BENCH, data)
+        if self.settings.update_xfails:
+            try:
+                self._update_xfails(self._recorder.run.list_hash)
+            except UsageError as error:
+                self._problems.append(f"--update_xfails changed nothing: {error}")
+
+    def _update_xfails(self, list_hash: str) -> None:
+        if sha256_of(self.settings.models) != list_hash:
+            raise UsageError(f"{self.settings.models} was edited during the run")
+        by_line: dict[int, list[tuple[Case, CaseResult]]] = {}
+        for nodeid, case in self._selected.items():
+            by_line.setdefault(case.row.line, []).append((case, self._results[nodeid]))
+        changes = {line: changed_cells(pairs[0][0].row, pairs) for line, pairs in by_line.items()}
+        if any(changes.values()):
+            edit_cells(self.settings.models, changes)
+        self._notes += [
+            f"{self.settings.models.name}:{line}: {column} is now {text}"
+            for line, cells in changes.items()
+            for column, text in cells.items()
+            if column != "xfail_reason"
+        ]
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if not self._recorder:
+            return
+        results = [self._results[nodeid] for nodeid in self._selected if nodeid in self._results]
+        sections = {"models": terminal.grid(results)}
+        if self.settings.benchmark:
+            sections["compile cost"] = terminal.compile_costs(results)
+            sections["timings"] = terminal.timings(results)
+        for title, text in sections.items():
+            terminalreporter.section(title)
+            terminalreporter.line(text)
+        terminalreporter.line("")
+        for line in (*terminal.footnotes(results), *self._notes):
+            terminalreporter.line(line)
+        if any(result.profile for result in results):
+            terminalreporter.line(f"dispatch timings: {self.settings.dispatch_benchmarks_dir}")
+        terminalreporter.line(f"results: {self.settings.results_dir}")
+        for problem in dict.fromkeys(self._problems):
+            terminalreporter.line(f"FAILED: {problem}", red=True, bold=True)
+
+
+def _cause_of_death(node: Any) -> str:
+    """xdist does not pass on how a worker ended. A local worker's process object knows."""
+    process = getattr(getattr(node.gateway, "_io", None), "popen", None)
+    status = process.wait(5) if process else None
+    if status and status < 0:
+        return f"was killed by {signal.Signals(-status).name}"
+    return f"exited with status {status}" if status else "was lost"

@@ -1,0 +1,48 @@
+"""bench_results.csv: a view of the timings, for spreadsheets."""
+
+import csv
+import io
+from collections.abc import Sequence
+
+from shark.report.terminal import speedup
+from shark.result import FORMAT, CaseResult, Timing
+
+COLUMNS = (
+    *("model", "engine", "dialect", "device", "shape_type", "data_type", "iter/sec", "ms/iter"),
+    *("vs. PyTorch/TF", "iterations", "param_count", "tags", "notes", "datetime"),
+    *("framework", "ms_low", "ms_high", "ms_p95", "peak_bytes", "threads", "processes"),
+    *("noisy", "tf32", "remark", "device_name", "host", "format"),
+)
+
+
+def bench_csv(results: Sequence[CaseResult], started: str) -> bytes:
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(COLUMNS)
+    for result in results:
+        for timing in result.timings:
+            writer.writerow(map(spreadsheet_cell, _row(result, timing, started)))
+    return text.getvalue().encode()
+
+
+def spreadsheet_cell(value: object) -> object:
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+        return f"'{value}"  # or a spreadsheet would run it as a formula
+    return value
+
+
+def _row(result: CaseResult, timing: Timing, started: str) -> list[object]:
+    def ms(seconds: float | None) -> float | None:
+        return seconds and seconds * 1e3
+
+    low, high = timing.interval or (None, None)
+    return [
+        *(result.model, timing.engine, result.dialect, timing.device or result.device),
+        *(result.shape, result.data_type, timing.median and 1 / timing.median, ms(timing.median)),
+        *(speedup(result, timing), timing.iterations, result.param_count, " ".join(result.tags)),
+        *(result.notes, started, result.framework, ms(low), ms(high), ms(timing.p95)),
+        *(timing.peak_bytes, timing.threads, len(timing.samples), timing.noisy, timing.tf32),
+        *(timing.note, result.device_name, result.host, FORMAT),
+    ]

@@ -1,0 +1,112 @@
+"""Results as a person reads them."""
+
+import collections
+import textwrap
+from collections.abc import Sequence
+
+from shark.case import SHAPES
+from shark.report.text import milliseconds, scaled, table
+from shark.result import CaseResult, Timing
+
+
+def failure(result: CaseResult) -> str:
+    what = "passed, though marked" if result.outcome == "xpassed" else "failed"
+    where = f" at {result.stage}" if result.stage else ""
+    lines = result.message.splitlines()
+    if result.stage in ("compile", "run") and result.commands and result.cause != "machine":
+        lines.append(f"command: {result.commands[-1]}")
+    return f"{result.label} {what}{where}\n" + textwrap.indent("\n".join(lines), "  ")
+
+
+def verdict(result: CaseResult) -> str:
+    stage = "timeout" if result.cause == "timeout" else result.stage
+    return {
+        "passed": "pass",
+        "failed": f"FAIL {stage or 'worker'}",
+        "xfailed": f"xfail {stage}",
+        "xpassed": "XPASS",
+        "skipped": "compiled" if result.tried else "-",
+    }[result.outcome]
+
+
+def grid(results: Sequence[CaseResult], markdown: bool = False) -> str:
+    """Models down, devices across. A device on which nothing was tried has no column."""
+    shown = [result for result in results if result.outcome != "skipped" or result.tried]
+    devices = dict.fromkeys(result.device for result in shown)
+    shapes = [shape for shape in SHAPES if any(result.shape == shape for result in shown)]
+    columns = [(device, shape) for device in devices for shape in shapes]
+    cells = {(r.model, r.framework, r.device, r.shape): verdict(r) for r in results}
+    rows = [
+        [*model, *(cells.get((*model, *column), "") for column in columns)]
+        for model in dict.fromkeys((result.model, result.framework) for result in results)
+    ]
+    return table([["model", "framework", *(" ".join(each) for each in columns)], *rows], markdown)
+
+
+def footnotes(results: Sequence[CaseResult]) -> list[str]:
+    """Which devices were run, why cases were skipped, and each warning once."""
+    lines = dict.fromkeys(
+        f"{r.device}: run on {r.device_name}{' (a software device)' * r.software}"
+        if r.device_name
+        else f"{r.device}: compiled only, not run"
+        for r in results
+        if r.reached in ("compile", "run", "compare", "benchmark")
+    )
+    skips = collections.Counter(
+        r.message for r in results if r.outcome == "skipped" and not r.tried
+    )
+    warnings = dict.fromkeys(warning for result in results for warning in result.warnings)
+    return [
+        *lines,
+        *(f"{count} skipped: {reason}" for reason, count in skips.items()),
+        *(f"warning: {warning}" for warning in warnings),
+    ]
+
+
+def speedup(result: CaseResult, timing: Timing) -> float | None:
+    """Against the source framework, where that ran on the same device and gave the goldens."""
+    for base in result.timings:
+        if base.engine == result.framework and base.comparable and timing.comparable:
+            return base.median and timing.median and base.median / timing.median
+    return None
+
+
+def timings(results: Sequence[CaseResult]) -> str:
+    rows = [["case", "engine", "ms", "95% interval", "p95", "vs. framework", "calls", "peak", ""]]
+    for result in results:
+        for index, each in enumerate(result.timings):
+            ratio = speedup(result, each)
+            rows.append(
+                [
+                    "" if index else result.label,
+                    each.engine,
+                    milliseconds(each.median),
+                    " to ".join(map(milliseconds, each.interval or ())) or "-",
+                    milliseconds(each.p95),
+                    f"{ratio:.2f}x" if ratio else "-",
+                    str(each.iterations),
+                    scaled(each.peak_bytes, "B"),
+                    "; ".join(filter(None, ["noisy" * each.noisy, each.note])),
+                ]
+            )
+    return table(rows)
+
+
+def compile_costs(results: Sequence[CaseResult]) -> str:
+    costs = [(result, result.compile) for result in results if result.compile]
+    rows = [["case", "compile s", "peak", "module", "dispatches", "transient", "longest phase", ""]]
+    for result, cost in costs:
+        phase = max(cost.phases, key=cost.phases.__getitem__, default=None)
+        rows.append(
+            [
+                result.label,
+                f"{cost.seconds:.1f}",
+                scaled(cost.peak_bytes, "B"),
+                scaled(cost.module_bytes, "B"),
+                str(cost.dispatch_count),
+                scaled(cost.transient_bytes, "B"),
+                f"{phase} {cost.phases[phase]:.1f} s" if phase else "-",
+                "from the cache" * cost.cached,
+            ]
+        )
+    return table(rows)

@@ -1,0 +1,38 @@
+"""Figures and tables as plain text."""
+
+import re
+from collections.abc import Sequence
+
+
+def table(rows: Sequence[Sequence[str]], markdown: bool = False) -> str:
+    """The first row is the header."""
+    if markdown:
+        rows = [[escape_markdown(cell) for cell in row] for row in rows]
+        return "\n".join(
+            f"| {' | '.join(x)} |" for x in (rows[0], ["---"] * len(rows[0]), *rows[1:])
+        )
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def escape_markdown(text: str) -> str:
+    """Text that stays text, on one line."""
+    specials = r"[\\`*\[\]<>|&~$@#!]|(?<![^\W_])_|_(?![^\W_])"
+    return re.sub(specials, lambda match: f"\\{match[0]}", " ".join(text.split()))
+
+
+def scaled(value: float | None, unit: str = "") -> str:
+    """1234567 -> 1.23 M"""
+    if value is None:
+        return "-"
+    for prefix in ("", "k", "M", "G", "T"):
+        if abs(value) < 999.5 or prefix == "T":
+            break
+        value /= 1000
+    return f"{value:.3g} {prefix}{unit}".strip()
+
+
+def milliseconds(seconds: float | None) -> str:
+    if seconds is None:
+        return "-"
+    return f"{seconds * 1e3:.0f}" if seconds >= 0.9995 else f"{seconds * 1e3:.3g}"

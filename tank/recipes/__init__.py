@@ -1,0 +1,1 @@
+"""Models that the list builds from code: `py:tank.recipes.MODULE:FUNCTION`."""

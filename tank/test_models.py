@@ -1,0 +1,2 @@
+def test_module(case, check):
+    check(case)
