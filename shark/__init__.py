@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from shark.errors import CheckFailed, SharkError
 
 if TYPE_CHECKING:
-    from shark.api import CompiledModel, check, compile
+    from shark.api import CaseResult, CompiledModel, check, compile
 
-__all__ = ["CheckFailed", "CompiledModel", "SharkError", "check", "compile"]
+__all__ = ["CaseResult", "CheckFailed", "CompiledModel", "SharkError", "check", "compile"]
 
 
 def __getattr__(name: str) -> Any:

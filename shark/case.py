@@ -1,5 +1,6 @@
 """Rows of the model list, and the cases made from them."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -82,6 +83,11 @@ class Case:
     @property
     def id(self) -> str:
         return f"{self.row.name}_{self.row.framework}_{self.shape}_{self.device}"
+
+    @property
+    def folder(self) -> str:
+        """A name for the folders that hold this case's files."""
+        return f"{self.row.folder}_{self.shape}_{re.sub(r'[^a-zA-Z0-9-]+', '_', self.device)}"
 
     def __str__(self) -> str:
         return f"{self.row.name} ({self.row.framework}, {self.shape}, {self.device})"

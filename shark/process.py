@@ -35,19 +35,24 @@ class Finished:
 
 
 def run(
-    argv: Sequence[str | Path],
+    argv: Sequence[object],
     journal: Journal,
     *,
     name: str = "",
     cwd: Path | None = None,
     env: Mapping[str, str] | None = None,
+    stdout: Path | None = None,
 ) -> Finished:
     """Run a tool within the stage's deadline. A signal, timeout or full disk is a StageError."""
     args = [str(arg) for arg in argv]
     name = name or Path(args[0]).name
     journal.commands.append(shlex.join(args))
     # Files, not pipes: a grandchild that keeps a pipe open would hold up the read.
-    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err, _group() as group:
+    with (
+        stdout.open("w+b") if stdout else tempfile.TemporaryFile() as out,
+        tempfile.TemporaryFile() as err,
+        _group() as group,
+    ):
         start = time.perf_counter()
         try:
             child = subprocess.Popen(
@@ -64,7 +69,7 @@ def run(
         timed_out, peak = _wait(child, group, journal)
         seconds = time.perf_counter() - start
         journal.time_left -= seconds
-        stdout, stderr = (
+        printed, stderr = (
             os.pread(file.fileno(), min(file.tell(), _KEPT_BYTES), 0).decode(errors="replace")
             for file in (out, err)
         )
@@ -78,7 +83,7 @@ def run(
         signal_name = {each.value: each.name for each in signal.Signals}.get(number, number)
         message = f"{name} was killed by {signal_name}\n{excerpt(stderr)}".strip()
         raise StageError(message, "crash" if number in _OWN_FAULT else "machine")
-    return Finished(child.returncode, stdout, stderr, seconds, peak)
+    return Finished(child.returncode, printed, stderr, seconds, peak)
 
 
 def excerpt(text: str, lines: int = 6) -> str:

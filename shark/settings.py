@@ -6,7 +6,7 @@ import math
 import os
 import re
 import uuid
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -123,7 +123,9 @@ class Settings:
     enable_conv_transform: bool = _switch("channels-last convolutions, for every row")
     benchmark: bool = _switch("time each case that passes, beside its framework")
     onnx_bench: bool = _switch("with --benchmark, add ONNX Runtime for torch and tf rows")
-    num_warmup_iterations: int = _option(5, number(int, 0), "N", "untimed calls a process (5)")
+    num_warmup_iterations: int | None = _option(
+        None, number(int, 0), "N", "untimed calls in each process (5, within a time budget)"
+    )
     num_iterations: int | None = _option(
         None, number(int, 1), "N", "timed calls for each engine (100, within a time budget)"
     )
@@ -173,8 +175,11 @@ class Settings:
         notices = []
         if self.enable_tf32 and not (self.benchmark and "cuda" in map(device_kind, self.devices)):
             notices.append("--enable_tf32 has no effect: it is for --benchmark's CUDA baselines")
-        if self.num_iterations and not self.benchmark:
-            notices.append("--num_iterations has no effect without --benchmark")
+        notices += [
+            f"--{name} has no effect without --benchmark"
+            for name in ("num_iterations", "num_warmup_iterations")
+            if getattr(self, name) is not None and not self.benchmark
+        ]
         return notices
 
     def recorded(self) -> dict[str, object]:
@@ -185,6 +190,10 @@ class Settings:
         }
 
 
+def names() -> list[str]:
+    return [each.name for each in dataclasses.fields(Settings) if each.metadata]
+
+
 def declare(add: Callable[..., object], only: Collection[str] | None = None) -> None:
     """Add the options to an argparse parser or a pytest group."""
     for each in dataclasses.fields(Settings):
@@ -192,6 +201,15 @@ def declare(add: Callable[..., object], only: Collection[str] | None = None) -> 
             details = dict(each.metadata)
             names = [f"--{each.name}", f"--{each.name}".replace("_", "-"), details.pop("alias", "")]
             add(*filter(None, dict.fromkeys(names)), dest=f"shark_{each.name}", **details)
+
+
+def from_words(words: Sequence[str], **fixed: Any) -> Settings:
+    parser = argparse.ArgumentParser(exit_on_error=False)
+    declare(parser.add_argument)
+    try:
+        return from_options(parser.parse_args(words), **fixed)
+    except argparse.ArgumentError as error:
+        raise UsageError(error.message) from None
 
 
 def from_options(options: argparse.Namespace, **fixed: Any) -> Settings:

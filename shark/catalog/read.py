@@ -1,5 +1,6 @@
 """From a list's text to validated rows."""
 
+import dataclasses
 import difflib
 import unicodedata
 from collections.abc import Mapping, Sequence
@@ -41,8 +42,7 @@ def select_rows(rows: Sequence[Row], names: Sequence[str], tags: Sequence[str] =
     """The rows with one of the names and one of the tags. No names, or no tags, means any."""
     known = {name for row in rows for name in (row.name, row.folder)}
     for name in set(names) - known:
-        close = difflib.get_close_matches(name, [row.name for row in rows], 3, 0.4)
-        raise UsageError(f"no row is named {name!r}" + ((close and f"; close: {close}") or ""))
+        raise UsageError(f"no row is named {name!r}{close_names(rows, name)}")
     chosen = [
         row
         for row in rows
@@ -51,6 +51,47 @@ def select_rows(rows: Sequence[Row], names: Sequence[str], tags: Sequence[str] =
     if not chosen:
         raise UsageError(f"no selected row has the tag {' or '.join(tags)}")
     return chosen
+
+
+def close_names(rows: Sequence[Row], name: str) -> str:
+    close = difflib.get_close_matches(name, dict.fromkeys(row.name for row in rows), 3, 0.4)
+    return f"; close: {', '.join(close)}" if close else ""
+
+
+def adhoc_row(texts: Mapping[str, str]) -> Row:
+    """A row that is in no list, from the texts of its cells. It is named after its source."""
+    values = _parsed(texts)
+    if source := parse_source(values["source"]) if "source" in values else None:
+        path = Path(source.name)
+        if source.scheme == "file" and not path.exists():
+            raise UsageError(f"{path} does not exist")
+        if source.scheme == "file" and path.is_dir():
+            values.setdefault("framework", "tf" if (path / "saved_model.pb").exists() else "onnx")
+        name = path.resolve().name if source.scheme == "file" else source.name
+        values.setdefault("model_name", name[-100:])
+    return make_row(values, Path.cwd())
+
+
+def amend_row(row: Row, texts: Mapping[str, str]) -> Row:
+    """A row with other inputs, flags or tolerances."""
+    values = _parsed(texts)
+    limits = {name: values.pop(name) for name in ("rtol", "atol", "min_snr") if name in values}
+    if "flags" in texts:
+        values = {"flags": (), "device_flags": {}, "run_flags": {}, **values}
+    return dataclasses.replace(
+        row, tolerance=dataclasses.replace(row.tolerance, **limits), **values
+    )
+
+
+def _parsed(texts: Mapping[str, str]) -> dict[str, Any]:
+    values = {}
+    for column, text in texts.items():
+        try:
+            if text:
+                values[column] = cells.parse(column, text)
+        except UsageError as error:
+            raise UsageError(f"{column}: {error}") from error
+    return values
 
 
 def make_row(values: Mapping[str, Any], home: Path, line: int = 0) -> Row:

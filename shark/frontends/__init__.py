@@ -19,20 +19,32 @@ T = TypeVar("T")
 
 # Raise this when a change to a frontend changes what it exports: cached entries are then rebuilt.
 EXPORTER_REVISION = "1"
+_ENVIRONMENT = {
+    "TF_CPP_MIN_LOG_LEVEL": "2",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "PYTHONHASHSEED": "0",
+    "OPENBLAS_NUM_THREADS": "1",  # NumPy's idle threads spin, and would disturb a timing
+}
 
 
 @dataclass(frozen=True)
 class Framework:
     module: str  # has load(source, path) -> Model
     packages: tuple[str, ...]  # installed by the extra of the framework's name
+    to_onnx: tuple[str, ...] = ()  # what its route to ONNX needs, if it has one
+    converts: bool = False  # loading a source converts it, which is worth doing only once
 
 
 FRAMEWORKS = {
-    "torch": Framework("shark.frontends.torch_sources", ("torch", "iree-turbine")),
+    "torch": Framework(
+        "shark.frontends.torch_sources", ("torch", "iree-turbine"), ("onnxscript", "onnxruntime")
+    ),
     "onnx": Framework("shark.frontends.onnx_model", ("onnx", "onnxruntime")),
-    "tf": Framework("shark.frontends.tf_model", ("tensorflow", "tf2onnx")),
+    "tf": Framework("shark.frontends.tf_model", ("tensorflow", "tf2onnx"), ("onnxruntime",)),
     "tflite": Framework(
-        "shark.frontends.tflite_model", ("ai-edge-litert", "tosa-converter-for-tflite")
+        "shark.frontends.tflite_model",
+        ("ai-edge-litert", "tosa-converter-for-tflite"),
+        converts=True,
     ),
 }
 _SCHEME_PACKAGES = {
@@ -105,6 +117,12 @@ def locate(row: Row, scratch: Path, journal: Journal, revision: str = "") -> Req
 
 def call(task: str, returns: type[T], scratch: Path, journal: Journal, *arguments: object) -> T:
     """Call `module:function` in a fresh process, so that a framework's crash costs one case."""
+    return measured_call(task, returns, scratch, journal, *arguments)[0]
+
+
+def measured_call(
+    task: str, returns: type[T], scratch: Path, journal: Journal, *arguments: object
+) -> tuple[T, process.Finished]:
     request, reply_file = scratch / "request.json", scratch / "reply.json"
     request.write_bytes(msgspec.json.encode(arguments, enc_hook=str))
     reply_file.unlink(missing_ok=True)
@@ -113,7 +131,7 @@ def call(task: str, returns: type[T], scratch: Path, journal: Journal, *argument
         journal,
         name="the framework's process",
         cwd=Path(shark.__file__).parent.parent,
-        env={"TF_CPP_MIN_LOG_LEVEL": "2", "HF_HUB_DISABLE_TELEMETRY": "1", "PYTHONHASHSEED": "0"},
+        env=_ENVIRONMENT,
     )
     if not reply_file.exists():
         last = process.excerpt("\n".join(finished.stderr.splitlines()[-6:]))
@@ -121,4 +139,4 @@ def call(task: str, returns: type[T], scratch: Path, journal: Journal, *argument
     reply = msgspec.json.decode(reply_file.read_bytes(), type=Reply)
     if reply.error:
         raise StageError(reply.error, reply.cause)
-    return msgspec.convert(reply.value, returns)
+    return msgspec.convert(reply.value, returns), finished

@@ -112,7 +112,7 @@ def _watch_files(request: Request) -> Callable[[], list[str]]:
         if source.scheme not in ("file", "py"):
             return []
         modules = (vars(module).get("__file__") for module in list(sys.modules.values()) if module)
-        installed = [sys.prefix, *site.getsitepackages(), Path(__file__).parent.parent]
+        installed = [sys.prefix, *site.getsitepackages(), str(Path(__file__).parent.parent)]
         paths = {
             path
             for name in [*opened, *filter(None, modules)]

@@ -67,7 +67,7 @@ class Model(ABC):
         """A file that loads much faster than the source does, if there is one."""
         return None
 
-    def save_onnx(self, path: Path) -> None:
+    def save_onnx(self, shape: str, path: Path) -> None:
         raise UsageError("this framework has no route to ONNX")
 
 

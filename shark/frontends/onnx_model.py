@@ -39,6 +39,15 @@ def load(source: Source, path: Path) -> Model:
     return model
 
 
+def with_example(path: Path, inputs: Sequence[Array]) -> Model:
+    model = OnnxModel(_read(path))
+    if len(inputs) != len(model.spec.tensors):
+        raise UsageError(f"{path} has {len(model.spec.tensors)} inputs, not {len(inputs)}")
+    model.adopt([Example(inputs)])
+    model.examples_only = False
+    return model
+
+
 def _read(path: Path) -> Any:
     try:
         proto = onnx.load(path)
@@ -114,7 +123,7 @@ class OnnxModel(Model):
 
     def adopt(self, examples: Sequence[Example]) -> None:
         """Take the inputs' sizes from the model's test data."""
-        tensors, sizes = [], {}
+        tensors, sizes = [], dict[str, tuple[int, ...]]()
         for index, tensor in enumerate(self.spec.tensors):
             dims: list[int | str] = []
             shapes = [example.inputs[index].shape for example in examples]

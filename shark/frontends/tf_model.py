@@ -75,7 +75,7 @@ def _application(source: Source) -> "TensorFlowModel":
     if not inspect.isfunction(make):
         raise UsageError(f"keras.applications has no model {source.name!r}")
     # Logits, since a softmax over a thousand classes leaves every value below atol.
-    options = {"weights": None, "classifier_activation": None, **options_of(source)}
+    options: dict[str, Any] = {"weights": None, "classifier_activation": None, **options_of(source)}
     if "include_preprocessing" in inspect.signature(make).parameters:
         options.setdefault("include_preprocessing", False)
     if "input_shape" in options:
@@ -178,5 +178,5 @@ class TensorFlowModel(Model):
 
         return Native(call, device if on_gpu else "cpu")
 
-    def save_onnx(self, path: Path) -> None:
-        path.write_bytes(self._to_onnx("dynamic").SerializeToString())
+    def save_onnx(self, shape: str, path: Path) -> None:
+        path.write_bytes(self._to_onnx(shape).SerializeToString())

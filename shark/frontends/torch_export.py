@@ -4,18 +4,18 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from iree.compiler import ir
 from iree.turbine import aot
 from iree.turbine.aot.tensor_traits import ExternalTensorTrait
+from torch._decomp import decomposition_table
+from torch._ops import OpOverload
 
 from shark.frontends.model import Exported
 from shark.frontends.torch_model import to_numpy
 from shark.frontends.weights import SCOPE, save_mlir, save_weights
 
-# IREE cannot lower Python's & and | on tensors, with which transformers builds its masks.
-_REWRITES = {
-    torch.ops.aten.__and__.Tensor: lambda left, right: torch.bitwise_and(left, right),
-    torch.ops.aten.__or__.Tensor: lambda left, right: torch.bitwise_or(left, right),
-}
+# IREE knows these and cannot lower them. transformers builds its masks with & and |.
+_NOT_LOWERED = ("aten.__and__.Tensor", "aten.__or__.Tensor", "aten.meshgrid.indexing")
 
 
 def export_program(program: Any, module: Any, shape: str, folder: Path) -> Exported:
@@ -24,7 +24,8 @@ def export_program(program: Any, module: Any, shape: str, folder: Path) -> Expor
     weights = {name: x for name, x in [*module.named_parameters(), *buffers.items()] if x.numel()}
     for name, tensor in weights.items():
         ExternalTensorTrait(external_scope=SCOPE, external_name=name).set(tensor)
-    program = program.run_decompositions({**aot.current_aot_decompositions(), **_REWRITES})
+    table = {**_unknown_operators(program), **aot.current_aot_decompositions()}
+    program = program.run_decompositions(table)
     for node in program.graph.nodes:
         # The importer makes a location from this: the layer, in place of this machine's paths.
         node.meta["stack_trace"] = f'File "{layer_of(node)}", line 0,'
@@ -33,6 +34,20 @@ def export_program(program: Any, module: Any, shape: str, folder: Path) -> Expor
     if not archive.exists():
         save_weights(archive, {name: to_numpy(tensor) for name, tensor in weights.items()})
     return Exported(mlir, "torch", archive if weights else None)
+
+
+def _unknown_operators(program: Any) -> dict[Any, Any]:
+    """torch's own decompositions, for the operators that IREE lacks."""
+    context = ir.Context()
+    context.load_all_available_dialects()
+    offered = torch.export.default_decompositions()
+    found = {}
+    for op in {x.target for x in program.graph.nodes if isinstance(x.target, OpOverload)}:
+        known = context.is_registered_operation(f"torch.{op}".removesuffix(".default"))
+        rule = offered[op] if op in offered else decomposition_table.get(op)
+        if rule and (not known or str(op) in _NOT_LOWERED):
+            found[op] = rule
+    return found
 
 
 def layer_of(node: Any) -> str:

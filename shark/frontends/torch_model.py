@@ -118,8 +118,8 @@ class TorchModel(Model):
 
         return Native(call, device if on_gpu else "cpu")
 
-    def save_onnx(self, path: Path) -> None:
-        torch.onnx.export(self.trace("dynamic" if self.spec.dynamic else "static"), f=path)
+    def save_onnx(self, shape: str, path: Path) -> None:
+        torch.onnx.export(self.trace(shape), f=path)
 
 
 def calibrate(model: TorchModel) -> None:

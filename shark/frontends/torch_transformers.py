@@ -63,6 +63,7 @@ def load_transformer(source: Source, path: Path) -> Transformer:
         if source.name not in transformers.CONFIG_MAPPING:
             raise UsageError(f"transformers has no architecture {source.name!r}")
         config = transformers.AutoConfig.for_model(source.name, **options)
+        config.architectures = []  # DeiT has two classifiers, and choosing one trips on None
     else:
         config = transformers.AutoConfig.from_pretrained(path, **options)
     config.use_cache = False

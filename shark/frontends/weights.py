@@ -1,5 +1,6 @@
 """Weights apart from the MLIR, in an IREE parameter archive."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -32,7 +33,9 @@ def save_weights(path: Path, arrays: Mapping[str, Array]) -> Path | None:
 def save_mlir(module: Any, path: Path) -> Path:
     """Locations are kept: they name the layer that a dispatch or an error came from."""
     module.verify()
-    path.write_text(module.get_asm(enable_debug_info=True), encoding="utf-8")
+    # Converters record the full paths of their temporary files, which differ with each build.
+    text = re.sub(r'loc\("/[^"]*/', 'loc("', module.get_asm(enable_debug_info=True))
+    path.write_text(text, encoding="utf-8")
     return path
 
 

@@ -1,33 +1,17 @@
 """One case, through every stage, to its result."""
 
-import dataclasses
-import functools
-import platform
 import traceback
-from collections.abc import Sequence
-from contextlib import ExitStack
-from typing import Any, TextIO
+from typing import TextIO
 
-from shark import tensors
 from shark.bench import quiet
-from shark.case import Case, Row
-from shark.entry import Entry, Program
+from shark.case import Case
+from shark.entry import Entry
 from shark.errors import Cause, MissingFramework, SharkError, Skip, StageError, UsageError
-from shark.journal import Journal, disk_is_full
-from shark.pipeline.entries import Entries
-from shark.pipeline.modules import Module, Modules
-from shark.result import FORMAT, Accuracy, CaseResult
+from shark.journal import disk_is_full
+from shark.pipeline.trial import Trial
+from shark.result import CaseResult
 from shark.settings import Settings
-from shark.toolchain import flags
-from shark.toolchain.devices import BACKENDS, Device
-from shark.toolchain.runner import Invocation, run_module
-from shark.urls import redact
-from shark.verify import compare, goldens, marks
-
-
-@functools.lru_cache(maxsize=8)
-def stores(settings: Settings) -> tuple[Entries, Modules]:
-    return Entries(settings), Modules(settings)
+from shark.verify import marks
 
 
 def run_case(
@@ -40,7 +24,9 @@ def run_case(
             with quiet.working():
                 call = trial.check(entry)
             if settings.benchmark or settings.dispatch_benchmarks is not None:
-                trial.measure(call)
+                from shark.pipeline.measuring import measure
+
+                measure(trial, call)
         trial.note(outcome="passed")
     except MissingFramework as error:
         if settings.ci and not any(
@@ -66,157 +52,3 @@ def failure_of(error: Exception) -> tuple[str, Cause]:
     if isinstance(error, OSError | MemoryError):
         return f"{type(error).__name__}: {error}", "machine"
     return f"a bug in the suite: {error!r}\n{''.join(traceback.format_exception(error))}", "harness"
-
-
-def blank_result(case: Case) -> CaseResult:
-    row = case.row
-    return CaseResult(
-        *(FORMAT, case.id, row.name, row.framework, case.shape, case.device, "skipped"),
-        param_count=row.param_count,
-        tags=row.tags,
-        notes=row.notes,
-        rtol=row.tolerance.rtol,
-        atol=row.tolerance.atol,
-    )
-
-
-def load_goldens(entry: Entry, program: Program, row: Row) -> list[compare.Named]:
-    # A plain entry's arrays may all be parts of its first output.
-    count = 1 if row.first_output_only and not entry.manifest.plain else None
-    return [
-        [(each.name, tensors.load(entry.path, each)) for each in one.goldens[:count]]
-        for one in program.sets
-    ]
-
-
-def prove_goldens(entry: Entry, sets: Sequence[compare.Named], row: Row, journal: Journal) -> None:
-    """Done on every run, since a row's tolerance can change while its entry stays."""
-    if weakness := next(goldens.weaknesses(sets, row.tolerance), None):
-        if entry.manifest.goldens_by == "user":
-            journal.warn(f"{row.name}: weak goldens: {weakness}")
-            return
-        raise StageError(
-            f"the entry is refused, since its goldens cannot fail: {weakness}\n"
-            "lower atol, or give the model weights and inputs that move its outputs",
-            "setup",
-        )
-
-
-class Trial:
-    """A case under way. Its result fills in stage by stage, so a failure keeps what came before."""
-
-    def __init__(self, case: Case, settings: Settings, out: TextIO | None = None) -> None:
-        self.case, self.settings = case, settings
-        self.entries, self.modules = stores(settings)
-        self.journal = Journal(str(case), case.row.timeout or settings.stage_timeout, out)
-        self.held = ExitStack()
-        self._facts: dict[str, Any] = {"host": platform.node()}
-        self.entry: Entry
-        self.module: Module
-
-    def note(self, **facts: Any) -> None:
-        self._facts.update(facts)
-
-    def fail(self, message: str, cause: Cause) -> None:
-        self.note(
-            outcome="failed", stage=self.journal.current, message=redact(message), cause=cause
-        )
-
-    def finish(self) -> CaseResult:
-        journal = self.journal
-        self.note(commands=tuple(journal.commands), warnings=tuple(map(redact, journal.warnings)))
-        return dataclasses.replace(blank_result(self.case), seconds=journal.seconds, **self._facts)
-
-    def check(self, entry: Entry | None = None) -> Invocation:
-        """Every stage up to compare. Returns the call that passed."""
-        device = self._device()
-        program, wanted = self._program(entry)
-        call = self._compile(program, device)
-        if self.settings.compile_only:
-            raise Skip(f"compiled for {device.target or device.kind}, and not run")
-        self._run(call, wanted)
-        return call
-
-    def measure(self, call: Invocation) -> None:
-        from shark.pipeline.measuring import measure
-
-        with self.journal.stage("benchmark"):
-            measure(self, call)
-        self.note(reached="benchmark")
-
-    def _device(self) -> Device:
-        self.journal.current = "run"
-        if not (device := self.modules.device(self.case)):
-            absent = f"no {self.case.device} device was found; {BACKENDS[self.case.kind].remedy}"
-            raise StageError(absent, "machine") if self.settings.device else Skip(absent)
-        self.note(device_name=device.name, software=device.software)
-        if device.software and device.target:
-            self.journal.warn(f"{device.name} runs a module for {device.target} wrongly")
-        return device
-
-    def _program(self, entry: Entry | None) -> tuple[Program, list[compare.Named]]:
-        case, journal = self.case, self.journal
-        journal.current = "fetch"
-        self.entry = entry = entry or self.entries.obtain(
-            case.row, [case.shape], journal, self.held
-        )
-        manifest = entry.manifest
-        self.note(entry=entry.digest, revision=manifest.recipe.revision, reached="fetch")
-        self.note(param_count=manifest.param_count or case.row.param_count)
-        journal.current = "import"
-        if not (program := manifest.programs.get(case.shape)):
-            absence = manifest.absent.get(case.shape)
-            if absence and absence.failed:
-                raise StageError(absence.reason)
-            raise Skip(f"no {case.shape} case: {absence.reason if absence else 'no such program'}")
-        wanted = load_goldens(entry, program, case.row)
-        prove_goldens(entry, wanted, case.row, journal)
-        dialect = case.row.dialect if program.dialect == "auto" else program.dialect
-        self.note(reached="import", dialect=dialect, data_type=program.sets[0].goldens[0].type)
-        return program, wanted
-
-    def _compile(self, program: Program, device: Device) -> Invocation:
-        case, modules = self.case, self.modules
-        with self.journal.stage("compile"):
-            options = modules.flags(case, self.entry, device)
-            runtime = tuple(flags.run_flags(device, case.row.run_flags.get(case.kind, ())))
-            self.note(flags=tuple(options), run_flags=runtime, compiler=modules.version)
-            for flag in flags.idle_flags(device, options):
-                self.journal.warn(f"{case.row.name}: {flag} has no effect on {case.kind}")
-            self.module = modules.obtain(case, self.entry, options, self.journal, self.held)
-        self.note(reached="compile", compile=self.module.record.cost)
-        return Invocation(
-            modules.tools, self.module.path, self.entry.path, program, device, runtime
-        )
-
-    def _run(self, call: Invocation, wanted: Sequence[compare.Named]) -> None:
-        row, program = self.case.row, call.program
-        with self.journal.stage("run"), self.modules.cache.scratch() as scratch:
-            outputs = [run_module(call, each, scratch, self.journal) for each in program.sets]
-        self.note(reached="run", sizes=program.sizes)
-        with self.journal.stage("compare"):
-            accuracy = [
-                each
-                for number, pair in enumerate(zip(outputs, wanted, strict=True))
-                for each in self.compare(*pair, number)
-            ]
-            self.note(accuracy=tuple(accuracy))
-            if failures := [each for each in accuracy if not each.passed]:
-                sets = {
-                    number: f"input set {number}: "
-                    + ", ".join(tensors.describe(x.type, x.shape) for x in each.inputs)
-                    for number, each in enumerate(program.sets)
-                }
-                raise StageError(compare.explain(failures, row.tolerance, sets))
-        self.note(reached="compare")
-        if self.case.shape == "dynamic" and program.sizes < 2:
-            self.note(message="run at one size only: a plain entry has one input set")
-
-    def compare(
-        self, actuals: Sequence[tensors.Array], wanted: compare.Named, number: int = 0
-    ) -> list[Accuracy]:
-        count = 1 if self.case.row.first_output_only else None
-        if self.entry.manifest.plain:
-            wanted = compare.restack(actuals[:count], wanted)
-        tolerance = self.case.row.tolerance
-        return compare.compare_outputs(actuals[:count], wanted[:count], tolerance, number)

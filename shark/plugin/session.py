@@ -11,8 +11,8 @@ import pytest
 
 from shark.case import Case
 from shark.catalog.edit import edit_cells
-from shark.errors import SharkError, UsageError
-from shark.files import sha256_of, write_atomically
+from shark.errors import Cause, SharkError, UsageError
+from shark.files import sha256_of
 from shark.report import record, terminal
 from shark.result import CaseResult, Outcome
 from shark.settings import Settings
@@ -50,7 +50,7 @@ class Session:
         try:
             self._notes += tools.warnings()
             ids = [case.id for case in self._selected.values()]
-            self._recorder = record.Recorder(self.settings, ids, tools.compiler_version())
+            self._recorder = record.Recorder(self.settings, ids, sha256_of(self.settings.models))
         except (OSError, SharkError) as error:
             raise pytest.UsageError(f"cannot start the run: {error}") from None
         if threading.current_thread() is threading.main_thread():
@@ -83,10 +83,10 @@ class Session:
             self._problems.append(f"cannot write the results: {error}")
 
     def _add_blank(self, nodeid: str, outcome: Outcome, message: str) -> None:
-        from shark.pipeline import blank_result
+        from shark.pipeline.trial import blank_result
 
         blank = blank_result(self._selected[nodeid])
-        cause = "machine" if outcome == "failed" else None
+        cause: Cause | None = "machine" if outcome == "failed" else None
         self._add(nodeid, dataclasses.replace(blank, outcome=outcome, message=message, cause=cause))
 
     @pytest.hookimpl(tryfirst=True)
@@ -99,34 +99,28 @@ class Session:
         results = list(self._results.values())
         if unreached:
             self._problems.append(f"the run ended with {len(unreached)} cases not run")
-        elif not any(result.tried or result.red for result in results):
-            self._problems.append("every case was skipped, so nothing was checked")
+        else:
+            self._problems += record.nothing_checked(results)
         if exitstatus and not self._problems and not any(result.red for result in results):
             self._problems.append(f"pytest ended with status {int(exitstatus)}")
         try:
-            self._write_views(results)
+            if self.settings.update_xfails:
+                self._update_xfails(self._recorder.run.list_hash)
             self._recorder.close(not unreached, list(dict.fromkeys(self._problems)))
         except (OSError, SharkError) as error:
             self._problems.append(f"cannot finish the run: {error}")
         if self._problems and not exitstatus:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
-    def _write_views(self, results: Sequence[CaseResult]) -> None:
-        assert self._recorder
-        if self.settings.benchmark:
-            from shark.report.bench_csv import bench_csv
-
-            data = bench_csv(results, self._recorder.run.started)
-            write_atomically(self.settings.results_dir / record.BENCH, data)
-        if self.settings.update_xfails:
-            try:
-                self._update_xfails(self._recorder.run.list_hash)
-            except UsageError as error:
-                self._problems.append(f"--update_xfails changed nothing: {error}")
-
     def _update_xfails(self, list_hash: str) -> None:
-        if sha256_of(self.settings.models) != list_hash:
-            raise UsageError(f"{self.settings.models} was edited during the run")
+        try:
+            if sha256_of(self.settings.models) != list_hash:
+                raise UsageError(f"{self.settings.models} was edited during the run")
+            self._edit_list()
+        except UsageError as error:
+            self._problems.append(f"--update_xfails changed nothing: {error}")
+
+    def _edit_list(self) -> None:
         by_line: dict[int, list[tuple[Case, CaseResult]]] = {}
         for nodeid, case in self._selected.items():
             by_line.setdefault(case.row.line, []).append((case, self._results[nodeid]))
@@ -144,19 +138,12 @@ class Session:
         if not self._recorder:
             return
         results = [self._results[nodeid] for nodeid in self._selected if nodeid in self._results]
-        sections = {"models": terminal.grid(results)}
-        if self.settings.benchmark:
-            sections["compile cost"] = terminal.compile_costs(results)
-            sections["timings"] = terminal.timings(results)
-        for title, text in sections.items():
+        for title, text in terminal.sections(results, self.settings).items():
             terminalreporter.section(title)
             terminalreporter.line(text)
         terminalreporter.line("")
-        for line in (*terminal.footnotes(results), *self._notes):
+        for line in (*self._notes, *terminal.footnotes(results, self.settings)):
             terminalreporter.line(line)
-        if any(result.profile for result in results):
-            terminalreporter.line(f"dispatch timings: {self.settings.dispatch_benchmarks_dir}")
-        terminalreporter.line(f"results: {self.settings.results_dir}")
         for problem in dict.fromkeys(self._problems):
             terminalreporter.line(f"FAILED: {problem}", red=True, bold=True)
 

@@ -1,10 +1,9 @@
 """bench_results.csv: a view of the timings, for spreadsheets."""
 
-import csv
-import io
 from collections.abc import Sequence
 
 from shark.report.terminal import speedup
+from shark.report.text import csv_bytes
 from shark.result import FORMAT, CaseResult, Timing
 
 COLUMNS = (
@@ -16,21 +15,8 @@ COLUMNS = (
 
 
 def bench_csv(results: Sequence[CaseResult], started: str) -> bytes:
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(COLUMNS)
-    for result in results:
-        for timing in result.timings:
-            writer.writerow(map(spreadsheet_cell, _row(result, timing, started)))
-    return text.getvalue().encode()
-
-
-def spreadsheet_cell(value: object) -> object:
-    if isinstance(value, float):
-        return f"{value:.6g}"
-    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
-        return f"'{value}"  # or a spreadsheet would run it as a formula
-    return value
+    rows = (_row(result, timing, started) for result in results for timing in result.timings)
+    return csv_bytes([COLUMNS, *rows])
 
 
 def _row(result: CaseResult, timing: Timing, started: str) -> list[object]:

@@ -10,9 +10,10 @@ import msgspec
 
 from shark import machine, packages
 from shark.errors import UsageError
-from shark.files import FormatError, decode, encode, sha256_of, write_atomically
+from shark.files import FormatError, decode, encode, write_atomically
 from shark.result import FORMAT, CaseResult, Run
 from shark.settings import Settings
+from shark.toolchain.tools import Tools
 
 RUN, RESULTS, BENCH = "run.json", "results.jsonl", "bench_results.csv"
 _PACKAGES = ("shark-tank", "iree-base-compiler", "iree-base-runtime", "numpy")
@@ -22,8 +23,9 @@ _FRAMEWORKS = ("torch", "iree-turbine", "transformers", "tensorflow", "onnxrunti
 class Recorder:
     """Writes each result as it comes, so that a run that is killed leaves a partial record."""
 
-    def __init__(self, settings: Settings, selected: Sequence[str], compiler: str) -> None:
-        self.folder = settings.results_dir
+    def __init__(self, settings: Settings, selected: Sequence[str], list_hash: str) -> None:
+        self.folder, self._benchmark = settings.results_dir, settings.benchmark
+        compiler = Tools(settings.iree_dir).compiler_version()
         self.results: list[CaseResult] = []
         versions = {"python": platform.python_version(), "iree-compile": compiler}
         self.run = Run(
@@ -32,7 +34,7 @@ class Recorder:
             machine.describe(),
             versions | packages.versions((*_PACKAGES, *_FRAMEWORKS)),
             settings.recorded(),
-            sha256_of(settings.models),
+            list_hash,
             tuple(selected),
         )
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -46,11 +48,21 @@ class Recorder:
             file.write(msgspec.json.encode(result) + b"\n")
 
     def close(self, finished: bool, problems: Sequence[str]) -> None:
+        if self._benchmark:
+            from shark.report.bench_csv import bench_csv
+
+            write_atomically(self.folder / BENCH, bench_csv(self.results, self.run.started))
         green = finished and not problems and not any(result.red for result in self.results)
         self.run = dataclasses.replace(
             self.run, finished=finished, green=green, problems=tuple(problems)
         )
         write_atomically(self.folder / RUN, encode(self.run))
+
+
+def nothing_checked(results: Sequence[CaseResult]) -> list[str]:
+    """The problem of a run that put IREE to no test, if this is one."""
+    tested = any(result.tried or result.red for result in results)
+    return [] if tested else ["every case was skipped, so nothing was checked"]
 
 
 def read_run(folder: Path) -> tuple[Run, list[CaseResult]]:

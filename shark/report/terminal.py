@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from shark.case import SHAPES
 from shark.report.text import milliseconds, scaled, table
-from shark.result import CaseResult, Timing
+from shark.result import CaseResult, Profile, Timing
+from shark.settings import Settings
 
 
 def failure(result: CaseResult) -> str:
@@ -16,6 +17,14 @@ def failure(result: CaseResult) -> str:
     if result.stage in ("compile", "run") and result.commands and result.cause != "machine":
         lines.append(f"command: {result.commands[-1]}")
     return f"{result.label} {what}{where}\n" + textwrap.indent("\n".join(lines), "  ")
+
+
+def success(result: CaseResult) -> str:
+    error = max(each.max_error or 0 for each in result.accuracy)
+    snr = min((each.snr_db for each in result.accuracy if each.snr_db is not None), default=None)
+    figures = f"largest error {error:.2g}" + ("" if snr is None else f", SNR {snr:.0f} dB")
+    exact = all(each.bit_exact for each in result.accuracy)
+    return f"{result.label} passed: {'bit-exact' if exact else figures}"
 
 
 def verdict(result: CaseResult) -> str:
@@ -43,8 +52,18 @@ def grid(results: Sequence[CaseResult], markdown: bool = False) -> str:
     return table([["model", "framework", *(" ".join(each) for each in columns)], *rows], markdown)
 
 
-def footnotes(results: Sequence[CaseResult]) -> list[str]:
-    """Which devices were run, why cases were skipped, and each warning once."""
+def sections(results: Sequence[CaseResult], settings: Settings) -> dict[str, str]:
+    """The closing tables, by title."""
+    found = {"models": grid(results)}
+    if settings.benchmark:
+        found["compile cost"] = compile_costs(results)
+    if any(result.timings for result in results):
+        found["timings"] = timings(results)
+    return found
+
+
+def footnotes(results: Sequence[CaseResult], settings: Settings) -> list[str]:
+    """Which devices were run, why cases were skipped, each warning once, and where files are."""
     lines = dict.fromkeys(
         f"{r.device}: run on {r.device_name}{' (a software device)' * r.software}"
         if r.device_name
@@ -55,11 +74,14 @@ def footnotes(results: Sequence[CaseResult]) -> list[str]:
     skips = collections.Counter(
         r.message for r in results if r.outcome == "skipped" and not r.tried
     )
+    profiled = any(result.profile for result in results)
     warnings = dict.fromkeys(warning for result in results for warning in result.warnings)
     return [
         *lines,
         *(f"{count} skipped: {reason}" for reason, count in skips.items()),
         *(f"warning: {warning}" for warning in warnings),
+        *([f"dispatch timings: {settings.dispatch_benchmarks_dir}"] if profiled else []),
+        f"results: {settings.results_dir}",
     ]
 
 
@@ -72,7 +94,7 @@ def speedup(result: CaseResult, timing: Timing) -> float | None:
 
 
 def timings(results: Sequence[CaseResult]) -> str:
-    rows = [["case", "engine", "ms", "95% interval", "p95", "vs. framework", "calls", "peak", ""]]
+    rows = [["case", "engine", "ms", "interval", "p95", "vs. framework", "calls", "peak", ""]]
     for result in results:
         for index, each in enumerate(result.timings):
             ratio = speedup(result, each)
@@ -110,3 +132,23 @@ def compile_costs(results: Sequence[CaseResult]) -> str:
             ]
         )
     return table(rows)
+
+
+def ordered_dispatches(label: str, profile: Profile) -> str:
+    total = milliseconds(sum(each.seconds for each in profile.dispatches))
+    method = "each timed alone"
+    if profile.call_seconds:
+        method = f"of a profiled call of {milliseconds(profile.call_seconds)} ms"
+    rows = [
+        [
+            *(str(x.number), milliseconds(x.seconds), f"{x.share:.1%}", f"{x.calls:g}"),
+            *(x.name, ", ".join(x.layers[:3])),
+        ]
+        for x in profile.dispatches
+    ]
+    lines = [
+        f"{label}: {len(rows)} dispatches take {total} ms, {method}",
+        table([["dispatch", "ms", "share", "calls", "name", "from"], *rows]),
+        *(f"rerun {x.number}: {x.command}" for x in profile.dispatches if x.command),
+    ]
+    return "\n".join(lines) + "\n"

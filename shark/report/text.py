@@ -1,7 +1,9 @@
 """Figures and tables as plain text."""
 
+import csv
+import io
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 
 def table(rows: Sequence[Sequence[str]], markdown: bool = False) -> str:
@@ -36,3 +38,17 @@ def milliseconds(seconds: float | None) -> str:
     if seconds is None:
         return "-"
     return f"{seconds * 1e3:.0f}" if seconds >= 0.9995 else f"{seconds * 1e3:.3g}"
+
+
+def csv_bytes(rows: Iterable[Iterable[object]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text).writerows(map(_spreadsheet_cell, row) for row in rows)
+    return text.getvalue().encode()
+
+
+def _spreadsheet_cell(value: object) -> object:
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+        return f"'{value}"  # or a spreadsheet would run it as a formula
+    return value

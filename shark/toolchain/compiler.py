@@ -76,6 +76,12 @@ def compile_module(
     )
 
 
+def succeed(argv: Sequence[object], journal: Journal) -> None:
+    """Run the compiler for something other than a case's module."""
+    if (finished := process.run(argv, journal)).status:
+        raise failure(finished.stderr, finished.status)
+
+
 def parses(tools: Tools, mlir: Path, journal: Journal) -> bool:
     """The compiler objects to this empty range of phases only once it has parsed its input."""
     argv = [tools.path("iree-compile"), mlir, "--compile-to=start", "-o", os.devnull]

@@ -28,13 +28,16 @@ class Invocation:
     device: Device
     flags: tuple[str, ...]
 
+    @property
+    def weights(self) -> Path | None:
+        return self.folder / self.program.weights if self.program.weights else None
+
     def arguments(self, inputs: Sequence[Tensor]) -> list[str]:
-        weights = self.program.weights
         return [
             f"--module={self.module}",
             f"--device={self.device.uri}",
             f"--function={self.program.function}",
-            *([f"--parameters=model={self.folder / weights}"] if weights else []),
+            *([f"--parameters=model={self.weights}"] if self.weights else []),
             *self.flags,
             *(f"--input={buffer_type(tensor)}=@{self.folder / tensor.file}" for tensor in inputs),
         ]

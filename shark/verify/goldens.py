@@ -17,7 +17,7 @@ def weaknesses(sets: Sequence[Named], tolerance: Tolerance) -> Iterator[str]:
         # An output that is exactly zero has zeros for its right answer.
         if all(each[index] for each in zeros_pass) and any(array.any() for array in arrays):
             largest = max(float(np.abs(array).max(initial=0)) for array in arrays)
-            yield f'all zeros would pass for "{name}" at {tolerance}: its values reach {largest:.2g}'
+            yield f'all zeros would pass for "{name}" at {tolerance}: it reaches {largest:.2g}'
     for number, each in enumerate(zeros_pass):
         if all(each):
             yield f"all zeros would pass for input set {number} at {tolerance}"

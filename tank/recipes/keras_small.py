@@ -12,5 +12,5 @@ def separable_cnn() -> keras.Model:
     wide = layers.Conv2D(32, 1, activation="relu", **start)(stem)
     wide = layers.DepthwiseConv2D(3, padding="same", activation="relu")(wide)
     block = layers.Add()([stem, layers.Conv2D(8, 1, **start)(wide)])
-    pooled = layers.Flatten()(layers.MaxPooling2D(4)(block))
-    return keras.Model(image, layers.Dense(10, **start)(pooled))
+    logits = layers.Conv2D(10, 4, **start)(layers.MaxPooling2D(4)(block))
+    return keras.Model(image, layers.Flatten()(logits))

@@ -1,0 +1,5 @@
+import sys
+
+from shark.cli import main
+
+sys.exit(main())

@@ -1,0 +1,160 @@
+"""The Python API. `shark` exports all of it."""
+
+import copy
+import os
+import shlex
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from shark.case import SHAPES, Case, Row
+from shark.catalog.read import adhoc_row
+from shark.entry import Entry
+from shark.errors import CheckFailed, StageError, UsageError
+from shark.frontends import Request
+from shark.pipeline import run_case
+from shark.pipeline.trial import Trial, stores
+from shark.report.terminal import failure
+from shark.result import CaseResult
+from shark.settings import Settings, from_words
+from shark.store import manifests
+from shark.tensors import Array, describe, type_of
+from shark.toolchain.runner import Invocation
+
+__all__ = ["CaseResult", "CompiledModel", "check", "compile"]
+
+
+def check(
+    model: Any,
+    *example: Any,
+    inputs: str = "",
+    device: str = "cpu",
+    flags: Sequence[str] = (),
+    rtol: float = 1e-3,
+    atol: float = 1e-4,
+    min_snr: float | None = None,
+    cache: str | os.PathLike[str] | None = None,
+) -> list[CaseResult]:
+    """Compile and run a model, and raise CheckFailed unless it gives its framework's answers.
+
+    `model` is a torch module, or anything that the list's `source` column takes, such as the path
+    of an ONNX file. `example` is one set of arrays or tensors; `inputs` describes them instead, as
+    the list's column does. Returns the static result, and the dynamic one if there is one.
+    """
+    row = _row(model, inputs, flags, rtol=rtol, atol=atol, min_snr=min_snr)
+    settings = _settings(device, cache)
+    results = []
+    with ExitStack() as held:
+        entry = _entry(model, example, row, settings, held)
+        for shape in SHAPES:
+            result = run_case(Case(row, shape, settings.device[0]), settings, entry=entry)
+            if result.outcome == "passed":
+                results.append(result)
+            elif result.red or not results:
+                raise CheckFailed(failure(result))
+    return results
+
+
+class CompiledModel:
+    """Made by `compile`. Call it on NumPy arrays: it returns one array, or a tuple of several."""
+
+    def __init__(self, call: Invocation) -> None:
+        from shark.toolchain.loaded import Loaded
+
+        self._example = call.program.sets[0]
+        self._loaded = Loaded(
+            call.module, call.weights, call.program.function, call.device.uri, call.flags
+        )
+
+    def __call__(self, *inputs: Any) -> Any:
+        arrays = [np.asarray(each) for each in inputs]
+        if [type_of(x) for x in arrays] != [x.type for x in self._example.inputs]:
+            wanted = ", ".join(describe(x.type, x.shape) for x in self._example.inputs)
+            given = ", ".join(describe(type_of(x), x.shape) for x in arrays)
+            raise UsageError(f"the model takes inputs such as ({wanted}), not ({given})")
+        outputs: list[Array] = [
+            # IREE's integers are signless.
+            array.view(f"u{array.itemsize}") if golden.type.startswith("ui") else array
+            for array, golden in zip(self._loaded(arrays), self._example.goldens, strict=True)
+        ]
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+
+def compile(
+    model: Any,
+    *example: Any,
+    inputs: str = "",
+    device: str = "cpu",
+    flags: Sequence[str] = (),
+    dynamic: bool = False,
+    cache: str | os.PathLike[str] | None = None,
+) -> CompiledModel:
+    """Compile a model and load it into this process. Its answers are not checked.
+
+    With `dynamic`, it takes any size within those that `inputs` gives a named dimension.
+    """
+    row, settings = _row(model, inputs, flags), _settings(device, cache)
+    trial = Trial(Case(row, "dynamic" if dynamic else "static", settings.device[0]), settings)
+    with trial.held:
+        entry = _entry(model, example, row, settings, trial.held)
+        return CompiledModel(trial.compile(entry, prove=False))
+
+
+def _settings(device: str, cache: str | os.PathLike[str] | None) -> Settings:
+    settings = from_words([f"--device={device}", f"--local_tank_cache={cache or ''}"], tank_url="")
+    if len(settings.device) != 1:
+        raise UsageError(f"{device!r} names several devices; give one")
+    return settings
+
+
+def _is_source(model: Any) -> bool:
+    return isinstance(model, str | os.PathLike)
+
+
+def _row(model: Any, inputs: str, flags: Sequence[str], **tolerance: float | None) -> Row:
+    given = {name: repr(float(x)) for name, x in tolerance.items() if x is not None}
+    if _is_source(model):
+        given["source"] = os.fspath(model)
+    elif "torch" in sys.modules and isinstance(model, sys.modules["torch"].nn.Module):
+        given |= {"model_name": type(model).__name__, "framework": "torch"}
+    else:
+        raise UsageError(f"expected a torch module or a path, not {type(model).__name__}")
+    words = flags if isinstance(flags, str) else shlex.join(flags)
+    return adhoc_row({**given, "inputs": inputs, "flags": words})
+
+
+def _entry(
+    model: Any, example: Sequence[Any], row: Row, settings: Settings, held: ExitStack
+) -> Entry | None:
+    """The entry of a model that only this process can see. None for one that has a source."""
+    if _is_source(model) and not example:
+        return None
+    from shark.frontends.build import write_entry
+    from shark.frontends.worker import explain
+
+    cache = stores(settings)[0].cache
+    request = Request(row.name, row.framework, row.source, row.inputs, str(row.home))
+    slot = cache.entry_slot("python", row.folder)
+    with cache.scratch() as scratch:
+        try:
+            manifest = write_entry(_wrap(model, example, row), request, scratch)
+        except Exception as error:
+            raise CheckFailed(f"{row.name} failed at import: {explain(error)}") from error
+        with cache.filling(slot):
+            return manifests.seal(cache, scratch, manifest, slot, held)
+
+
+def _wrap(model: Any, example: Sequence[Any], row: Row) -> Any:
+    if not _is_source(model):
+        from shark.frontends.torch_model import TorchModel
+
+        return TorchModel(copy.deepcopy(model), example)  # exporting marks a module's weights
+    if row.framework != "onnx" or not Path(model).is_file():
+        raise StageError("example arrays go with a torch module or an ONNX file; use inputs=")
+    from shark.frontends.onnx_model import with_example
+
+    return with_example(Path(model), [np.asarray(each) for each in example])

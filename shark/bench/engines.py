@@ -1,0 +1,129 @@
+"""The engines that run one case, timed in turn in fresh processes."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from shark import frontends, tensors
+from shark.bench import stats
+from shark.bench.stats import Plan
+from shark.bench.timed import Job, Sampled
+from shark.errors import StageError
+from shark.frontends import Request
+from shark.journal import Journal
+from shark.result import Timing
+from shark.tensors import Array
+from shark.toolchain import flags, timer
+from shark.toolchain.runner import Invocation
+
+NATIVE, PYTHON, ONNX_RUNTIME = "shark_iree_c", "shark_python", "onnxruntime"
+
+
+@dataclass(frozen=True)
+class Process:
+    """What one process of an engine measured."""
+
+    samples: Sequence[float]
+    peak_bytes: int | None
+    device: str
+    outputs: Sequence[Array] | None = None
+
+
+@dataclass
+class Engine:
+    name: str
+    sample: Callable[[Plan], Process] | None
+    baseline: bool = False  # its failure costs only its own timing
+    note: str = ""
+    wrong: bool = False
+    processes: list[Process] = field(default_factory=list)
+
+
+def native(call: Invocation, journal: Journal) -> Engine:
+    argv = timer.command(call)
+
+    @functools.cache
+    def seconds() -> float:  # the tool takes counts, and knows no budget
+        return min(timer.time_calls(argv, 2, journal).samples)
+
+    def sample(plan: Plan) -> Process:
+        budgeted = plan.budget or plan.warmup_budget
+        warmup, count = plan.counts(seconds()) if budgeted else (plan.warmup, plan.iterations)
+        timed = timer.time_calls(argv, warmup + count, journal)
+        return Process(timed.samples[warmup:], timed.peak_bytes, call.device.kind)
+
+    return Engine(NATIVE, sample)
+
+
+def python(call: Invocation, scratch: Path, journal: Journal) -> Engine:
+    module = (call.module, call.weights or "", call.program.function, call.device.uri, call.flags)
+    return Engine(PYTHON, _in_child("module", module, call, scratch, journal))
+
+
+def baseline(
+    name: str, request: Request, tf32: bool, call: Invocation, scratch: Path, journal: Journal
+) -> Engine:
+    arguments = (request, flags.threads(call.device, call.flags), call.device.kind, tf32)
+    return Engine(name, _in_child("baseline", arguments, call, scratch, journal), baseline=True)
+
+
+def _in_child(
+    task: str, arguments: Sequence[object], call: Invocation, scratch: Path, journal: Journal
+) -> Callable[[Plan], Process]:
+    def sample(plan: Plan) -> Process:
+        job = Job(plan, str(call.folder), call.program.sets[0].inputs, str(scratch))
+        sampled, finished = frontends.measured_call(
+            f"shark.bench.timed:{task}", Sampled, scratch, journal, job, *arguments
+        )
+        outputs = [tensors.load(scratch, tensor) for tensor in sampled.outputs]
+        device = sampled.device or call.device.kind
+        return Process(sampled.samples, finished.peak_bytes, device, outputs)
+
+    return sample
+
+
+def interleave(
+    engines: Sequence[Engine], plans: Sequence[Plan], fault: Callable[[Sequence[Array]], str]
+) -> None:
+    """Run every plan on every engine. `fault` says what is wrong with some outputs, if anything."""
+    for turn, plan in enumerate(plans):
+        # Each round starts one engine later, so that none always follows the same other.
+        for engine in (*engines[turn % len(engines) :], *engines[: turn % len(engines)]):
+            if not engine.sample:
+                continue
+            try:
+                measured = engine.sample(plan)
+            except StageError as error:
+                if not engine.baseline or error.cause not in ("error", "crash", "setup"):
+                    raise StageError(f"{engine.name}: {error}", error.cause) from error
+                engine.sample, engine.processes = None, []
+                engine.note = f"missing: {str(error).splitlines()[0]}"
+                continue
+            if problem := measured.outputs is not None and fault(measured.outputs):
+                if not engine.baseline:
+                    raise StageError(f"{engine.name} did not give the goldens: {problem}")
+                engine.wrong, engine.note = True, f"differs from the goldens: {problem}"
+            engine.processes.append(Process(measured.samples, measured.peak_bytes, measured.device))
+
+
+def timing_of(engine: Engine, call: Invocation, wanted: int, tf32: bool) -> Timing:
+    if not engine.processes:
+        return Timing(engine.name, comparable=False, note=engine.note)
+    device = engine.processes[0].device
+    count = sum(len(each.samples) for each in engine.processes)
+    notes = [
+        engine.note,
+        f"ran on {device}, not {call.device.kind}" * (device != call.device.kind),
+        "cut short by the time budget" * (count < wanted),
+    ]
+    return stats.summarise(
+        engine.name,
+        [each.samples for each in engine.processes],
+        device=device,
+        threads=flags.threads(call.device, call.flags) if device == "cpu" else 0,
+        peak_bytes=max((x.peak_bytes for x in engine.processes if x.peak_bytes), default=None),
+        tf32=tf32 and engine.baseline and device == "cuda",
+        comparable=device == call.device.kind and not engine.wrong,
+        note="; ".join(filter(None, notes)),
+    )

@@ -1,0 +1,85 @@
+"""The most arithmetic and memory traffic that a device is seen to sustain."""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from shark import frontends
+from shark.bench import quiet
+from shark.entry import Program
+from shark.journal import Journal
+from shark.toolchain import compiler, flags, timer
+from shark.toolchain.runner import Invocation
+
+_REPEATS = 7
+_PROBES = """
+func.func @multiply(%a: tensor<NxNxf32>, %b: tensor<NxNxf32>, %c: tensor<NxNxf32>)
+    -> tensor<NxNxf32> {
+  %0 = linalg.matmul ins(%a, %b : tensor<NxNxf32>, tensor<NxNxf32>)
+                     outs(%c : tensor<NxNxf32>) -> tensor<NxNxf32>
+  return %0 : tensor<NxNxf32>
+}
+func.func @add(%a: tensor<Mxf32>, %b: tensor<Mxf32>) -> tensor<Mxf32> {
+  %0 = arith.addf %a, %b : tensor<Mxf32>
+  return %0 : tensor<Mxf32>
+}
+"""
+
+
+@dataclass(frozen=True)
+class Peaks:
+    flops: float  # f32, a second
+    bandwidth: float  # bytes a second
+    method: str
+
+
+def measure(call: Invocation, scratch: Path, journal: Journal) -> Peaks:
+    if call.device.kind != "cpu":
+        return _with_iree(call, scratch, journal)
+    threads = flags.threads(call.device, call.flags)
+    with quiet.timing():
+        return frontends.call("shark.bench.peaks:with_numpy", Peaks, scratch, journal, threads)
+
+
+def with_numpy(threads: int) -> Peaks:
+    """On a CPU, a tuned BLAS comes closer to the hardware's limit than any compiled kernel."""
+    import numpy as np
+
+    def best(work: Callable[[], object]) -> float:
+        times = []
+        for _ in range(_REPEATS):
+            start = time.perf_counter()
+            work()
+            times.append(time.perf_counter() - start)
+        return min(times)
+
+    side = 1536
+    squares = [np.ones((3, side, side), np.float32) for _ in range(threads)]
+    vectors = [np.ones((2, max(2**26 // threads, 2**22)), np.float32) for _ in range(threads)]
+    with ThreadPoolExecutor(threads) as pool:
+        multiply = best(lambda: list(pool.map(lambda x: np.matmul(x[0], x[1], out=x[2]), squares)))
+        add = best(lambda: list(pool.map(lambda x: np.add(x[0], x[1], out=x[0]), vectors)))
+    moved = sum(3 * each[0].nbytes for each in vectors)
+    method = f"NumPy's matmul and add on {threads} threads, best of {_REPEATS}"
+    return Peaks(threads * 2 * side**3 / multiply, moved / add, method)
+
+
+def _with_iree(call: Invocation, scratch: Path, journal: Journal) -> Peaks:
+    side, length = (256, 2**20) if call.device.software else (4096, 2**26)
+    mlir, module = scratch / "probes.mlir", scratch / "probes.vmfb"
+    mlir.write_text(_PROBES.replace("N", str(side)).replace("M", str(length)))
+    options = flags.compile_flags(Program("", "", "auto", None, ()), "auto", call.device, ())
+    with quiet.working():
+        compiler.succeed([call.tools.path("iree-compile"), mlir, *options, "-o", module], journal)
+    argv = [str(call.tools.path(timer.TOOL)), f"--module={module}", f"--device={call.device.uri}"]
+
+    def best(function: str, inputs: list[str]) -> float:
+        arguments = [f"--function={function}", *(f"--input={each}xf32=1" for each in inputs)]
+        return min(timer.time_calls([*argv, *arguments], _REPEATS, journal).samples)
+
+    with quiet.timing():
+        multiply, add = best("multiply", [f"{side}x{side}"] * 3), best("add", [str(length)] * 2)
+    method = f"IREE's own matmul and add, best of {_REPEATS}: a floor for the hardware's limits"
+    return Peaks(2 * side**3 / multiply, 12 * length / add, method)

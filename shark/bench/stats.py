@@ -1,0 +1,65 @@
+"""From raw samples to a timing. Calls within one process are alike, so the process is the unit."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from shark.result import Timing
+
+# The lowest and highest of six process medians hold the true median with 97% confidence,
+# whatever their distribution. Five would give 94%.
+PROCESSES = 6
+_DEFAULT_WARMUP, _DEFAULT_ITERATIONS = 5, 100
+_WARMUP_BUDGET_S, _BUDGET_S = 1.0, 2.0  # in each process, with the default counts only
+_TAIL_SAMPLES = 60
+_NOISY_WIDTH = 0.15
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What one process does. A budget cuts its count short, but never below one call."""
+
+    warmup: int
+    iterations: int
+    warmup_budget: float | None
+    budget: float | None
+
+    def counts(self, seconds: float) -> tuple[int, int]:
+        """The warm-up and timed calls that fit, at so many seconds each."""
+
+        def fit(count: int, budget: float | None) -> int:
+            return min(count, math.ceil(budget / seconds)) if budget else count
+
+        return fit(self.warmup, self.warmup_budget), fit(self.iterations, self.budget)
+
+
+def plans(warmup: int | None, iterations: int | None) -> list[Plan]:
+    """One for each process. None stands for the default count."""
+    share, extra = divmod(iterations or _DEFAULT_ITERATIONS, PROCESSES)
+    return [
+        Plan(
+            _DEFAULT_WARMUP if warmup is None else warmup,
+            count,
+            _WARMUP_BUDGET_S if warmup is None else None,
+            _BUDGET_S if iterations is None else None,
+        )
+        for index in range(PROCESSES)
+        if (count := share + (index < extra))
+    ]
+
+
+def summarise(engine: str, samples: Sequence[Sequence[float]], **facts: Any) -> Timing:
+    medians = [statistics.median(each) for each in samples]
+    median, pooled = statistics.median(medians), [x for each in samples for x in each]
+    return Timing(
+        engine,
+        samples=tuple(map(tuple, samples)),
+        iterations=len(pooled),
+        median=median,
+        interval=(min(medians), max(medians)) if len(medians) >= PROCESSES else None,
+        p95=statistics.quantiles(pooled, n=20)[-1] if len(pooled) >= _TAIL_SAMPLES else None,
+        noisy=max(medians) - min(medians) > _NOISY_WIDTH * median,
+        **facts,
+    )

@@ -1,0 +1,86 @@
+"""The child side of the engines that are timed from Python."""
+
+import dataclasses
+import math
+import os
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from shark import tensors
+from shark.bench.stats import Plan
+from shark.entry import Tensor
+from shark.frontends import Request, seeding
+from shark.frontends.model import Model, load_model
+from shark.inputs import parse_inputs
+from shark.tensors import Array
+
+
+@dataclass(frozen=True)
+class Job:
+    plan: Plan
+    entry: str  # its folder
+    inputs: tuple[Tensor, ...]
+    scratch: str
+
+
+@dataclass(frozen=True)
+class Sampled:
+    samples: list[float]
+    outputs: list[Tensor]  # of the last timed call, in the job's scratch folder
+    device: str = ""
+
+
+def module(
+    job: Job, path: Path, weights: str, function: str, device: str, flags: list[str]
+) -> Sampled:
+    from shark.toolchain.loaded import Loaded
+
+    return _sample(job, Loaded(path, Path(weights) if weights else None, function, device, flags))
+
+
+def baseline(job: Job, request: Request, threads: int, device: str, tf32: bool) -> Sampled:
+    # Some libraries size their thread pools as they are imported.
+    os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"), str(threads)))
+    native = _load(request).native(threads, device, tf32)
+    sampled = _sample(job, lambda inputs: native.call(inputs).values())
+    return dataclasses.replace(sampled, device=native.device)
+
+
+def saved(request: Request, folder: Path) -> Request:
+    """The model in a form that loads faster than its source, if it has one."""
+    path = _load(request).save_for_timing(folder)
+    return (
+        Request(request.name, request.framework, str(path), "", request.home) if path else request
+    )
+
+
+def as_onnx(request: Request, shape: str, folder: Path) -> Request:
+    _load(request).save_onnx(shape, folder / "model.onnx")
+    return Request(request.name, "onnx", str(folder / "model.onnx"), "", request.home)
+
+
+def _load(request: Request) -> Model:
+    model = load_model(request)
+    model.prepare(seeding.complete(model.spec, parse_inputs(request.inputs)))
+    return model
+
+
+def _sample(job: Job, call: Callable[[Sequence[Array]], Iterable[Array]]) -> Sampled:
+    inputs = [tensors.load(Path(job.entry), tensor) for tensor in job.inputs]
+    outputs: Iterable[Array] = ()
+
+    def repeat(count: int, budget: float | None) -> list[float]:
+        nonlocal outputs
+        samples: list[float] = []
+        deadline = time.perf_counter() + (budget or math.inf)
+        while len(samples) < count and (start := time.perf_counter()) < deadline:
+            outputs = call(inputs)
+            samples.append(time.perf_counter() - start)
+        return samples
+
+    repeat(job.plan.warmup, job.plan.warmup_budget)
+    samples = repeat(job.plan.iterations, job.plan.budget)
+    saved = [tensors.save(Path(job.scratch), f"{n}.bin", "", x) for n, x in enumerate(outputs)]
+    return Sampled(samples, saved)

@@ -1,0 +1,44 @@
+"""The `shark` command."""
+
+import argparse
+import signal
+import sys
+from collections.abc import Sequence
+
+from shark.errors import SharkError, UsageError
+from shark.urls import redact
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    if words[:1] == ["test"]:  # its options are pytest's to parse
+        from shark.plugin.standalone import main as test
+
+        return test(words[1:])
+    arguments = _parser().parse_args(words)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        return int(arguments.run(arguments))
+    except (SharkError, OSError) as error:
+        print(f"shark {arguments.command}: {redact(str(error))}", file=sys.stderr)
+        return 2 if isinstance(error, UsageError) else 1
+    except KeyboardInterrupt:
+        print(f"shark {arguments.command}: interrupted", file=sys.stderr)
+        return 130
+
+
+def _parser() -> argparse.ArgumentParser:
+    from shark import packages
+    from shark.cli import analyze, check, doctor, entries, tanks
+
+    parser = argparse.ArgumentParser(
+        prog="shark",
+        description="Check that real models still compile with IREE, give their framework's "
+        "answers, and run fast.",
+    )
+    parser.add_argument("--version", action="version", version=str(packages.version("shark-tank")))
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    commands.add_parser("test", help="Check the cases of a list. Takes pytest's options too.")
+    for module in (check, entries, tanks, analyze, doctor):
+        module.declare(commands)
+    return parser

@@ -1,0 +1,93 @@
+"""Arguments that several commands share."""
+
+import argparse
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Any
+
+from shark import settings as options
+from shark.case import FRAMEWORKS, Case, Row
+from shark.catalog.read import adhoc_row, amend_row, close_names, read_rows, select_rows
+from shark.errors import UsageError
+from shark.settings import Settings
+
+Run = Callable[[argparse.Namespace], int]
+PLACES = ("models", "tank_url", "shark_prefix", "local_tank_cache")
+ENTRY_OPTIONS = (*PLACES, "update_tank", "stage_timeout")
+MODULE_OPTIONS = ("device", "device_target", "iree_dir", "enable_conv_transform")
+_CELLS = {
+    "inputs": "shapes, types and ranges, as in 'x:f32[batch,3]=0..1 batch=1/2'",
+    "flags": "presets or compiler flags, as in --flags=data-tiling",
+    "rtol": "relative tolerance (0.001)",
+    "atol": "absolute tolerance (0.0001)",
+    "min_snr": "the least signal-to-noise ratio, in dB",
+}
+
+
+def command(commands: Any, name: str, run: Run, shared: Collection[str]) -> argparse.ArgumentParser:
+    """Add a command. Its function's docstring is its help, and `shared` names settings."""
+    text = run.__doc__ or ""
+    parser: argparse.ArgumentParser = commands.add_parser(
+        name, help=text.partition("\n")[0], description=text, allow_abbrev=False
+    )
+    parser.set_defaults(run=run)
+    options.declare(parser.add_argument_group("shared options").add_argument, shared)
+    return parser
+
+
+def option(parser: argparse.ArgumentParser, name: str, **details: Any) -> None:
+    """Add an option in both spellings."""
+    parser.add_argument(*dict.fromkeys([f"--{name}", f"--{name}".replace("_", "-")]), **details)
+
+
+def declare_rows(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("names", nargs="*", metavar="MODEL", help="rows of the list (all)")
+    parser.add_argument("-m", "--tag", action="append", default=[], help="rows with this tag")
+
+
+def rows_of(arguments: argparse.Namespace, settings: Settings) -> list[Row]:
+    return select_rows(read_rows(settings.models), arguments.names, arguments.tag)
+
+
+def declare_model(parser: argparse.ArgumentParser) -> None:
+    text = "a row of the list, or a source: a file, a folder, hf:org/name, py:module:function…"
+    parser.add_argument("model", metavar="MODEL", help=text)
+    parser.add_argument("--framework", choices=FRAMEWORKS, help="where the model leaves it open")
+    for name, text in _CELLS.items():
+        option(parser, name, help=text)
+
+
+def row_of(arguments: argparse.Namespace, settings: Settings) -> Row:
+    """The list's row with the arguments in place of its cells, or a row made for a source."""
+    name, framework = arguments.model, arguments.framework
+    cells = {cell: text for cell in _CELLS if (text := getattr(arguments, cell)) is not None}
+    listed = arguments.shark_models or settings.models.exists()
+    rows = read_rows(settings.models) if listed else []
+    found = [x for x in rows if name in (x.name, x.folder) and framework in (None, x.framework)]
+    if len(found) > 1:
+        raise UsageError(f"{name} has a row for several frameworks; choose one with --framework")
+    if found:
+        return amend_row(found[0], cells)
+    if rows and ":" not in name and not Path(name.partition("#")[0]).exists():
+        raise UsageError(f"{name!r} is neither a file nor a row{close_names(rows, name)}")
+    return adhoc_row({**cells, "source": name, "framework": framework or ""})
+
+
+def declare_case(parser: argparse.ArgumentParser) -> None:
+    declare_model(parser)
+    parser.add_argument("--dynamic", action="store_true", help="the dynamic case (the static one)")
+
+
+def declare_output(parser: argparse.ArgumentParser, default: str) -> None:
+    text = f"where its files go ({default})"
+    parser.add_argument(
+        "-o", "--output", type=Path, default=Path(default), metavar="DIR", help=text
+    )
+
+
+def case_of(arguments: argparse.Namespace) -> tuple[Case, Settings]:
+    settings = options.from_options(arguments, device=arguments.shark_device or ("cpu",))
+    if len(settings.device) > 1:
+        raise UsageError("this command takes one device")
+    shape = "dynamic" if getattr(arguments, "dynamic", False) else "static"
+    return Case(row_of(arguments, settings), shape, settings.device[0]), settings

@@ -1,0 +1,45 @@
+"""shark check"""
+
+import argparse
+import sys
+from typing import Any
+
+from shark import settings as options
+from shark.case import cases_of
+from shark.cli import arguments as shared
+
+_LIST_ONLY = ("update_xfails", "shard")
+
+
+def declare(commands: Any) -> None:
+    names = [name for name in options.names() if name not in _LIST_ONLY]
+    shared.declare_model(shared.command(commands, "check", check, names))
+
+
+def check(arguments: argparse.Namespace) -> int:
+    """Check one model against its framework, with no list.
+
+    The default device is cpu.
+    """
+    from shark.files import key_of
+    from shark.pipeline import run_case
+    from shark.report import record, terminal
+    from shark.toolchain.tools import Tools
+
+    settings = options.from_options(arguments, device=arguments.shark_device or ("cpu",))
+    row = shared.row_of(arguments, settings)
+    notes = [*settings.notices(), *Tools(settings.iree_dir).warnings()]
+    cases = cases_of([row], settings.devices)
+    recorder = record.Recorder(settings, [case.id for case in cases], key_of(row.source))
+    for case in cases:
+        recorder.add(result := run_case(case, settings, sys.stderr))
+        if result.red:
+            print(terminal.failure(result))
+        elif result.outcome == "passed":
+            print(terminal.success(result))
+    problems = record.nothing_checked(recorder.results)
+    recorder.close(True, problems)
+    for text in terminal.sections(recorder.results, settings).values():
+        print(f"\n{text}")
+    print("", *notes, *terminal.footnotes(recorder.results, settings), *problems, sep="\n")
+    return 0 if recorder.run.green else 1

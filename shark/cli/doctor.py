@@ -1,0 +1,55 @@
+"""shark doctor"""
+
+import argparse
+from typing import Any
+
+from shark import machine, packages
+from shark import settings as options
+from shark.cli import arguments as shared
+from shark.errors import StageError
+from shark.report.text import table
+
+_TOOLS = ("iree-compile", "iree-run-module", "iree-benchmark-module", "iree-profile")
+
+
+def declare(commands: Any) -> None:
+    shared.command(commands, "doctor", doctor, ("iree_dir", "local_tank_cache"))
+
+
+def doctor(arguments: argparse.Namespace) -> int:
+    """Show the tools, frameworks and devices that are found, and how to get the rest."""
+    from shark.frontends import FRAMEWORKS
+    from shark.toolchain import devices
+    from shark.toolchain.tools import Tools
+
+    settings = options.from_options(arguments)
+    tools, facts = Tools(settings.iree_dir), machine.describe()
+    rows = [
+        ["machine", f"{facts['system']}, {facts['cpu']}, {facts['cores']} cores"],
+        ["cache", str(settings.cache_dir)],
+    ]
+    for name in _TOOLS:
+        try:
+            rows.append([name, str(tools.path(name))])
+        except StageError as error:
+            rows.append([name, f"missing: {error}"])
+    if not all(map(tools.find, _TOOLS[:2])):
+        print(table(rows))
+        return 1
+    rows.append(["IREE", "; ".join([tools.compiler_version(), *tools.warnings()])])
+    extras = {name: framework.packages for name, framework in FRAMEWORKS.items()}
+    extras["torch"] += ("transformers",)
+    extras |= {"vision": ("torchvision", "timm"), "gcs": ("gcsfs",), "s3": ("s3fs",)}
+    for extra, wanted in extras.items():
+        found = packages.versions(wanted)
+        present = ", ".join(f"{name} {version}" for name, version in found.items())
+        whole = len(found) == len(wanted)
+        rows.append([extra, present if whole else f"missing: {packages.install_command(extra)}"])
+    for kind, backend in devices.BACKENDS.items():
+        if device := devices.probe(kind, tools):
+            notes = [device.name, device.target and f"target {device.target}"]
+            rows.append([kind, ", ".join(filter(None, [*notes, "software" * device.software]))])
+        else:
+            rows.append([kind, f"absent: {backend.remedy}; --compile_only works without it"])
+    print(table(rows))
+    return 0

@@ -1,0 +1,112 @@
+"""shark publish, snapshots and cache"""
+
+import argparse
+import re
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from shark import settings as options
+from shark.cli import arguments as shared
+from shark.cli.entries import gather
+from shark.errors import SharkError, UsageError
+from shark.files import key_of
+from shark.report.text import scaled, table
+from shark.store.cache import Cache
+
+_URL = "the tank: gs://, s3://, http(s):// or a folder"
+_SHOWN_OBJECTIONS = 10
+
+
+def declare(commands: Any) -> None:
+    parser = shared.command(commands, "publish", publish, (*shared.ENTRY_OPTIONS, "ci_sha"))
+    parser.add_argument("url", metavar="URL", help=_URL)
+    shared.declare_rows(parser)
+    text = "a complete, green run of these entries, without which latest does not move"
+    shared.option(parser, "results_dir", type=Path, metavar="DIR", help=text)
+    shared.option(parser, "force_latest", action="store_true", help="move latest regardless")
+
+    parser = shared.command(commands, "snapshots", list_snapshots, ())
+    parser.add_argument("url", metavar="URL", help=_URL)
+    text = "remove all but the newest N, and the one that latest names"
+    parser.add_argument("--keep", type=options.number(int, 0), metavar="N", help=text)
+
+    parser = shared.command(commands, "cache", cache, ("local_tank_cache",))
+    text = "remove what was used longest ago, down to a size such as 20G"
+    parser.add_argument("--prune", type=_size, metavar="SIZE", help=text)
+
+
+def publish(arguments: argparse.Namespace) -> int:
+    """Write the rows' entries to a tank as a dated snapshot, and move `latest` to it."""
+    from shark.commit import current_sha
+    from shark.report.record import read_run
+    from shark.store import snapshots
+    from shark.store.remote import Remote
+    from shark.verify.promotion import objections
+
+    settings = options.from_options(arguments)
+    rows, remote = shared.rows_of(arguments, settings), Remote(arguments.url, writing=True)
+    run = read_run(arguments.results_dir) if arguments.results_dir else None
+    with ExitStack() as held:
+        entries, well = gather(rows, settings, held)
+        if not well or not entries:
+            raise SharkError("nothing was published, since a row has no entry")
+        sha = current_sha(settings) or key_of(sorted(each.digest for each in entries.values()))
+        sent = snapshots.upload(remote, snapshots.dated_name(sha), entries, _say)
+    name, sizes = sent.snapshot.name, [scaled(x, "B") for x in (sent.sent_bytes, sent.total_bytes)]
+    print(f"{remote.label}/{name}: {len(entries)} entries; uploaded {sizes[0]} of {sizes[1]}")
+    against = objections(*run, entries) if run else ["no run was given (--results_dir)"]
+    if against and not arguments.force_latest:
+        print("latest was not moved:", *against[:_SHOWN_OBJECTIONS], sep="\n  ")
+        return 1 if run else 0
+    snapshots.move_latest(remote, sent.snapshot)
+    print(f"latest is now {name}")
+    return 0
+
+
+def list_snapshots(arguments: argparse.Namespace) -> int:
+    """List a tank's snapshots, or prune the old ones."""
+    from shark.store import snapshots
+    from shark.store.remote import Remote
+
+    remote = Remote(arguments.url, writing=arguments.keep is not None)
+    if remote.is_local and not Path(remote.label).is_dir():
+        raise UsageError(f"{remote.label} is not a folder")
+    if arguments.keep is not None:
+        removed, files = snapshots.prune(remote, arguments.keep)
+        print(f"removed {len(removed)} snapshots and {files} files", *removed, sep="\n  ")
+    latest, found = snapshots.read_snapshot(remote, "latest"), snapshots.list_snapshots(remote)
+    if latest and latest not in found:  # a web server need not list its folders
+        found.append(latest)
+    rows = [
+        [x.name, x.published[:19], str(len(x.entries)), "latest" * (x == latest)] for x in found
+    ]
+    print(table([["snapshot", "published (UTC)", "entries", ""], *rows]))
+    return 0
+
+
+def cache(arguments: argparse.Namespace) -> int:
+    """Show the size of the local cache, or prune it. What a running test uses is kept."""
+    local = Cache(options.from_options(arguments, tank_url="").cache_dir)
+    if arguments.prune is not None:
+        removed = local.prune(arguments.prune)
+        print(f"removed {len(removed)} items, {scaled(sum(x.size for x in removed), 'B')}")
+    contents = local.contents()
+    print(f"{local.root}: {scaled(sum(item.size for item in contents), 'B')}")
+    for kind in ("entries", "modules"):
+        sizes = [item.size for item in contents if item.path.is_relative_to(local.root / kind)]
+        print(f"  {len(sizes)} {kind}, {scaled(sum(sizes), 'B')}")
+    return 0
+
+
+def _say(message: str) -> None:
+    print(f"  {message}", file=sys.stderr)
+
+
+def _size(text: str) -> int:
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([kmgt])(i)?)?b?", text.lower())
+    if not match:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a size such as 500M, 20G or 0")
+    power = " kmgt".index(match[2] or " ")
+    return int(float(match[1]) * (1024 if match[3] else 1000) ** power)

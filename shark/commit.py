@@ -1,0 +1,17 @@
+"""The commit that a run or a snapshot is named after."""
+
+from shark import process
+from shark.errors import StageError
+from shark.journal import Journal
+from shark.settings import Settings
+
+
+def current_sha(settings: Settings) -> str:
+    """--ci_sha, or else HEAD of the repository that holds the list. Empty if there is neither."""
+    if settings.ci_sha:
+        return settings.ci_sha
+    try:
+        argv = ["git", "-C", str(settings.models.parent), "rev-parse", "--verify", "HEAD"]
+        return process.run(argv, Journal(timeout=30, time_left=30)).stdout.strip()
+    except StageError:  # git is not installed
+        return ""

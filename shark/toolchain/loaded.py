@@ -1,0 +1,89 @@
+"""A compiled module loaded into this process, through IREE's Python bindings."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from iree import runtime
+
+from shark.errors import StageError
+from shark.process import excerpt
+from shark.tensors import Array, dtype_of, type_of
+
+_ELEMENTS = {
+    "i1": "BOOL_8",
+    **{f"i{bits}": f"INT_{bits}" for bits in (8, 16, 32, 64)},
+    **{f"ui{bits}": f"UINT_{bits}" for bits in (8, 16, 32, 64)},
+    **{f"f{bits}": f"FLOAT_{bits}" for bits in (16, 32, 64)},
+    "bf16": "BFLOAT_16",
+    "f8E4M3FN": "FLOAT_8_E4M3_FN",
+    "f8E4M3FNUZ": "FLOAT_8_E4M3_FNUZ",
+    "f8E5M2": "FLOAT_8_E5M2",
+    "f8E5M2FNUZ": "FLOAT_8_E5M2_FNUZ",
+    "cf32": "COMPLEX_64",
+    "cf64": "COMPLEX_128",
+}
+_CODES = {ours: runtime.HalElementType[theirs] for ours, theirs in _ELEMENTS.items()}
+_NAMES = {int(code): ours for ours, code in _CODES.items()}
+_NAMES |= {int(runtime.HalElementType[f"SINT_{bits}"]): f"i{bits}" for bits in (8, 16, 32, 64)}
+_ALLOCATOR = "--device_allocator="
+
+
+class Loaded:
+    """Host arrays in and out, so a call returns only when the device has finished."""
+
+    def __init__(
+        self, module: Path, weights: Path | None, function: str, device: str, flags: Sequence[str]
+    ) -> None:
+        allocators = [x.removeprefix(_ALLOCATOR) for x in flags if x.startswith(_ALLOCATOR)]
+        runtime.flags.parse_flags(*(x for x in flags if not x.startswith(_ALLOCATOR)))
+        self._device = runtime.get_driver(device).create_device_by_uri(device, allocators)
+        instance = runtime.VmInstance()
+        modules = [runtime.create_hal_module(instance, self._device)]
+        if weights:
+            index = runtime.ParameterIndex()
+            index.load(str(weights))
+            provider = index.create_provider("model")
+            modules.append(runtime.create_io_parameters_module(instance, provider))
+        main = runtime.VmModule.mmap(instance, str(module))
+        self._context = runtime.VmContext(instance, [*modules, main])
+        self._function = main.lookup_function(function)
+
+    def __call__(self, inputs: Sequence[Array]) -> list[Array]:
+        arguments, results = runtime.VmVariantList(len(inputs)), runtime.VmVariantList(1)
+        for array in inputs:
+            arguments.push_ref(self._to_device(array))
+        try:
+            self._context.invoke(self._function, arguments, results)
+        except (RuntimeError, ValueError) as error:
+            raise StageError(excerpt(str(error), 1)) from error
+        views = (results.get_as_object(n, runtime.HalBufferView) for n in range(len(results)))
+        return [self._to_host(view) for view in views]
+
+    def _to_device(self, array: Array) -> Any:
+        raw = np.ascontiguousarray(array, array.dtype.newbyteorder("=")).reshape(-1).view(np.uint8)
+        buffer = self._device.allocator.allocate_buffer_copy(
+            runtime.MemoryType.DEVICE_LOCAL, runtime.BufferUsage.DEFAULT, self._device, raw
+        )
+        return runtime.HalBufferView(buffer, array.shape, _CODES[type_of(array)])
+
+    def _to_host(self, view: Any) -> Array:
+        dtype, size = dtype_of(_NAMES[int(view.element_type)]), view.byte_length
+        if not size:
+            return np.empty(view.shape, dtype)
+        buffer = view.get_buffer()
+        mappable = int(runtime.BufferUsage.MAPPING_SCOPED)
+        if not buffer.allowed_usage() & mappable:
+            # IREE's own .to_host() fails on lavapipe, where it imports unaligned host memory.
+            staging = self._device.allocator.allocate_buffer(
+                int(runtime.MemoryType.HOST_LOCAL | runtime.MemoryType.DEVICE_VISIBLE),
+                int(runtime.BufferUsage.TRANSFER_TARGET) | mappable,
+                buffer.byte_length(),
+            )
+            done = self._device.create_semaphore(0)
+            self._device.queue_copy(buffer, staging, [(done, 0)], [(done, 1)])
+            done.wait(1)
+            buffer = staging
+        raw: Array = buffer.map().asarray([size], np.dtype(np.uint8))
+        return raw.view(dtype).reshape(view.shape).copy()

@@ -1,0 +1,140 @@
+"""The operators of a program, read from the linalg form that every framework is lowered to."""
+
+import collections
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from iree.compiler import ir
+from iree.compiler.dialects import linalg
+
+from shark.toolchain.dispatches import layers_in
+
+# These name data, or view it, and do no work.
+_FREE = ("hal.", "util.", "func.", "flow.tensor.reshape", "flow.tensor.tie_shape")
+_FREE += ("tensor.empty", "tensor.expand_shape", "tensor.collapse_shape", "tensor.reshape")
+_FREE += ("tensor.cast", "tensor.bitcast", "iree_tensor_ext.", "arith.constant")
+_WEIGHTS = ("util.global.load", "arith.constant", "flow.tensor.constant")
+_BINDINGS = ("iree_tensor_ext.dispatch.tensor.load", "iree_tensor_ext.dispatch.tensor.store")
+
+Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Operator:
+    """What a cost rule is given. A size that is not known at compile time is -1."""
+
+    name: str  # such as linalg.conv_2d_nchw_fchw
+    layer: str
+    inputs: tuple[Shape, ...]
+    outputs: tuple[Shape, ...]
+    loops: Shape | None  # the extent of each loop, for an operator that is a nest of them
+    body: tuple[str, ...]  # the scalar operations of one iteration
+    weights: Mapping[str, int]  # the bytes of each weight that it reads
+    activation_bytes: int  # read and written
+
+
+@dataclass(frozen=True)
+class Listing:
+    operators: list[Operator]
+    bound_bytes: int  # for a dispatch: what it reads from its buffers and writes to them
+
+
+def read(path: Path) -> Listing:
+    """Work on weights alone is left out: IREE does it once, when the module is loaded."""
+    operators, bound = [], 0
+    constant: dict[Any, dict[str, int]] = {}  # value -> the weights that it is made from
+    with ir.Context():
+        module = ir.Module.parse(path.read_text(encoding="utf-8"))
+        for index, op in enumerate(_tensor_operations(module.operation)):
+            reads = _reads(op)
+            results = [each for each in op.results if _is_tensor(each)]
+            weights = {k: v for each in reads for k, v in constant.get(each, {}).items()}
+            if op.name in _BINDINGS:
+                bound += sum(map(_bytes, results or reads))
+            elif op.name in _WEIGHTS:
+                name = str(op.attributes["global"]) if "global" in op.attributes else str(index)
+                constant[results[0]] = {} if _is_splat(op) else {name: _bytes(results[0])}
+            elif all(x in constant for x in reads) and not op.name.startswith("hal."):
+                constant |= dict.fromkeys(results, weights)
+            elif not op.name.startswith(_FREE):
+                moved = sum(_bytes(each) for each in (*reads, *results) if each not in constant)
+                operators.append(_describe(op, reads, results, weights, moved))
+    return Listing(operators, bound)
+
+
+def _describe(
+    op: Any, reads: list[Any], results: list[Any], weights: dict[str, int], moved: int
+) -> Operator:
+    return Operator(
+        op.name,
+        next(iter(layers_in(str(op.location))), ""),
+        tuple(map(_shape, reads)),
+        tuple(map(_shape, results)),
+        _loops(op),
+        tuple(inner.name for inner in _nested(op)),
+        weights,
+        moved,
+    )
+
+
+def _children(op: Any) -> Iterator[Any]:
+    return (x.operation for region in op.regions for block in region.blocks for x in block)
+
+
+def _nested(op: Any) -> Iterator[Any]:
+    for child in _children(op):
+        yield child
+        yield from _nested(child)
+
+
+def _tensor_operations(parent: Any) -> Iterator[Any]:
+    """In order. A loop or a branch is one operation: how often its body runs is not known."""
+    for op in _children(parent):
+        if op.name in _BINDINGS or any(map(_is_tensor, op.results)):
+            yield op
+        else:
+            yield from _tensor_operations(op)
+
+
+def _reads(op: Any) -> list[Any]:
+    """Its tensor operands, and the tensors that its body indexes, as an embedding's does."""
+    own = {each for inner in _nested(op) for each in inner.results}
+    indexed = [x for inner in _nested(op) for x in inner.operands if x not in own]
+    return [each for each in (*op.operands, *dict.fromkeys(indexed)) if _is_tensor(each)]
+
+
+def _loops(op: Any) -> Shape | None:
+    if not op.name.startswith("linalg.") or not (maps := linalg.get_indexing_maps(op)):
+        return None
+    extents: dict[int, int] = collections.defaultdict(lambda: -1)
+    for attribute, operand in zip(maps, op.operands, strict=True):
+        shape = _shape(operand) if _is_tensor(operand) else ()
+        for expression, size in zip(attribute.value.results, shape, strict=True):
+            if (text := str(expression))[1:].isdigit() and text[0] == "d" and size >= 0:
+                extents[int(text[1:])] = size
+    return tuple(extents[loop] for loop in range(maps[0].value.n_dims))
+
+
+def _is_tensor(value: Any) -> bool:
+    return isinstance(value.type, ir.RankedTensorType)
+
+
+def _is_splat(op: Any) -> bool:
+    return "value" in op.attributes and getattr(op.attributes["value"], "is_splat", False)
+
+
+def _shape(value: Any) -> Shape:
+    return tuple(max(size, -1) for size in value.type.shape)
+
+
+def _bytes(value: Any) -> int:
+    element = value.type.element_type
+    parts, element = (
+        (2, element.element_type) if isinstance(element, ir.ComplexType) else (1, element)
+    )
+    size = parts * max(1, getattr(element, "width", 64) // 8)
+    for extent in _shape(value):
+        size *= max(extent, 0)
+    return int(size)

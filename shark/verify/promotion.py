@@ -1,0 +1,23 @@
+"""Whether a run vouches for a set of entries, so that `latest` may move to them."""
+
+from collections.abc import Mapping, Sequence
+
+from shark.entry import Entry
+from shark.result import CaseResult, Run
+
+
+def objections(run: Run, results: Sequence[CaseResult], entries: Mapping[str, Entry]) -> list[str]:
+    found = list(run.problems)
+    if not run.finished or sorted(result.id for result in results) != sorted(run.selected):
+        found.append("the run is not complete")
+    if run.shard:
+        found.append(f"the run is only shard {run.shard}; merge the shards first")
+    found += [f"{result.label} is red" for result in results if result.red]
+    tried = {(x.entry, x.shape) for x in results if x.outcome != "skipped"}
+    found += [
+        f"no {shape} case of the run tried this entry of {folder}"
+        for folder, entry in entries.items()
+        for shape in entry.manifest.programs
+        if (entry.digest, shape) not in tried
+    ]
+    return found
