@@ -110,8 +110,9 @@ def _wait(child: subprocess.Popen[bytes], group: int, journal: Journal) -> tuple
     sampled: list[int] = []
 
     def watch() -> None:
-        start, report_at = time.monotonic(), 10
-        while not done.wait(0.05):
+        start, report_at, pause = time.monotonic(), 10, 0.001
+        while not done.wait(pause):
+            pause = min(2 * pause, 0.05)
             elapsed = time.monotonic() - start
             sampled[:] = _high_water(child.pid) or sampled
             if elapsed > journal.time_left:

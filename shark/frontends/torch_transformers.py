@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
+from torch.nn.utils import parametrize
 
 from shark.errors import UsageError
 from shark.frontends.model import Exported, options_of
@@ -78,6 +79,10 @@ def load_transformer(source: Source, path: Path) -> Transformer:
     optional = ("pooler", "masked_spec_embed")
     if missing := sorted(k for k in report["missing_keys"] if not any(x in k for x in optional)):
         raise UsageError(f"{source.name} has no weights for {missing[0]}; choose another #task")
+    # wav2vec2 keeps a weight as a norm and a direction, which deployments multiply out.
+    for layer in list(filter(parametrize.is_parametrized, module.modules())):
+        for name in list(layer.parametrizations):
+            parametrize.remove_parametrizations(layer, name)
     return Transformer(module, spec=_inputs(module))
 
 

@@ -1,5 +1,6 @@
 """A folder, bucket or web server, through fsspec: bounded reads, whole writes, bounded retries."""
 
+import functools
 import logging
 import math
 import os
@@ -54,10 +55,10 @@ class Remote:
         self.label = self._root if self.is_local else redact(self._root)
         # Looking for credentials takes long and can fail, and a public bucket needs none.
         self._anonymous = not writing and self.scheme in _EXTRAS
-        self._fs = self._connect()
+        self._connect = functools.cache(self._filesystem)
+        self._connect(self._anonymous)
 
-    def _connect(self, anonymous: bool | None = None) -> Any:
-        anonymous = self._anonymous if anonymous is None else anonymous
+    def _filesystem(self, anonymous: bool) -> Any:
         options: dict[str, Any] = {}
         if self.is_web:
             import aiohttp
@@ -81,35 +82,37 @@ class Remote:
 
     def _try(self, name: str, action: Callable[[Any, str], T]) -> T:
         """Raises FileNotFoundError only when the store itself says so."""
+        anonymous = self._anonymous
+        try:
+            return self._retry(name, action, anonymous)
+        except Denied as denial:
+            if not anonymous:
+                raise
+            try:
+                answer = self._retry(name, action, anonymous=False)
+            except Unreachable:
+                raise denial from None
+            self._anonymous = False
+            return answer
+
+    def _retry(self, name: str, action: Callable[[Any, str], T], anonymous: bool) -> T:
         for attempt in range(1, ATTEMPTS + 1):
             try:
-                return action(self._fs, self._url(name))
+                return action(self._connect(anonymous), self._url(name))
             except Exception as error:  # each library has its own families of exceptions
                 if isinstance(error, SharkError) or disk_is_full(error):
                     raise
                 status = _status(error)
                 if status == 404:
                     raise FileNotFoundError(f"{self.label}/{name}") from None
-                if status in (401, 403) and self._anonymous:
-                    return self._try_signed(name, action)
                 if status in (401, 403):
                     raise Denied(f"access to {self.label}/{name} is denied") from None
                 if attempt == ATTEMPTS or isinstance(error, TimeoutError):
                     cause = error.__cause__ if isinstance(error, FileNotFoundError) else error
                     reason = redact(str(cause)) or type(cause).__name__
                     raise Unreachable(f"cannot reach {self.label}/{name}: {reason}") from None
-                time.sleep(0.1 * 3**attempt / 3)
+                time.sleep(0.1 * 3 ** (attempt - 1))
         raise AssertionError
-
-    def _try_signed(self, name: str, action: Callable[[Any, str], T]) -> T:
-        public = self._fs
-        self._anonymous = False
-        try:
-            self._fs = self._connect()
-            return self._try(name, action)
-        except Unreachable:
-            self._anonymous, self._fs = True, public
-            raise Denied(f"access to {self.label}/{name} is denied") from None
 
     def download(
         self,
@@ -122,15 +125,16 @@ class Remote:
         """Stream a file to `target`. `progress` is given the bytes so far."""
 
         def watch(size: int | None, done: int, **_: object) -> None:
-            if max(size or 0, done) > limit:
+            # `size` may be that of an error page, so only what has arrived counts.
+            if done > limit:
                 raise FormatError(f"{self.label}/{name} is larger than the {limit} bytes allowed")
             progress(done)
 
         def get(fs: Any, url: str) -> None:
             if self.is_local:
-                watch(Path(url).stat().st_size, 0)
                 if not Path(url).is_file():
                     raise FileNotFoundError(url)
+                watch(None, Path(url).stat().st_size)
                 shutil.copyfile(url, target)
             else:
                 callback = fsspec.Callback(hooks={"watch": watch})

@@ -61,6 +61,7 @@ def refit(marks: Sequence[Mark], results: Sequence[CaseResult]) -> tuple[Mark, .
         shape: [Mark(m.stage, None, m.software) for m in marks if m.shape in (None, shape)]
         for shape in SHAPES
     }
+    static_before = by_shape["static"]
     for result in results:
         current, word = by_shape[result.shape], observed(result)
         applying = [mark for mark in current if result.software or not mark.software]
@@ -70,6 +71,8 @@ def refit(marks: Sequence[Mark], results: Sequence[CaseResult]) -> tuple[Mark, .
         if word:
             kept.append(Mark(word, None, result.software and result.stage in ("run", "compare")))
         by_shape[result.shape] = kept
+    if by_shape["static"] != static_before and any(map(_has_no_program, results)):
+        by_shape["dynamic"] = by_shape["static"]  # or a mark would linger for a case that is not
     static, dynamic = (list(dict.fromkeys(by_shape[shape])) for shape in SHAPES)
     fitted = (
         *(
@@ -79,6 +82,10 @@ def refit(marks: Sequence[Mark], results: Sequence[CaseResult]) -> tuple[Mark, .
         *(dataclasses.replace(mark, shape="dynamic") for mark in dynamic if mark not in static),
     )
     return tuple(marks) if _meaning(fitted) == _meaning(marks) else fitted
+
+
+def _has_no_program(result: CaseResult) -> bool:
+    return result.outcome == "skipped" and result.reached == "fetch"
 
 
 def _judged(mark: Mark, result: CaseResult) -> bool:

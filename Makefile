@@ -1,0 +1,29 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: models test lint nightly
+
+# The smoke rows on the CPU, and the small one among them on Vulkan too, if there is a device.
+models: $(VENV)/.models
+	$(BIN)/pytest --quiet --numprocesses=2 -m smoke -k "cpu or (vulkan and small)" $(ARGS)
+
+test: $(VENV)/.test
+	$(BIN)/pytest --quiet --numprocesses=2 --dist=worksteal tests $(ARGS)
+
+lint: $(VENV)/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.models: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) ".[torch,onnx]"
+	touch $@
+
+$(VENV)/.test: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) ".[torch,onnx,tf,tflite,gcs,s3,dev]"
+	touch $@ $(VENV)/.models

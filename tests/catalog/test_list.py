@@ -1,0 +1,132 @@
+import csv
+import io
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from shark.case import Mark, Tolerance
+from shark.catalog.edit import edit_cells
+from shark.catalog.read import read_rows
+from shark.errors import UsageError
+
+CLEAN = "model_name,framework,rtol,xfail_cpu,xfail_reason\norg/a,torch,0.01,True,x\nb,tf,0.5,,\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def rows(text):
+        path = tmp_path / "list.csv"
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return read_rows(path)
+
+    return rows
+
+
+def meaning(rows):
+    return [(x.name, x.framework, x.tolerance, x.xfails, x.xfail_reason) for x in rows]
+
+
+def test_eleven_and_twelve_columns_without_a_header(read):
+    first, second = read(
+        'a/b,mhlo,tf,1e-2,1e-3,tf_hf,nhcw-nhwc/img2col,False,True,dynamic:compile run,"x, y"\n'
+        'c,linalg,torch,0,0,default,None,False,False,False,"","macos"\n'
+    )
+    assert (first.dialect, first.tolerance) == ("stablehlo", Tolerance(1e-2, 1e-3))
+    assert first.first_output_only and first.flags == ("nhcw-nhwc", "img2col")
+    assert first.xfails["vulkan"] == (Mark("compile", "dynamic"), Mark("run"))
+    assert first.xfail_device("metal") == "vulkan" and first.xfail_reason == "x, y"
+    assert second.xfail_systems == ("darwin",) and second.flags == ()
+
+
+def test_a_source_implies_its_framework_and_the_seeded_tag(read):
+    rows = read("model_name,source\na,m.onnx\nb,hf:org/name@abc#fill-mask\nc,config:bert\n")
+    assert [(x.framework, x.tags) for x in rows] == [
+        *(("onnx", ()), ("torch", ()), ("torch", ("seeded",)))
+    ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("True", "TRUE").replace("model_name,framework", " Model Name , FRAMEWORK"),
+        CLEAN.replace("\nb", "\n\n,,,,\n# not yet: c,torch\nb"),
+        "Our models,,,,\n\n" + CLEAN,
+        "sep=;\n" + CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace("0.01", '"0,01"').replace("\n", ",,\n"),
+    ],
+)
+def test_lists_as_people_save_them(read, text):
+    assert meaning(read(text)) == meaning(read(CLEAN))
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (
+            "model_name,framework\na,jax\n",
+            ":2: column 2 (framework): 'jax' is not allowed; allowed",
+        ),
+        ("model_name,framework,atol\na,tf,-1\n", ":2: column 3 (atol)"),
+        ("model_name,framework,atol\na,tf,nan\n", "a finite number"),
+        ("model_name;framework;atol\na;tf;1,000\n", "is ambiguous"),
+        ("model_name,framework,rtol\na,tf,0,01\n", "column 4 has no name"),
+        ("model_name,framework,xfail_cpu\na,tf,fetch\n", "allowed: False, True, import"),
+        ("model_name,framework,flags\na,tf,-o /etc/x\n", "presets joined by /"),
+        ("model_name,framework,run_flags_cpu\na,tf,--module=x\n", "other than --module"),
+        ("model_name,framework,tags\na,tf,skip\n", "pytest's own"),
+        ("model_name,framework,inputs\na,tf,x:f32[1,3]\n", "put quotes around"),
+        ("model_name,framwork\na,tf\n", "did you mean framework?"),
+        ("model_name,framework\na,tf\na,tf\n", ":3: column model_name: 'a' repeats line 2"),
+        ("model_name,framework\na/b,tf\nA_b,tf\n", "would share the folder"),
+        ("model_name,framework,source\na,tf,m.onnx\n", "tf cannot load m.onnx"),
+        ('model_name,framework\n"a,tf\nb,tf\n', ":2: a quote opens here and never closes"),
+        ("a,linalg,torch\n", "3 columns, but a list without a header has 11 or 12"),
+        ("model_name,framework\n", "has no rows"),
+        (b"model_name,framework\n\xe9,tf\n", ":2: not UTF-8"),
+    ],
+)
+def test_errors_name_the_place_and_what_is_allowed(read, text, words):
+    with pytest.raises(UsageError, match=r"list\.csv") as caught:
+        read(text)
+    assert words in str(caught.value)
+
+
+def test_a_huge_list_is_refused_unread(tmp_path):
+    with (tmp_path / "list.csv").open("wb") as file:
+        file.truncate(1 << 30)
+    with pytest.raises(UsageError, match="at most 32 MiB"):
+        read_rows(tmp_path / "list.csv")
+
+
+TEXT = st.text(st.sampled_from('ab ,;"\t\n#=é'), max_size=8).map(str.strip)
+
+
+@settings(derandomize=True, deadline=None, max_examples=150)
+@given(
+    notes=st.lists(TEXT, min_size=1, max_size=4),
+    reason=TEXT,
+    delimiter=st.sampled_from(",;\t"),
+    ending=st.sampled_from(["\n", "\r\n"]),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+)
+def test_an_edit_changes_one_cell_and_can_be_undone(
+    tmp_path_factory, notes, reason, delimiter, ending, quoting
+):
+    text = io.StringIO()
+    writer = csv.writer(text, delimiter=delimiter, lineterminator=ending, quoting=quoting)
+    writer.writerow(["model_name", "notes", "xfail_reason", "framework"])
+    writer.writerows([f"m{n}", note, "old", "tf"] for n, note in enumerate(notes))
+    path = tmp_path_factory.getbasetemp() / "edited.csv"
+    path.write_bytes(text.getvalue().encode())
+    line = read_rows(path)[0].line
+    edit_cells(path, {line: {"xfail_reason": reason}})
+    rows = read_rows(path)
+    assert [row.notes for row in rows] == notes
+    assert [row.xfail_reason for row in rows] == [reason] + ["old"] * (len(notes) - 1)
+    edit_cells(path, {line: {"xfail_reason": "old"}})
+    restored = path.read_bytes().decode()
+    assert text.getvalue() in (restored, restored.replace('"old"', "old", 1))

@@ -1,0 +1,40 @@
+import argparse
+
+import pytest
+
+from shark import settings
+
+
+def test_doctor_shows_what_is_found_and_how_to_get_the_rest(suite):
+    ran = suite.shark("doctor")
+    assert ran.status == 0 and "_mlir_libs/iree-compile" in ran.output
+    assert "metal" in ran.output and "target host" in ran.output
+
+
+def test_a_misspelt_model_gets_a_suggestion(suite):
+    suite.plain("org/resnet-50")
+    for command in ("list", "analyze"):
+        ran = suite.shark(command, "resnet50")
+        assert ran.status == 2 and "close: org/resnet-50" in ran.output
+
+
+def test_every_option_has_both_spellings():
+    parser = argparse.ArgumentParser()
+    settings.declare(parser.add_argument)
+    shown = parser.format_help()
+    assert all(f"--{x}" in shown and f"--{x.replace('_', '-')}" in shown for x in settings.names())
+
+
+def test_what_existing_scripts_pass(monkeypatch):
+    monkeypatch.setenv("SHARK_TANK_URL", "gs://ours")
+    words = ["--dispatch_benchmarks", "None", "--tf32", "True", "--local_tank_cache", ""]
+    found = settings.from_words(words)
+    assert (found.dispatch_benchmarks, found.enable_tf32) == (None, True)
+    assert found.cache_dir.name == "shark_tank" and found.tank_url == "gs://ours"
+
+
+@pytest.mark.parametrize(
+    "word", ["--stage_timeout=0", "--shark_prefix=../x", "--device_target=rocm=gfx90a"]
+)
+def test_wrong_use_exits_with_2(suite, word):
+    assert suite.shark("check", "hf:a/b", word).status == 2

@@ -1,0 +1,129 @@
+"""Whole runs under pytest: what is collected, recorded and returned."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.programs import UNCOMPILABLE, X, binary
+from tests.suite import alive, wait_for
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_every_selected_case_leaves_one_result(suite):
+    suite.plain("org/good", cells={"tags": "smoke"})
+    suite.plain("wrong", goldens=[3 * X])
+    suite.plain("known", goldens=[3 * X], cells={"xfail_cpu": "compare"})
+    suite.plain("fixed", cells={"xfail_cpu": "True"})
+    suite.plain("elsewhere", UNCOMPILABLE, cells={"xfail_cpu": "compare"})
+    ran = suite.test("-n2", "-k", "static")
+    assert {x["model"]: (x["outcome"], x["stage"]) for x in ran.results} == {
+        "org/good": ("passed", None),
+        "wrong": ("failed", "compare"),
+        "known": ("xfailed", "compare"),
+        "fixed": ("xpassed", None),
+        "elsewhere": ("failed", "compile"),
+    }
+    assert ran.status == 1 and ran.run["finished"] and not ran.run["green"]
+    assert 'remove "True" from column xfail_cpu on line 5' in ran.output
+    assert "Traceback" not in ran.output and "FAIL compare" in ran.output
+    again = suite.test("-m", "smoke")
+    assert again.status == 0 and again.run["green"]
+    assert again.run["selected"] == ["org/good_torch_static_cpu", "org/good_torch_dynamic_cpu"]
+    assert len(again.results) == 2
+
+
+def test_a_run_of_nothing_but_skips_is_red(suite):
+    suite.plain("m")
+    ran = suite.test("-k", "dynamic")
+    assert ran.status == 1 and "nothing was checked" in ran.output
+    assert suite.test("--compile_only", "--device=cuda").status == 0
+
+
+def test_bare_pytest_collects_the_catalogue_and_writes_nothing(tmp_path):
+    command = [sys.executable, "-m", "pytest", "--collect-only", "-q", "-p", "no:cacheprovider"]
+    places = [f"--local-tank-cache={tmp_path}/cache", f"--results_dir={tmp_path}/results"]
+    legacy = ["--dispatch_benchmarks", "None", "--enable_tf32", "True", "--tank_url", str(tmp_path)]
+    listed = subprocess.run([*command, *places, *legacy], cwd=ROOT, capture_output=True, text=True)
+    ids = [line for line in listed.stdout.splitlines() if "::" in line]
+    assert "tank/test_models.py::test_module[microsoft/resnet-50_torch_static_cpu]" in ids
+    assert all(line.startswith("tank/test_models.py::") for line in ids)
+    assert not list(tmp_path.iterdir())
+
+
+def test_other_projects_do_not_get_the_options(tmp_path):
+    command = [sys.executable, "-m", "pytest", "--help"]
+    shown = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
+    assert "--maxfail" in shown and "--tank_url" not in shown
+
+
+def test_a_bad_list_is_a_usage_error(suite):
+    suite.row("m", rtol="lots")
+    ran = suite.test()
+    assert ran.status == 4 and "all_models.csv:2: column 3 (rtol)" in ran.output
+
+
+def test_update_xfails_changes_only_what_the_run_proved(suite):
+    suite.plain("fixed")
+    suite.plain("broken", dynamic=binary("arith.mulf", "?xf32"))
+    suite.plain("known", goldens=[3 * X])
+    before = (
+        b"\xef\xbb\xbfmodel_name,framework,xfail_cpu,xfail_cuda,xfail_reason\r\n# mine\r\n"
+        b'fixed,torch,True,True,\r\n"broken",torch,,,\r\nknown , torch,TRUE,,"a, b"\r\n'
+    )
+    suite.list.write_bytes(before)
+    suite.test("--update_xfails", "--compile_only")
+    assert suite.list.read_bytes() == before
+    suite.test("--update_xfails")
+    old, new = before.split(b"\r\n"), suite.list.read_bytes().split(b"\r\n")
+    assert [new[n] for n in (0, 1, 4)] == [old[n] for n in (0, 1, 4)]
+    assert new[2] == b"fixed,torch,False,True,"
+    assert new[3].startswith(b'"broken",torch,dynamic:compare,,"cpu dynamic: output 0')
+    assert suite.test().status == 0
+
+
+def hang(suite):
+    """Make the compiler hang. Returns a function that waits for its pid and its parent's."""
+    suite.wrap("iree-compile", "echo $$ $PPID > pids.new; mv pids.new pids; exec sleep 300")
+    path = suite.root / "pids"
+    return lambda: map(int, wait_for(lambda: path.exists() and path.read_text()).split())
+
+
+def test_a_killed_worker_costs_one_case_and_leaves_no_tool(suite):
+    suite.plain("m", cells={"xfail_cpu": "True"})
+    pids = hang(suite)
+    process = suite.start_test("-n1")
+    tool, worker = pids()
+    os.kill(worker, signal.SIGKILL)
+    ran = suite.finish(process)
+    assert ran.status == 1 and len(ran.results) == 2
+    assert ran.result("m")["outcome"] == "failed" and "SIGKILL" in ran.result("m")["message"]
+    wait_for(lambda: not alive(tool))
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_an_interrupted_run_leaves_no_tool_no_lock_and_no_green(suite, stop):
+    suite.plain("m")
+    pids = hang(suite)
+    process = suite.start_test()
+    tool, _ = pids()
+    process.send_signal(stop)
+    ran = suite.finish(process)
+    assert ran.status and not ran.run["finished"] and not ran.run["green"]
+    assert all(result["outcome"] == "skipped" for result in ran.results)
+    wait_for(lambda: not alive(tool))
+    (suite.tools / "iree-compile").unlink()
+    suite.tools.rmdir()
+    assert suite.case("m").outcome == "passed"
+
+
+def test_two_runs_at_once_share_one_compile(suite):
+    suite.plain("m")
+    compiler = suite.spy("iree-compile")
+    processes = [suite.start_test(f"--results_dir=r{n}") for n in range(2)]
+    assert [suite.finish(each).status for each in processes] == [0, 0]
+    assert len(compiler()) == 1

@@ -1,0 +1,145 @@
+"""Real stores on loopback: a web server, a GCS emulator and an S3 server."""
+
+import contextlib
+import functools
+import http.server
+import socket
+import subprocess
+import sys
+import threading
+import urllib.request
+import uuid
+from pathlib import Path
+
+import pytest
+
+from tests.suite import wait_for
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def listening(port):
+    with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port), 1):
+        return True
+    return False
+
+
+class _Handler(http.server.SimpleHTTPRequestHandler):
+    """Serves and accepts files, with no listings. `server.fault(handler)` may answer instead."""
+
+    def list_directory(self, path):
+        self.send_error(404)
+
+    def do_GET(self):
+        self.server.requests.append(("GET", self.path))
+        if not self.server.fault(self):
+            super().do_GET()
+
+    def do_PUT(self):
+        self.server.requests.append(("PUT", self.path))
+        if self.server.fault(self):
+            return
+        data = b""
+        if "Content-Length" in self.headers:
+            data = self.rfile.read(int(self.headers["Content-Length"]))
+            whole = len(data) == int(self.headers["Content-Length"])
+        else:
+            while size := int(self.rfile.readline() or b"-1", 16):
+                if size < 0:
+                    return
+                data += self.rfile.read(size + 2)[:-2]
+            whole = True
+        if whole:
+            path = Path(self.translate_path(self.path))
+            path.parent.mkdir(parents=True, exist_ok=True)
+            (partial := path.with_name(uuid.uuid4().hex)).write_bytes(data)
+            partial.replace(path)
+        self.send_response(201 if whole else 400)
+        self.end_headers()
+
+    def send_half(self):
+        data = Path(self.translate_path(self.path)).read_bytes()
+        self.send_response(200)
+        self.send_header("Content-Length", str(len(data)))
+        self.end_headers()
+        self.wfile.write(data[: len(data) // 2])
+        self.wfile.flush()
+
+    def log_message(self, *arguments):
+        pass
+
+
+@contextlib.contextmanager
+def serve_folder(folder):
+    handler = functools.partial(_Handler, directory=str(folder))
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        server.requests, server.fault = [], lambda handler: False
+        server.handle_error = lambda *arguments: None  # clients are killed on purpose
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def web(suite):
+    """The suite's tank, over HTTP."""
+    with serve_folder(suite.tank) as server:
+        suite.url = server.url
+        yield server
+
+
+@contextlib.contextmanager
+def _server(command, port, folder):
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([sys.executable, "-m", *command], cwd=folder, **quiet) as process:
+        try:
+            wait_for(lambda: listening(port))
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            process.kill()
+
+
+@pytest.fixture(scope="session")
+def gcs(tmp_path_factory):
+    port = free_port()
+    command = ["gcp_storage_emulator", "start", "--host=127.0.0.1", f"--port={port}", "--in-memory"]
+    with _server(command, port, tmp_path_factory.mktemp("gcs")) as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    port = free_port()
+    command = ["moto.server", "-H", "127.0.0.1", "-p", str(port)]
+    with _server(command, port, tmp_path_factory.mktemp("s3")) as url:
+        yield url
+
+
+@pytest.fixture
+def bucket(request, suite, monkeypatch):
+    """Makes an empty store of a kind, and returns its URL."""
+
+    def make(kind):
+        name = f"b{uuid.uuid4().hex[:12]}"
+        if kind == "folder":
+            return str(suite.root / name)
+        if kind == "http":
+            return f"{request.getfixturevalue('web').url}/{name}"
+        endpoint = request.getfixturevalue({"gs": "gcs", "s3": "s3"}[kind])
+        if kind == "gs":
+            monkeypatch.setenv("STORAGE_EMULATOR_HOST", endpoint)
+            body, headers = f'{{"name": "{name}"}}'.encode(), {"Content-Type": "application/json"}
+            create = urllib.request.Request(f"{endpoint}/storage/v1/b?project=x", body, headers)
+        else:
+            monkeypatch.setenv("AWS_ENDPOINT_URL", endpoint)
+            monkeypatch.setenv("AWS_ACCESS_KEY_ID", "test")
+            monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "test")
+            create = urllib.request.Request(f"{endpoint}/{name}", method="PUT")
+        urllib.request.urlopen(create).close()
+        return f"{kind}://{name}/tank"
+
+    return make

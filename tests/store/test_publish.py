@@ -1,0 +1,169 @@
+"""Snapshots: publishing, moving latest, and pruning."""
+
+import dataclasses
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from shark.store import snapshots
+from shark.store.remote import Remote
+from tests.programs import binary, make_entry
+
+SQUARE = {"mlir": binary("arith.mulf"), "reference": np.square}
+KINDS = ["folder", "gs", "s3", "http"]
+
+
+def latest(url):
+    found = snapshots.read_snapshot(Remote(url), "latest")
+    return found and found.name[11:]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_publish_then_run_elsewhere(suite, bucket, kind):
+    old = suite.entry("m", dynamic=binary(kind="?xf32"), padding=300_000)
+    url, suite.url = bucket(kind), str(suite.tank)
+    assert suite.test().status == 0
+    ran = suite.shark("publish", url, "--ci_sha=aaaaaaa111", "--results_dir=shark_results")
+    assert ran.status == 0 and latest(url) == "aaaaaaa", ran.output
+    new = suite.entry("m", padding=300_000, **SQUARE)
+    ran = suite.shark("publish", url, "--ci_sha=bbbbbbb", "--update_tank", "--force_latest")
+    assert ran.status == 0 and latest(url) == "bbbbbbb"
+
+    suite.url, suite.cache = url, suite.root / "runner"
+    now = suite.case("m")
+    before = suite.case("m", f"--shark_prefix={snapshots.dated_name('aaaaaaa')}", shape="dynamic")
+    assert (now.outcome, now.entry) == ("passed", new.digest)
+    assert (before.outcome, before.entry) == ("passed", old.digest)
+    assert suite.case("m", "--shark_prefix=2001-01-01_ccccccc").stage == "fetch"
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_unchanged_files_are_not_sent_again(suite, bucket, kind):
+    entry, url = suite.entry("m", padding=300_000), bucket(kind)
+    first, second = (suite.snapshot(url, f"2026-01-0{n}_aaaaaaa", entry) for n in (1, 2))
+    assert first.sent_bytes >= first.total_bytes > 100 * second.sent_bytes
+
+
+def test_latest_moves_only_for_a_complete_green_run_of_those_entries(suite, bucket):
+    suite.entry("a")
+    suite.entry("b")
+    url = bucket("folder")
+
+    def publish(*words):
+        ran = suite.shark("publish", url, "--results_dir=shark_results", *words)
+        assert (ran.status, latest(url)) == (1, None)
+        return ran.output
+
+    assert suite.shark("publish", url).status == 0 and latest(url) is None
+    suite.test("--compile_only")
+    assert "no static case of the run tried" in publish()
+    suite.test("-k", "a_torch")
+    assert "this entry of b_torch" in publish()
+    results = suite.test().folder / "results.jsonl"
+    whole = results.read_text()
+    results.write_text("".join(whole.splitlines(keepends=True)[:-1]))
+    assert "not complete" in publish()
+    results.write_text(whole.replace('"passed",', '"failed",', 1))
+    assert "is red" in publish()
+    results.write_text(whole)
+    suite.entry("b", **SQUARE)
+    assert "this entry of b_torch" in publish("--update_tank")
+
+
+def test_a_snapshot_is_never_overwritten(suite, bucket):
+    suite.entry("m")
+    url = bucket("folder")
+    assert [suite.shark("publish", url, "--ci_sha=abc").status for _ in range(2)] == [0, 0]
+    suite.entry("m", **SQUARE)
+    ran = suite.shark("publish", url, "--ci_sha=abc", "--update_tank")
+    assert ran.status == 2 and "never overwritten" in ran.output
+
+
+def test_a_failed_upload_is_red(suite, web):
+    suite.entry("m")
+    web.fault = lambda request: request.command == "PUT" and not request.send_error(500)
+    ran = suite.shark("publish", f"{web.url}/new", "--force_latest")
+    assert ran.status == 1 and "cannot reach" in ran.output and not (suite.tank / "new").exists()
+
+
+def test_a_row_without_an_entry_stops_the_publisher(suite, bucket):
+    suite.entry("m")
+    suite.row("absent")
+    ran = suite.shark("publish", url := bucket("folder"), "--force_latest")
+    assert ran.status == 1 and "nothing was published" in ran.output and not Remote(url).list()
+
+
+@pytest.mark.parametrize("kind", ["folder", "gs", "s3"])
+def test_pruning_keeps_what_kept_snapshots_use(suite, bucket, kind):
+    url = bucket(kind)
+    versions = [suite.entry("m", padding=9999), suite.entry("m", padding=9999, **SQUARE)]
+    for day, entry in enumerate(versions, 1):
+        suite.snapshot(url, f"2026-01-0{day}_aaaaaaa", entry)
+    assert suite.shark("snapshots", url).output.count("_aaaaaaa") == 2
+    assert "removed 1 snapshots" in suite.shark("snapshots", url, "--keep=0").output
+    used = {versions[1].digest, *(file.sha256 for file in versions[1].manifest.files.values())}
+    assert set(Remote(url).list("files")) == used
+    suite.url = url
+    assert suite.case("m").outcome == "passed"
+
+
+def test_a_copy_of_a_tank_is_a_tank(suite, bucket):
+    suite.snapshot(url := bucket("folder"), "2026-01-01_aaaaaaa", suite.entry("m"))
+    subprocess.run(["cp", "-r", url, "mirror"], check=True)
+    shutil.rmtree(url)
+    suite.url = "mirror"
+    assert suite.case("m").outcome == "passed"
+
+
+# Runs `shark`, and kills it outright at the N-th time that it touches the tank.
+KILLED = """
+import itertools, os, sys
+from shark.cli import main
+tank, point, count = sys.argv[3], int(sys.argv[1]), itertools.count()
+def hook(event, arguments):
+    if event in ("open", "os.rename", "os.remove") and str(arguments[0]).startswith(tank):
+        if next(count) == point:
+            os.kill(os.getpid(), 9)
+sys.addaudithook(hook)
+sys.exit(main(sys.argv[2:]))
+"""
+
+
+def test_a_publisher_killed_at_any_point_leaves_the_old_snapshot_or_the_new(suite, bucket):
+    old = [make_entry(suite.root / "maker", name) for name in "ab"]
+    new = [suite.entry(name, padding=9999, **SQUARE) for name in "ab"]
+    url, words = bucket("folder"), ["--ci_sha=bbbbbbb", "--force_latest", *suite.options()]
+    suite.url, seen = url, []
+    for point in range(99):
+        shutil.rmtree(url, ignore_errors=True)
+        suite.snapshot(url, "2026-01-01_aaaaaaa", *old)
+        command = [sys.executable, "-c", KILLED, str(point), "publish", url, *words]
+        status = subprocess.run(command, capture_output=True).returncode
+        for wanted in ([old, new], [new]):
+            shutil.rmtree(suite.cache / "entries" / key(url), ignore_errors=True)
+            results = [suite.case(name) for name in "ab"]
+            assert [x.outcome for x in results] == ["passed"] * 2
+            assert [x.entry for x in results] in [[x.digest for x in each] for each in wanted]
+            seen += [latest(url)] * (len(wanted) == 2)
+            assert suite.shark("publish", url, *words, options=False).status == 0
+        if status != -9:
+            break
+    assert status == 0 and len(seen) > 20 and set(seen[:-1]) == {"aaaaaaa", "bbbbbbb"}
+
+
+def key(url):
+    from shark.store.tank import Tank
+
+    return Tank(url, "latest", None).origin
+
+
+def test_an_index_that_names_a_path_is_refused(suite):
+    suite.row("m")
+    (suite.tank / "latest").mkdir()
+    index = snapshots.Snapshot(1, "x", "", {"m_torch": "../../secret"})
+    (suite.tank / "latest/snapshot.json").write_text(json.dumps(dataclasses.asdict(index)))
+    assert "is refused" in suite.case("m").message

@@ -1,0 +1,146 @@
+"""A user's folder: a list, a tank, a cache, and the commands that they would type."""
+
+import contextlib
+import csv
+import io
+import json
+import shutil
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from shark import cli
+from shark.case import Case
+from shark.catalog.read import read_rows
+from shark.pipeline import run_case
+from shark.settings import from_words
+from shark.store import snapshots
+from shark.store.remote import Remote
+from shark.toolchain.tools import Tools
+from tests import programs
+
+
+@dataclass
+class Ran:
+    status: int
+    output: str
+    folder: Path
+
+    @property
+    def results(self):
+        return [json.loads(x) for x in (self.folder / "results.jsonl").read_text().splitlines()]
+
+    @property
+    def run(self):
+        return json.loads((self.folder / "run.json").read_text())
+
+    def result(self, model, shape="static", device="cpu"):
+        key = (model, shape, device)
+        [found] = [x for x in self.results if (x["model"], x["shape"], x["device"]) == key]
+        return found
+
+
+class Suite:
+    def __init__(self, root):
+        self.root, self.tank, self.cache = root, root / "tank", root / "cache"
+        self.list, self.tools = root / "all_models.csv", root / "tools"
+        self.url = str(self.tank)
+        self.tank.mkdir()
+        self._rows = {}
+
+    def row(self, name, **cells):
+        self._rows[name] = {"model_name": name, "framework": "torch", **cells}
+        columns = dict.fromkeys(column for row in self._rows.values() for column in row)
+        with self.list.open("w", newline="") as file:
+            writer = csv.DictWriter(file, columns)
+            writer.writeheader()
+            writer.writerows(self._rows.values())
+
+    def plain(self, name, *arguments, cells=(), **parts):
+        """Add a row, and its entry in the plain layout."""
+        self.row(name, **dict(cells))
+        return programs.write_plain(self.tank, name, *arguments, **parts)
+
+    def entry(self, name, *arguments, cells=(), **parts):
+        """Add a row, and its entry in the suite's own format."""
+        self.row(name, **dict(cells))
+        made = programs.make_entry(self.root / "maker", name, *arguments, **parts)
+        shutil.copytree(made.path, self.tank / f"{name}_torch", dirs_exist_ok=True)
+        return made
+
+    def snapshot(self, url, name, *entries):
+        remote = Remote(url, writing=True)
+        by_folder = {entry.path.parent.name: entry for entry in entries}
+        sent = snapshots.upload(remote, name, by_folder, print)
+        snapshots.move_latest(remote, sent.snapshot)
+        return sent
+
+    def wrap(self, tool, script):
+        """Put a shell script in a tool's place. In it, $REAL is the tool itself."""
+        self.tools.mkdir(exist_ok=True)
+        answer = '[ "$1" = --version ] && exec "$REAL" "$@"'
+        path = self.tools / tool
+        path.write_text(f"#!/bin/sh\nREAL='{Tools().path(tool)}'\n{answer}\n{script}\n")
+        path.chmod(0o755)
+
+    def spy(self, tool):
+        """Returns a function that lists the tool's calls so far."""
+        log = self.root / f"{tool}.log"
+        self.wrap(tool, f"""echo "$@" >> '{log}'; exec "$REAL" "$@\"""")
+        return lambda: log.read_text().splitlines() if log.exists() else []
+
+    def options(self):
+        tools = [f"--iree_dir={self.tools}"] if self.tools.exists() else []
+        return [f"--tank_url={self.url}", f"--local_tank_cache={self.cache}", *tools]
+
+    def case(self, name, *words, shape="static", device="cpu"):
+        """Run one case in this process."""
+        [row] = [each for each in read_rows(self.list) if each.name == name]
+        return run_case(Case(row, shape, device), from_words([*self.options(), *words]))
+
+    def start(self, *words):
+        command = [sys.executable, "-m", "shark", *map(str, words)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        return subprocess.Popen(command, cwd=self.root, text=True, **pipes)
+
+    def finish(self, process, folder="shark_results"):
+        output = process.communicate(timeout=280)[0]
+        return Ran(process.returncode, output, self.root / folder)
+
+    def start_test(self, *words):
+        return self.start("test", "--device=cpu", *self.options(), *words)
+
+    def test(self, *words, folder="shark_results"):
+        return self.finish(self.start_test(f"--results_dir={folder}", *words), folder)
+
+    def shark(self, *words, options=True):
+        """Run any other command in this process, with the options that it takes."""
+        words = [str(word) for word in words]
+        if options:
+            taken = self._capture([words[0], "--help"])[1]
+            words[1:1] = [x for x in self.options() if f"  {x.partition('=')[0]} " in taken]
+        return Ran(*self._capture(words), self.root / "shark_results")
+
+    def _capture(self, words):
+        output = io.StringIO()
+        with contextlib.redirect_stdout(output), contextlib.redirect_stderr(output):
+            try:
+                status = cli.main(words)
+            except SystemExit as stop:
+                status = stop.code
+        return status, output.getvalue()
+
+
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "waited too long"
+        time.sleep(0.02)
+    return value
+
+
+def alive(pid):
+    status = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
+    return status.stdout.strip()[:1] not in ("", "Z")
