@@ -37,6 +37,11 @@ def cores() -> int:
     return len({path.read_text() if path.exists() else path for path in siblings})
 
 
+def kind() -> str:
+    """Timings are compared only between machines of one kind. CI hosts' names change daily."""
+    return f"{cpu_name()}, {cores()} cores"
+
+
 def describe() -> dict[str, str | int]:
     return {
         "host": platform.node(),

@@ -94,9 +94,11 @@ class CaseResult:
     cause: Cause | None = None
     reached: Stage | None = None  # the last stage that was completed
     host: str = ""
+    machine: str = ""  # its CPU and cores
     device_name: str = ""
     software: bool = False
     entry: str = ""  # the digest of its manifest
+    source: str = ""
     revision: str = ""
     dialect: str = ""
     data_type: str = ""
@@ -116,6 +118,7 @@ class CaseResult:
     seconds: dict[str, float] = field(default_factory=dict)
     commands: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    reproducer: str = ""  # a folder or a URL
 
     @property
     def red(self) -> bool:
@@ -127,6 +130,9 @@ class CaseResult:
         return self.reached in ("compile", "run", "compare", "benchmark") or (
             self.stage is not None and self.stage != "fetch"
         )
+
+    def timing(self, engine: str) -> Timing | None:
+        return next((x for x in self.timings if x.engine == engine and x.samples), None)
 
     @property
     def label(self) -> str:
@@ -142,7 +148,9 @@ class Run:
     options: dict[str, object]
     list_hash: str
     selected: tuple[str, ...]
+    commit: str = ""
     shard: str | None = None
+    plan: str = ""  # a digest of how all the cases were divided among the shards
     finished: bool = False
     green: bool = False
     problems: tuple[str, ...] = ()  # what made the run red, other than its cases

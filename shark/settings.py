@@ -83,6 +83,13 @@ def _sha(text: str) -> str:
     return text
 
 
+def _shard(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d+)/(\d+)", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise argparse.ArgumentTypeError(f"{text!r} is not I/N with I from 1 to N, such as 2/4")
+    return int(match[1]), int(match[2])
+
+
 def _option(default: Any, parse: Any, metavar: str, text: str, **more: Any) -> Any:
     return field(
         default=default, metadata={"type": parse, "metavar": metavar, "help": text, **more}
@@ -121,6 +128,10 @@ class Settings:
     )
     results_dir: Path = _option(Path("shark_results"), _path, "DIR", "results (shark_results)")
     enable_conv_transform: bool = _switch("channels-last convolutions, for every row")
+    model_config_path: Path | None = _option(
+        None, _existing, "FILE", "a flag set saved by shark tune (.json), or an IREE tuning spec"
+    )
+    repeat: int = _option(1, number(int, 1), "N", "run N times, and fail unless bit-identical (1)")
     benchmark: bool = _switch("time each case that passes, beside its framework")
     onnx_bench: bool = _switch("with --benchmark, add ONNX Runtime for torch and tf rows")
     num_warmup_iterations: int | None = _option(
@@ -138,7 +149,17 @@ class Settings:
     dispatch_benchmarks_dir: Path = _option(
         Path("temp_dispatch_benchmarks"), _path, "DIR", "their files (temp_dispatch_benchmarks)"
     )
-    ci: bool = _switch("fail, instead of skipping, where a framework is missing")
+    save_repro: bool = _switch("write a reproducer for every case")
+    save_fails: bool = _switch("write a reproducer for each failure, known or not")
+    repro_dir: Path = _option(Path("shark_tmp"), _path, "DIR", "reproducers (shark_tmp)")
+    upload_url: str = _option(
+        "", str, "URL", "where dated results and reproducers go (under --ci, $SHARK_UPLOAD_URL)"
+    )
+    shard: tuple[int, int] | None = _option(None, _shard, "I/N", "the I-th of N parts, from 1")
+    shard_times: Path | None = _option(
+        None, _existing, "DIR", "an earlier run's results, by whose durations shards are balanced"
+    )
+    ci: bool = _switch("fail where a framework is missing, and upload failures' reproducers")
     ci_sha: str = _option("", _sha, "SHA", "the commit that is tested (git's HEAD)")
     update_xfails: bool = _switch("rewrite the list's xfail cells from what happened")
     # Lookups and failures are remembered within one run, and no longer.
@@ -165,6 +186,8 @@ class Settings:
             raise UsageError("--onnx_bench adds an engine to --benchmark; give both")
         if self.compile_only and self.dispatch_benchmarks is not None:
             raise UsageError("--dispatch_benchmarks runs the model, and --compile_only does not")
+        if self.shard_times and not self.shard:
+            raise UsageError("--shard_times balances the parts of --shard; give both")
         if self.shark_prefix != "latest" and not self.tank_url:
             raise UsageError("--shark_prefix names a snapshot of a tank; give --tank_url too")
         if self.cache_dir.exists() and not self.cache_dir.is_dir():
@@ -218,6 +241,9 @@ def from_options(options: argparse.Namespace, **fixed: Any) -> Settings:
         for each in dataclasses.fields(Settings)
         if (value := getattr(options, f"shark_{each.name}", None)) is not None
     }
-    settings = Settings(**{"tank_url": os.environ.get("SHARK_TANK_URL", ""), **given, **fixed})
+    chosen = {"tank_url": os.environ.get("SHARK_TANK_URL", ""), **given, **fixed}
+    if chosen.get("ci"):  # a variable in a developer's shell should not upload their every run
+        chosen.setdefault("upload_url", os.environ.get("SHARK_UPLOAD_URL", ""))
+    settings = Settings(**chosen)
     settings.check()
     return settings

@@ -20,7 +20,7 @@ for name in ("SHARK_TANK_URL", "SHARK_UPLOAD_URL", "AWS_PROFILE", "GOOGLE_APPLIC
     os.environ.pop(name, None)
 
 from tests.servers import bucket, gcs, s3, web  # noqa: E402, F401
-from tests.suite import Suite  # noqa: E402
+from tests.suite import Suite, needs  # noqa: E402
 
 
 @pytest.fixture(autouse=True)
@@ -42,6 +42,4 @@ def vulkan():
     from shark.toolchain.devices import probe
     from shark.toolchain.tools import Tools
 
-    if not (device := probe("vulkan", Tools())):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("no Vulkan device: see shark doctor")
-    return device
+    return needs(probe("vulkan", Tools()), "a Vulkan device: see shark doctor")

@@ -48,7 +48,7 @@ def rotation(side, seed=0):
     return np.linalg.qr(np.random.default_rng(seed).normal(size=(side, side)))[0].astype(np.float32)
 
 
-BF16 = "--iree-global-opt-demote-contraction-inputs-type=bf16"
+BF16 = [f"--iree-global-opt-demote-contraction-inputs-{x}" for x in ("type=bf16", "operations=all")]
 DOUBLE = binary()
 # It parses, and no backend can lower it.
 UNCOMPILABLE = """func.func @forward(%x: tensor<4xf32>) -> tensor<4xf32> {

@@ -4,12 +4,15 @@ import contextlib
 import csv
 import io
 import json
+import os
 import shutil
 import subprocess
 import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
+
+import pytest
 
 from shark import cli
 from shark.case import Case
@@ -144,3 +147,10 @@ def wait_for(condition, seconds=60):
 def alive(pid):
     status = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
     return status.stdout.strip()[:1] not in ("", "Z")
+
+
+def needs(found, what):
+    """Something that a laptop may lack, and that CI must have."""
+    if not found:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+    return found

@@ -13,8 +13,10 @@ Rule = Callable[[Operator], float | None]
 
 # One FLOP each, on floats or on a quantised model's integers. Casts, comparisons, selects and
 # index arithmetic are free; a transcendental function counts as one.
-_ARITHMETIC = ("math.", "complex.add", "complex.sub", "complex.mul", "complex.div")
-_ARITHMETIC += tuple(f"arith.{x}" for x in ("addf", "subf", "mulf", "divf", "negf", "max", "min"))
+_ARITHMETIC = (
+    *("math.", "complex.add", "complex.sub", "complex.mul", "complex.div"),
+    *(f"arith.{name}" for name in ("addf", "subf", "mulf", "divf", "negf", "max", "min")),
+)
 _INTEGER = ("arith.addi", "arith.subi", "arith.muli", "arith.divsi", "arith.divui")
 _MOVES = (
     *("tensor.pad", "tensor.concat", "tensor.extract_slice", "tensor.insert_slice"),
@@ -26,6 +28,8 @@ _MOVES = (
 
 def loop_nest(op: Operator) -> float | None:
     """The rule for linalg: iterations times the arithmetic in one."""
+    if op.name.startswith(("arith.", "math.")):  # a scalar operation on every element
+        return math.prod(op.outputs[0]) * op.name.startswith((*_ARITHMETIC, *_INTEGER))
     if op.loops is None:
         return None
     if op.name.endswith("_q") or "quantized" in op.name:

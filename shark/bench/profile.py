@@ -109,7 +109,7 @@ def _save(
     journal: Journal,
 ) -> str:
     own = folder / f"dispatch_{source.number}"
-    own.mkdir(exist_ok=True)
+    own.mkdir(parents=True, exist_ok=True)
     shutil.copyfile(source.path, own / "source.mlir")
     if not (written := alone.benchmark(source)):
         journal.warn(

@@ -11,9 +11,8 @@ from pathlib import Path
 from shark import tensors
 from shark.bench.stats import Plan
 from shark.entry import Tensor
-from shark.frontends import Request, seeding
-from shark.frontends.model import Model, load_model
-from shark.inputs import parse_inputs
+from shark.frontends import Request
+from shark.frontends.model import prepared_model
 from shark.tensors import Array
 
 
@@ -43,28 +42,22 @@ def module(
 def baseline(job: Job, request: Request, threads: int, device: str, tf32: bool) -> Sampled:
     # Some libraries size their thread pools as they are imported.
     os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"), str(threads)))
-    native = _load(request).native(threads, device, tf32)
+    native = prepared_model(request).native(threads, device, tf32)
     sampled = _sample(job, lambda inputs: native.call(inputs).values())
     return dataclasses.replace(sampled, device=native.device)
 
 
 def saved(request: Request, folder: Path) -> Request:
     """The model in a form that loads faster than its source, if it has one."""
-    path = _load(request).save_for_timing(folder)
+    path = prepared_model(request).save_for_timing(folder)
     return (
         Request(request.name, request.framework, str(path), "", request.home) if path else request
     )
 
 
 def as_onnx(request: Request, shape: str, folder: Path) -> Request:
-    _load(request).save_onnx(shape, folder / "model.onnx")
+    prepared_model(request).save_onnx(shape, folder / "model.onnx")
     return Request(request.name, "onnx", str(folder / "model.onnx"), "", request.home)
-
-
-def _load(request: Request) -> Model:
-    model = load_model(request)
-    model.prepare(seeding.complete(model.spec, parse_inputs(request.inputs)))
-    return model
 
 
 def _sample(job: Job, call: Callable[[Sequence[Array]], Iterable[Array]]) -> Sampled:

@@ -53,7 +53,7 @@ def count(text: str) -> int:
     return int(re.sub(r"\.0{1,2}$|\D", "", text))
 
 
-def _words(text: str) -> list[str]:
+def words(text: str) -> list[str]:
     try:
         return [] if text.lower() == "none" else shlex.split(text)
     except ValueError as error:
@@ -61,7 +61,7 @@ def _words(text: str) -> list[str]:
 
 
 def flags(text: str) -> tuple[str, ...]:
-    parts = [p for word in _words(text) for p in ([word] if word[:1] == "-" else word.split("/"))]
+    parts = [p for word in words(text) for p in ([word] if word[:1] == "-" else word.split("/"))]
     for part in parts:
         if part.lower() not in PRESETS and not part.startswith("--iree-"):
             raise UsageError(
@@ -72,13 +72,13 @@ def flags(text: str) -> tuple[str, ...]:
 
 
 def run_flags(text: str) -> tuple[str, ...]:
-    for word in (words := _words(text)):
+    for word in (found := words(text)):
         if not word.startswith("--") or word.partition("=")[0] in _RESERVED_RUN_FLAGS:
             raise UsageError(
                 f"{word!r} is not allowed; allowed: flags of iree-run-module, separated by "
                 f"spaces, other than {', '.join(_RESERVED_RUN_FLAGS)}"
             )
-    return tuple(words)
+    return tuple(found)
 
 
 def marks(text: str) -> tuple[Mark, ...]:

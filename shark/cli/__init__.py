@@ -1,12 +1,29 @@
 """The `shark` command."""
 
 import argparse
+import importlib
 import signal
 import sys
 from collections.abc import Sequence
 
+from shark import packages
 from shark.errors import SharkError, UsageError
 from shark.urls import redact
+
+# In the order of --help. Each imports what a command needs only when that command runs.
+_MODULES = (
+    "check",
+    "entries",
+    "tanks",
+    "layers",
+    "analyze",
+    "compare",
+    "tune",
+    "bisect",
+    "runs",
+    "nightly",
+    "doctor",
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -28,9 +45,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    from shark import packages
-    from shark.cli import analyze, check, doctor, entries, tanks
-
     parser = argparse.ArgumentParser(
         prog="shark",
         description="Check that real models still compile with IREE, give their framework's "
@@ -39,6 +53,6 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=str(packages.version("shark-tank")))
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     commands.add_parser("test", help="Check the cases of a list. Takes pytest's options too.")
-    for module in (check, entries, tanks, analyze, doctor):
-        module.declare(commands)
+    for name in _MODULES:
+        importlib.import_module(f"shark.cli.{name}").declare(commands)
     return parser

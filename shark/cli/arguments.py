@@ -14,7 +14,14 @@ from shark.settings import Settings
 Run = Callable[[argparse.Namespace], int]
 PLACES = ("models", "tank_url", "shark_prefix", "local_tank_cache")
 ENTRY_OPTIONS = (*PLACES, "update_tank", "stage_timeout")
-MODULE_OPTIONS = ("device", "device_target", "iree_dir", "enable_conv_transform")
+MODULE_OPTIONS = (
+    "device",
+    "device_target",
+    "iree_dir",
+    "enable_conv_transform",
+    "model_config_path",
+)
+THRESHOLD = 5  # percent
 _CELLS = {
     "inputs": "shapes, types and ranges, as in 'x:f32[batch,3]=0..1 batch=1/2'",
     "flags": "presets or compiler flags, as in --flags=data-tiling",
@@ -49,9 +56,10 @@ def rows_of(arguments: argparse.Namespace, settings: Settings) -> list[Row]:
     return select_rows(read_rows(settings.models), arguments.names, arguments.tag)
 
 
-def declare_model(parser: argparse.ArgumentParser) -> None:
+def declare_model(parser: argparse.ArgumentParser, flag: str = "") -> None:
     text = "a row of the list, or a source: a file, a folder, hf:org/name, py:module:function…"
-    parser.add_argument("model", metavar="MODEL", help=text)
+    named: dict[str, Any] = {"dest": "model"} if flag else {}
+    parser.add_argument(flag or "model", metavar="MODEL", help=text, **named)
     parser.add_argument("--framework", choices=FRAMEWORKS, help="where the model leaves it open")
     for name, text in _CELLS.items():
         option(parser, name, help=text)
@@ -73,8 +81,19 @@ def row_of(arguments: argparse.Namespace, settings: Settings) -> Row:
     return adhoc_row({**cells, "source": name, "framework": framework or ""})
 
 
-def declare_case(parser: argparse.ArgumentParser) -> None:
-    declare_model(parser)
+def declare_significance(parser: argparse.ArgumentParser) -> None:
+    text = "the least change in latency that counts, in percent (5)"
+    parser.add_argument(
+        "--threshold", type=options.number(float, 0.1), default=THRESHOLD, help=text
+    )
+    text = "seconds for a paired run to reach its verdict (60)"
+    parser.add_argument(
+        "--budget", type=options.number(float, 0.1), default=60, metavar="S", help=text
+    )
+
+
+def declare_case(parser: argparse.ArgumentParser, flag: str = "") -> None:
+    declare_model(parser, flag)
     parser.add_argument("--dynamic", action="store_true", help="the dynamic case (the static one)")
 
 

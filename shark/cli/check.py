@@ -8,7 +8,7 @@ from shark import settings as options
 from shark.case import cases_of
 from shark.cli import arguments as shared
 
-_LIST_ONLY = ("update_xfails", "shard")
+_LIST_ONLY = ("update_xfails", "shard", "shard_times")
 
 
 def declare(commands: Any) -> None:
@@ -32,14 +32,14 @@ def check(arguments: argparse.Namespace) -> int:
     cases = cases_of([row], settings.devices)
     recorder = record.Recorder(settings, [case.id for case in cases], key_of(row.source))
     for case in cases:
-        recorder.add(result := run_case(case, settings, sys.stderr))
+        recorder.add(case, result := run_case(case, settings, sys.stderr))
         if result.red:
             print(terminal.failure(result))
         elif result.outcome == "passed":
             print(terminal.success(result))
-    problems = record.nothing_checked(recorder.results)
-    recorder.close(True, problems)
+    recorder.close(True, record.nothing_checked(recorder.results))
+    notes += [*recorder.run.problems, *[f"uploaded: {recorder.uploaded}"] * bool(recorder.uploaded)]
     for text in terminal.sections(recorder.results, settings).values():
         print(f"\n{text}")
-    print("", *notes, *terminal.footnotes(recorder.results, settings), *problems, sep="\n")
+    print("", *notes, *terminal.footnotes(recorder.results, settings), sep="\n")
     return 0 if recorder.run.green else 1

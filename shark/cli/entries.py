@@ -1,6 +1,7 @@
 """shark list, status, build and fetch"""
 
 import argparse
+import functools
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -68,22 +69,9 @@ def build(arguments: argparse.Namespace) -> int:
 
     A tank is read only for rows that have no source.
     """
-
-    def make(entries: "Entries", row: Row, journal: Journal, held: ExitStack) -> Entry:
-        from shark.pipeline.trial import load_goldens, prove_goldens
-
-        if row.source or arguments.force:
-            entry = entries.built(row, SHAPES, journal, held, arguments.force)
-        else:
-            entry = entries.obtain(row, SHAPES, journal, held)
-        journal.current = "import"
-        for program in entry.manifest.programs.values():
-            prove_goldens(entry, load_goldens(entry, program, row), row, journal)
-        return entry
-
-    settings = options.from_options(arguments)
+    settings, get = options.from_options(arguments), functools.partial(made, force=arguments.force)
     with ExitStack() as held:
-        return 0 if gather(shared.rows_of(arguments, settings), settings, held, make)[1] else 1
+        return 0 if gather(shared.rows_of(arguments, settings), settings, held, get)[1] else 1
 
 
 def fetch(arguments: argparse.Namespace) -> int:
@@ -106,6 +94,21 @@ def fetch(arguments: argparse.Namespace) -> int:
 
 def obtain(entries: "Entries", row: Row, journal: Journal, held: ExitStack) -> Entry:
     return entries.obtain(row, SHAPES, journal, held)
+
+
+def made(
+    entries: "Entries", row: Row, journal: Journal, held: ExitStack, force: bool = False
+) -> Entry:
+    from shark.pipeline.trial import load_goldens, prove_goldens
+
+    if row.source or force:
+        entry = entries.built(row, SHAPES, journal, held, force)
+    else:
+        entry = obtain(entries, row, journal, held)
+    journal.current = "import"
+    for program in entry.manifest.programs.values():
+        prove_goldens(entry, load_goldens(entry, program, row), row, journal)
+    return entry
 
 
 def gather(

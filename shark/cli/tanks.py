@@ -5,15 +5,22 @@ import re
 import sys
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from shark import settings as options
 from shark.cli import arguments as shared
 from shark.cli.entries import gather
+from shark.commit import current_sha
+from shark.entry import Entry
 from shark.errors import SharkError, UsageError
 from shark.files import key_of
 from shark.report.text import scaled, table
+from shark.settings import Settings
 from shark.store.cache import Cache
+
+if TYPE_CHECKING:
+    from shark.store.remote import Remote
+    from shark.store.snapshots import Snapshot
 
 _URL = "the tank: gs://, s3://, http(s):// or a folder"
 _SHOWN_OBJECTIONS = 10
@@ -39,7 +46,6 @@ def declare(commands: Any) -> None:
 
 def publish(arguments: argparse.Namespace) -> int:
     """Write the rows' entries to a tank as a dated snapshot, and move `latest` to it."""
-    from shark.commit import current_sha
     from shark.report.record import read_run
     from shark.store import snapshots
     from shark.store.remote import Remote
@@ -52,17 +58,26 @@ def publish(arguments: argparse.Namespace) -> int:
         entries, well = gather(rows, settings, held)
         if not well or not entries:
             raise SharkError("nothing was published, since a row has no entry")
-        sha = current_sha(settings) or key_of(sorted(each.digest for each in entries.values()))
-        sent = snapshots.upload(remote, snapshots.dated_name(sha), entries, _say)
-    name, sizes = sent.snapshot.name, [scaled(x, "B") for x in (sent.sent_bytes, sent.total_bytes)]
-    print(f"{remote.label}/{name}: {len(entries)} entries; uploaded {sizes[0]} of {sizes[1]}")
-    against = objections(*run, entries) if run else ["no run was given (--results_dir)"]
+        snapshot = write_snapshot(remote, entries, settings)
+    against = ["no run was given (--results_dir)"]
+    if run:
+        against = objections(*run, snapshots.shapes_of(remote, snapshot))
     if against and not arguments.force_latest:
         print("latest was not moved:", *against[:_SHOWN_OBJECTIONS], sep="\n  ")
         return 1 if run else 0
-    snapshots.move_latest(remote, sent.snapshot)
-    print(f"latest is now {name}")
+    snapshots.move_latest(remote, snapshot)
+    print(f"latest is now {snapshot.name}")
     return 0
+
+
+def write_snapshot(remote: "Remote", entries: dict[str, Entry], settings: Settings) -> "Snapshot":
+    from shark.store import snapshots
+
+    sha = current_sha(settings) or key_of(sorted(each.digest for each in entries.values()))
+    sent = snapshots.upload(remote, snapshots.dated_name(sha), entries, _say)
+    sizes = " of ".join(scaled(size, "B") for size in (sent.sent_bytes, sent.total_bytes))
+    print(f"{remote.label}/{sent.snapshot.name}: {len(entries)} entries; uploaded {sizes}")
+    return sent.snapshot
 
 
 def list_snapshots(arguments: argparse.Namespace) -> int:
@@ -94,7 +109,7 @@ def cache(arguments: argparse.Namespace) -> int:
         print(f"removed {len(removed)} items, {scaled(sum(x.size for x in removed), 'B')}")
     contents = local.contents()
     print(f"{local.root}: {scaled(sum(item.size for item in contents), 'B')}")
-    for kind in ("entries", "modules"):
+    for kind in ("entries", "modules", "releases"):
         sizes = [item.size for item in contents if item.path.is_relative_to(local.root / kind)]
         print(f"  {len(sizes)} {kind}, {scaled(sum(sizes), 'B')}")
     return 0

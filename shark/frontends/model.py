@@ -4,6 +4,7 @@ import importlib
 import json
 import os
 import pkgutil
+import random
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -11,13 +12,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from shark.errors import UsageError
-from shark.frontends import FRAMEWORKS, Request
-from shark.inputs import InputSpec
+from shark.frontends import FRAMEWORKS, Request, seeding
+from shark.inputs import InputSpec, parse_inputs
 from shark.source import Source, parse_source
 from shark.tensors import Array
 
 Outputs = dict[str, Array]
+Keep = Callable[[str, list[Array]], None]
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,10 @@ class Model(ABC):
     def export(self, shape: str, folder: Path) -> Exported: ...
 
     @abstractmethod
+    def tap(self, inputs: Sequence[Array], shape: str, keep: Keep) -> None:
+        """Run the model, and hand over each layer's outputs under its name in the MLIR."""
+
+    @abstractmethod
     def native(self, threads: int, device: str, tf32: bool) -> "Native":
         """The model as the framework's own users would run it, on `device` if it can."""
 
@@ -86,6 +94,12 @@ def load_model(request: Request) -> Model:
     return model
 
 
+def prepared_model(request: Request) -> Model:
+    model = load_model(request)
+    model.prepare(seeding.complete(model.spec, parse_inputs(request.inputs)))
+    return model
+
+
 def options_of(source: Source) -> dict[str, Any]:
     """A source's `?key=value` options: JSON where they parse as it, else text."""
 
@@ -106,6 +120,8 @@ def call_recipe(source: Source) -> tuple[Any, Sequence[Any]]:
     except (AttributeError, ModuleNotFoundError) as error:
         hint = f"{module} is looked for beside the list, then among installed packages"
         raise UsageError(f"cannot load the recipe {source.name}: {error}; {hint}") from error
+    random.seed(0)  # Keras draws its default seeds from here
+    np.random.seed(0)
     made = recipe(**options_of(source))
     model, example = made if isinstance(made, tuple) else (made, ())
     return model, example if isinstance(example, tuple | list) else (example,)

@@ -1,5 +1,6 @@
 """An ONNX model: goldens from ONNX Runtime or its own test data, and IREE's importer."""
 
+import collections
 import contextlib
 import dataclasses
 import functools
@@ -8,17 +9,19 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 import onnxruntime
 from google.protobuf.message import DecodeError
 
 from shark.errors import StageError, UsageError
 from shark.frontends import seeding
-from shark.frontends.model import Example, Exported, Model, Native, Outputs, call_recipe
+from shark.frontends.model import Example, Exported, Keep, Model, Native, Outputs, call_recipe
 from shark.inputs import TYPE_OF_DTYPE, InputSpec
 from shark.source import Source
 from shark.tensors import Array, in_numpy, type_of
 
+_TAPPED_AT_ONCE = 400  # nodes, which bounds the memory that their values take
 _PROVIDERS = {"cuda": "CUDAExecutionProvider", "rocm": "ROCMExecutionProvider"}
 
 
@@ -103,6 +106,10 @@ def _table_rows(graph: Any, name: str) -> int | None:
 class OnnxModel(Model):
     def __init__(self, proto: Any) -> None:
         self.proto, graph = proto, proto.graph
+        names = collections.Counter(node.name for node in graph.node)
+        for node in graph.node:  # a node's name becomes its location in the MLIR
+            if not node.name or names[node.name] > 1:
+                node.name = f"{node.op_type}_{node.output[0]}"
         weights = {tensor.name: tensor for tensor in graph.initializer}
         self.param_count = sum(math.prod(x.dims) for x in weights.values())
         self.output_names = [value.name for value in graph.output if _element_type(value)]
@@ -148,12 +155,15 @@ class OnnxModel(Model):
     def _reference(self) -> Any:
         return self._session()
 
-    def _call(self, session: Any, inputs: Sequence[Array]) -> Outputs:
+    def _feed(self, inputs: Sequence[Array]) -> dict[str, Array]:
         for array in inputs:
             if not in_numpy(type_of(array)):
                 raise StageError(f"unsupported: ONNX Runtime takes no {array.dtype} from NumPy")
-        feed = dict(zip((tensor.name for tensor in self.spec.tensors), inputs, strict=True))
-        return dict(zip(self.output_names, session.run(self.output_names, feed), strict=True))
+        return dict(zip((tensor.name for tensor in self.spec.tensors), inputs, strict=True))
+
+    def _call(self, session: Any, inputs: Sequence[Array]) -> Outputs:
+        outputs = session.run(self.output_names, self._feed(inputs))
+        return dict(zip(self.output_names, outputs, strict=True))
 
     def run(self, inputs: Sequence[Array]) -> Outputs:
         return self._call(self._reference, inputs)
@@ -162,6 +172,22 @@ class OnnxModel(Model):
         from shark.frontends.onnx_export import export_proto
 
         return export_proto(self.proto, self.spec, shape, folder)
+
+    def tap(self, inputs: Sequence[Array], shape: str, keep: Keep) -> None:
+        graph, feed = self.proto.graph, self._feed(inputs)
+        nodes, own = [x for x in graph.node if x.op_type != "Constant"], len(graph.output)
+        for start in range(0, len(nodes), _TAPPED_AT_ONCE):
+            group = nodes[start : start + _TAPPED_AT_ONCE]
+            names = [name for node in group for name in node.output if name]
+            graph.output.extend(
+                onnx.ValueInfoProto(name=x) for x in names if x not in self.output_names
+            )
+            values = dict(zip(names, self._session().run(names, feed), strict=True))
+            del graph.output[own:]
+            for node in group:
+                arrays = [values[name] for name in node.output if name]
+                if all(getattr(x, "dtype", np.dtype(object)).name in TYPE_OF_DTYPE for x in arrays):
+                    keep(node.name, arrays)
 
     def native(self, threads: int, device: str, tf32: bool) -> Native:
         session = None

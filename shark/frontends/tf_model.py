@@ -16,7 +16,16 @@ from tensorflow.python.framework.convert_to_constants import convert_variables_t
 
 from shark.errors import StageError, UsageError
 from shark.frontends import seeding
-from shark.frontends.model import Example, Exported, Model, Native, Outputs, call_recipe, options_of
+from shark.frontends.model import (
+    Example,
+    Exported,
+    Keep,
+    Model,
+    Native,
+    Outputs,
+    call_recipe,
+    options_of,
+)
 from shark.inputs import TYPE_OF_DTYPE, TYPES, InputSpec
 from shark.source import Source
 from shark.tensors import Array
@@ -166,6 +175,30 @@ class TensorFlowModel(Model):
         if errors.buffer:
             raise StageError(f"tf2onnx: {errors.buffer[0].getMessage()}")
         return proto
+
+    def tap(self, inputs: Sequence[Array], shape: str, keep: Keep) -> None:
+        if shape == "dynamic":  # that program is made from ONNX, and has its nodes and layouts
+            from shark.frontends.onnx_model import OnnxModel
+
+            return OnnxModel(self._to_onnx(shape)).tap(inputs, shape, keep)
+        if not isinstance(self.owner, keras.Model):
+            raise UsageError(
+                "a SavedModel has no layers to compare; use the .keras file, or --dynamic"
+            )
+
+        def tapped(name: str, call: Callable[..., Any]) -> Callable[..., Any]:
+            @functools.wraps(call)
+            def run(*arguments: Any, **options: Any) -> Any:
+                output = call(*arguments, **options)
+                keep(name, [np.asarray(each) for each in tf.nest.flatten(output)[:1]])
+                return output
+
+            return run
+
+        for layer in self.owner._flatten_layers(include_self=False):
+            layer.call = tapped(layer.name, layer.call)
+        self.call(*map(tf.constant, inputs))
+        return None
 
     def native(self, threads: int, device: str, tf32: bool) -> Native:
         # TensorFlow fixes its threads at start-up, from TF_NUM_INTRAOP_THREADS.

@@ -10,10 +10,13 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from shark.errors import UsageError
 from shark.frontends import seeding
-from shark.frontends.model import Exported, Model, Native, Outputs, call_recipe
+from shark.frontends.model import Exported, Keep, Model, Native, Outputs, call_recipe
 from shark.inputs import TYPE_OF_DTYPE
 from shark.source import Source
 from shark.tensors import Array
+
+# The default kernels round differently: up to 34 steps on int8 MobileNetV2.
+_REFERENCE = {"experimental_op_resolver_type": OpResolverType.BUILTIN_REF}
 
 
 def load(source: Source, path: Path) -> Model:
@@ -63,8 +66,7 @@ class TFLiteModel(Model):
         from ai_edge_litert import schema_py_generated as schema
 
         self.content = content
-        # The default kernels round differently: up to 34 steps on int8 MobileNetV2.
-        self.reference = self._interpreter(experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
+        self.reference = self._interpreter(**_REFERENCE)
         self.spec = seeding.declared(
             [
                 (x["name"], TYPE_OF_DTYPE[x["dtype"].__name__], x["shape"].tolist())
@@ -104,6 +106,14 @@ class TFLiteModel(Model):
                 converter.TosaConverterDebugInfo.Enable,
             )
             return split_constants(tosa.read_bytes(), "tosa", shape, folder)
+
+    def tap(self, inputs: Sequence[Array], shape: str, keep: Keep) -> None:
+        interpreter = self._interpreter(**_REFERENCE, experimental_preserve_all_tensors=True)
+        _invoke(interpreter, inputs)
+        names = {each["index"]: each["name"] for each in interpreter.get_tensor_details()}
+        for operator in interpreter._get_ops_details():
+            arrays = [interpreter.get_tensor(index) for index in operator["outputs"]]
+            keep(names[operator["outputs"][0]].partition(";")[0], arrays)
 
     def native(self, threads: int, device: str, tf32: bool) -> Native:
         return Native(functools.partial(_invoke, self._interpreter(num_threads=threads)), "cpu")

@@ -1,5 +1,6 @@
 """A torch module: its goldens, its export through iree-turbine, and its own speed."""
 
+import functools
 import inspect
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -11,7 +12,7 @@ from torch.utils import _pytree as pytree
 
 from shark.errors import StageError
 from shark.frontends import seeding
-from shark.frontends.model import Example, Exported, Model, Native, Outputs
+from shark.frontends.model import Example, Exported, Keep, Model, Native, Outputs
 from shark.inputs import TYPE_OF_DTYPE, InputSpec
 from shark.tensors import Array, dtype_of
 
@@ -103,6 +104,16 @@ class TorchModel(Model):
         from shark.frontends.torch_export import export_program
 
         return export_program(self.trace(shape), self.module, shape, folder)
+
+    def tap(self, inputs: Sequence[Array], shape: str, keep: Keep) -> None:
+        def hook(name: str, _layer: Any, _inputs: Any, output: Any) -> None:
+            found = [x for x in pytree.tree_leaves(output) if isinstance(x, torch.Tensor)]
+            keep(name, [to_numpy(tensor) for tensor in found[:1]])
+
+        for name, layer in self.module.named_modules():
+            if name:
+                layer.register_forward_hook(functools.partial(hook, name))
+        self.run(inputs)
 
     def native(self, threads: int, device: str, tf32: bool) -> Native:
         torch.set_num_threads(threads)

@@ -1,7 +1,7 @@
 """Weights apart from the MLIR, in an IREE parameter archive."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,15 @@ def save_weights(path: Path, arrays: Mapping[str, Array]) -> Path | None:
         index.add_buffer(name, np.ascontiguousarray(array).reshape(-1).view(np.uint8))
     index.create_archive_file(str(path))
     return path
+
+
+def copy_weights(source: Path, names: Collection[str], target: Path) -> None:
+    index = runtime.ParameterIndex()
+    index.load(str(source))
+    kept = {
+        name: np.frombuffer(x.file_view, np.uint8) for name, x in index.items() if name in names
+    }
+    save_weights(target, kept)
 
 
 def save_mlir(module: Any, path: Path) -> Path:

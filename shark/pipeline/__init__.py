@@ -18,15 +18,25 @@ def run_case(
     case: Case, settings: Settings, out: TextIO | None = None, entry: Entry | None = None
 ) -> CaseResult:
     """Never raises for a failing case. `entry` stands in for the fetch and import stages."""
-    trial = Trial(case, settings, out)
-    try:
-        with trial.held:
-            with quiet.working():
-                call = trial.check(entry)
-            if settings.benchmark or settings.dispatch_benchmarks is not None:
-                from shark.pipeline.measuring import measure
+    with (trial := Trial(case, settings, out)).held:
+        _attempt(trial, entry)
+        result = marks.judge(case, trial.finish())
+        if settings.save_repro or settings.save_fails or settings.ci:
+            from shark.pipeline.reproducing import with_reproducer
 
-                measure(trial, call)
+            return with_reproducer(trial, result)
+    return result
+
+
+def _attempt(trial: Trial, entry: Entry | None) -> None:
+    case, settings = trial.case, trial.settings
+    try:
+        with quiet.working():
+            call = trial.check(entry)
+        if settings.benchmark or settings.dispatch_benchmarks is not None:
+            from shark.pipeline.measuring import measure
+
+            measure(trial, call)
         trial.note(outcome="passed")
     except MissingFramework as error:
         if settings.ci and not any(
@@ -39,7 +49,6 @@ def run_case(
         trial.note(message=str(error))
     except Exception as error:
         trial.fail(*failure_of(error))
-    return marks.judge(case, trial.finish())
 
 
 def failure_of(error: Exception) -> tuple[str, Cause]:

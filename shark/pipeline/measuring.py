@@ -1,6 +1,5 @@
 """The benchmark stage, for a module that has passed its comparison."""
 
-import dataclasses
 import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -9,11 +8,9 @@ from shark import frontends, packages
 from shark.bench import engines, profile, quiet, stats
 from shark.bench.engines import Engine
 from shark.errors import MissingFramework, StageError
-from shark.files import encode
 from shark.frontends import Request
 from shark.pipeline.trial import Trial
-from shark.report.terminal import ordered_dispatches
-from shark.result import FORMAT, Profile
+from shark.result import Profile
 from shark.tensors import Array
 from shark.toolchain.runner import Invocation
 
@@ -28,7 +25,7 @@ def measure(trial: Trial, call: Invocation) -> None:
 
 
 def profile_of(trial: Trial, call: Invocation, scratch: Path) -> Profile:
-    journal, flags = trial.journal, trial.module.record.key.flags
+    journal, flags = trial.journal, trial.options
     estimate = journal.seconds["run"] / len(call.program.sets)
     return profile.profile(call, flags, estimate, scratch, journal)
 
@@ -99,13 +96,8 @@ def _time_dispatches(trial: Trial, call: Invocation, numbers: Sequence[int], scr
     folder = trial.settings.dispatch_benchmarks_dir / trial.case.folder
     for earlier in folder.glob("dispatch_[0-9]*"):
         shutil.rmtree(earlier)
-    folder.mkdir(parents=True, exist_ok=True)
     found = profile_of(trial, call, scratch)
     if numbers:
-        flags = trial.module.record.key.flags
+        flags = trial.options
         found = profile.save_chosen(found, numbers, call, flags, folder, scratch, trial.journal)
     trial.note(profile=found)
-    text = ordered_dispatches(str(trial.case), found)
-    (folder / "ordered-dispatches.txt").write_text(text, encoding="utf-8")
-    data = {"format": FORMAT, "case": trial.case.id, **dataclasses.asdict(found)}
-    (folder / "ordered-dispatches.json").write_bytes(encode(data))

@@ -18,8 +18,9 @@ from shark.journal import Journal
 from shark.result import CompileCost
 from shark.settings import Settings
 from shark.store.cache import Cache
-from shark.toolchain import compiler, devices, flags
+from shark.toolchain import compiler, devices, flags, flagsets
 from shark.toolchain.devices import Device
+from shark.toolchain.flagsets import FlagSet
 from shark.toolchain.tools import Tools
 
 FORMAT = 1
@@ -80,8 +81,12 @@ class Modules:
             )
         return self._devices[case.device]
 
+    def flag_set(self, case: Case) -> FlagSet:
+        """The row's flags for the case's device, as --model_config_path leaves them."""
+        return flagsets.configured(flagsets.of_case(case), self.settings.model_config_path)
+
     def flags(self, case: Case, entry: Entry, device: Device) -> list[str]:
-        extra = [*case.row.flags, *case.row.device_flags.get(case.kind, ())]
+        extra = [*case.row.flags, *self.flag_set(case).flags]
         extra += ["nhcw-nhwc"] * self.settings.enable_conv_transform
         program = entry.manifest.programs[case.shape]
         return flags.compile_flags(program, case.row.dialect, device, extra)
@@ -98,6 +103,9 @@ class Modules:
 
     def slot(self, case: Case) -> Path:
         return self.cache.module_slot(f"{case.row.folder}_{case.shape}_{case.kind}")
+
+    def path(self, case: Case, entry: Entry, options: Sequence[str]) -> Path:
+        return self.slot(case) / key_of(self.key(case, entry, options)) / compiler.MODULE
 
     def record(self, item: Path) -> Record | None:
         """What the cache holds there, if it is sound."""

@@ -5,9 +5,10 @@ import functools
 import platform
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any, TextIO
 
-from shark import tensors
+from shark import machine, tensors
 from shark.case import Case, Row
 from shark.entry import Entry, Program
 from shark.errors import Cause, Skip, StageError
@@ -32,6 +33,7 @@ def blank_result(case: Case) -> CaseResult:
     row = case.row
     return CaseResult(
         *(FORMAT, case.id, row.name, row.framework, case.shape, case.device, "skipped"),
+        source=row.source,
         param_count=row.param_count,
         tags=row.tags,
         notes=row.notes,
@@ -70,10 +72,14 @@ class Trial:
         self.entries, self.modules = stores(settings)
         self.journal = Journal(str(case), case.row.timeout or settings.stage_timeout, out)
         self.held = ExitStack()
-        self._facts: dict[str, Any] = {"host": platform.node()}
+        self._facts: dict[str, Any] = {"host": platform.node(), "machine": machine.kind()}
+        # Each is set once its stage is done.
         self.entry: Entry
-        self.module: Module
         self.wanted: list[compare.Named]
+        self.module: Module
+        self.call: Invocation | None = None  # before the compile, whose module may never exist
+        self.options: list[str] = []
+        self.outputs: list[list[tensors.Array]] = []
 
     def note(self, **facts: Any) -> None:
         self._facts.update(facts)
@@ -89,14 +95,19 @@ class Trial:
         return dataclasses.replace(blank_result(self.case), seconds=journal.seconds, **self._facts)
 
     @contextmanager
-    def reporting(self) -> Iterator[None]:
-        """For a command that drives the stages itself: errors name the case, warnings are shown."""
+    def naming_errors(self) -> Iterator[None]:
         try:
-            with self.held:
-                yield
+            yield
         except StageError as error:
             message = f"{self.case} failed at {self.journal.current}: {error}"
             raise StageError(message, error.cause) from error
+
+    @contextmanager
+    def reporting(self) -> Iterator[None]:
+        """For a command that drives the stages itself: errors name the case, warnings are shown."""
+        try:
+            with self.held, self.naming_errors():
+                yield
         finally:
             for warning in self.journal.warnings:
                 self.journal.say(f"warning: {warning}")
@@ -152,25 +163,26 @@ class Trial:
     def _compile(self, program: Program, device: Device) -> Invocation:
         case, modules = self.case, self.modules
         with self.journal.stage("compile"):
-            options = modules.flags(case, self.entry, device)
-            runtime = tuple(flags.run_flags(device, case.row.run_flags.get(case.kind, ())))
+            self.options = options = modules.flags(case, self.entry, device)
+            runtime = tuple(flags.run_flags(device, modules.flag_set(case).run_flags))
             self.note(flags=tuple(options), run_flags=runtime, compiler=modules.version)
             for flag in flags.idle_flags(device, options):
                 self.journal.warn(f"{case.row.name}: {flag} has no effect on {case.kind}")
+            module = modules.path(case, self.entry, options)
+            self.call = Invocation(modules.tools, module, self.entry.path, program, device, runtime)
             self.module = modules.obtain(case, self.entry, options, self.journal, self.held)
         self.note(reached="compile", compile=self.module.record.cost)
-        return Invocation(
-            modules.tools, self.module.path, self.entry.path, program, device, runtime
-        )
+        return self.call
 
     def verify(self, call: Invocation) -> None:
         """The run and compare stages."""
         row, program = self.case.row, call.program
         with self.journal.stage("run"), self.modules.cache.scratch() as scratch:
-            outputs = [run_module(call, each, scratch, self.journal) for each in program.sets]
+            self.outputs = [run_module(call, x, scratch, self.journal) for x in program.sets]
+            unsteady = self._repeat(call, scratch)
         self.note(reached="run", sizes=program.sizes)
         with self.journal.stage("compare"):
-            accuracy = [x for n, each in enumerate(outputs) for x in self.compare(each, n)]
+            accuracy = [x for n, each in enumerate(self.outputs) for x in self.compare(each, n)]
             self.note(accuracy=tuple(accuracy))
             if failures := [each for each in accuracy if not each.passed]:
                 sets = {
@@ -179,9 +191,20 @@ class Trial:
                     for number, each in enumerate(program.sets)
                 }
                 raise StageError(compare.explain(failures, row.tolerance, sets))
+            if unsteady:
+                raise StageError(unsteady)
         self.note(reached="compare")
         if self.case.shape == "dynamic" and program.sizes < 2:
             self.note(message="run at one size only: a plain entry has one input set")
+
+    def _repeat(self, call: Invocation, scratch: Path) -> str:
+        """How the first repeat that differs does so, if any does."""
+        for turn in range(2, self.settings.repeat + 1):
+            for number, each in enumerate(call.program.sets):
+                again = run_module(call, each, scratch, self.journal)
+                if change := compare.difference(self.outputs[number], again):
+                    return f"run {turn} of input set {number} is not the first run's: {change}"
+        return ""
 
     def compare(self, actuals: Sequence[tensors.Array], number: int = 0) -> list[Accuracy]:
         """Outputs against the goldens of an input set."""

@@ -3,6 +3,7 @@
 It is opt-in (`-p shark.plugin`), since other plugins own options such as --device and --ci.
 """
 
+import collections
 import os
 import sys
 from collections.abc import Callable, Generator
@@ -14,9 +15,12 @@ import pytest
 
 from shark import settings as options
 from shark.case import Case, cases_of
+from shark.catalog import shards
 from shark.catalog.read import read_rows
 from shark.errors import UsageError
+from shark.files import key_of
 from shark.plugin.session import Session
+from shark.report.record import read_run
 from shark.result import CaseResult
 from shark.settings import Settings
 
@@ -25,6 +29,7 @@ from shark.settings import Settings
 class _Suite:
     settings: Settings
     cases: list[Case]
+    durations: dict[str, float]  # of each model in an earlier run
     terminal: TextIO  # the real standard error, which pytest does not capture
 
 
@@ -46,15 +51,25 @@ def pytest_configure(config: pytest.Config) -> None:
         # Other tests may run with the plugin loaded, and without any list.
         wanted = config.getoption("shark_models") or settings.models.exists()
         rows = read_rows(settings.models) if wanted else []
+        durations = _durations(settings)
     except UsageError as error:
         raise pytest.UsageError(str(error)) from None
     for tag in {tag for row in rows for tag in row.tags}:
         config.addinivalue_line("markers", f"{tag}: a tag in {settings.models.name}")
     terminal = os.fdopen(os.dup(sys.__stderr__.fileno() if sys.__stderr__ else 2), "w")
     config.add_cleanup(terminal.close)
-    suite = config.stash[_SUITE] = _Suite(settings, cases_of(rows, settings.devices), terminal)
+    suite = config.stash[_SUITE] = _Suite(
+        settings, cases_of(rows, settings.devices), durations, terminal
+    )
     if not worker and not config.getoption("collectonly"):
         config.pluginmanager.register(Session(settings, suite.cases), "shark-session")
+
+
+def _durations(settings: Settings) -> dict[str, float]:
+    seconds: dict[str, float] = collections.defaultdict(float)
+    for result in read_run(settings.shard_times)[1] if settings.shard_times else ():
+        seconds[f"{result.model} {result.framework}"] += sum(result.seconds.values())
+    return seconds
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
@@ -70,6 +85,25 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         }
         cases = [pytest.param(case, marks=marks[case.row.tags], id=case.id) for case in suite.cases]
         metafunc.parametrize("case", cases)
+
+
+@pytest.hookimpl(trylast=True)  # after -k and -m, so that the shards are even
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    suite = config.stash[_SUITE]
+    if not suite.settings.shard:
+        return
+    index, count = suite.settings.shard
+    found = {item: getattr(item, "callspec", None) for item in items}
+    cases = {item: x.params["case"] for item, x in found.items() if x and "case" in x.params}
+    models = {item: f"{case.row.name} {case.row.framework}" for item, case in cases.items()}
+    shard_of = shards.assign(models.values(), count, suite.durations)
+    others = {item for item in models if shard_of[models[item]] != index}
+    config.hook.pytest_deselected(items=list(others))
+    items[:] = [item for item in items if item not in others]
+    plan = key_of({cases[item].id: shard_of[model] for item, model in models.items()}) * bool(cases)
+    if session := config.pluginmanager.get_plugin("shark-session"):
+        session.plan = plan
+    getattr(config, "workeroutput", {})["shark_plan"] = plan
 
 
 @pytest.fixture

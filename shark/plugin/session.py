@@ -2,6 +2,7 @@
 
 import dataclasses
 import signal
+import subprocess
 import threading
 from collections.abc import Sequence
 from typing import Any
@@ -28,6 +29,7 @@ class Session:
         self._selected: dict[str, Case] = {}
         self._results: dict[str, CaseResult] = {}
         self._recorder: record.Recorder | None = None
+        self.plan = ""
         self._deaths: list[str] = []
         self._problems: list[str] = []
         self._notes = settings.notices()
@@ -44,7 +46,7 @@ class Session:
             return
         found = {nodeid: self._by_id.get(nodeid.partition("[")[2][:-1]) for nodeid in nodeids}
         self._selected = {nodeid: case for nodeid, case in found.items() if case}
-        if not self._selected:
+        if not self._selected and not self.settings.shard:  # more shards than models is no fault
             return
         tools = Tools(self.settings.iree_dir)
         try:
@@ -59,6 +61,7 @@ class Session:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any, error: object) -> None:
+        self.plan = getattr(node, "workeroutput", {}).get("shark_plan", self.plan)
         if error:
             self._deaths.append(_cause_of_death(node))
 
@@ -78,7 +81,7 @@ class Session:
         self._results[nodeid] = result
         try:
             assert self._recorder
-            self._recorder.add(result)
+            self._recorder.add(self._selected[nodeid], result)
         except OSError as error:
             self._problems.append(f"cannot write the results: {error}")
 
@@ -99,14 +102,18 @@ class Session:
         results = list(self._results.values())
         if unreached:
             self._problems.append(f"the run ended with {len(unreached)} cases not run")
-        else:
+        elif results:
             self._problems += record.nothing_checked(results)
+        elif self.plan and exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:
+            exitstatus = session.exitstatus = pytest.ExitCode.OK
         if exitstatus and not self._problems and not any(result.red for result in results):
             self._problems.append(f"pytest ended with status {int(exitstatus)}")
         try:
             if self.settings.update_xfails:
                 self._update_xfails(self._recorder.run.list_hash)
-            self._recorder.close(not unreached, list(dict.fromkeys(self._problems)))
+            self._recorder.close(not unreached, list(dict.fromkeys(self._problems)), self.plan)
+            self._problems = list(self._recorder.run.problems)
+            self._notes += [f"uploaded: {self._recorder.uploaded}"] * bool(self._recorder.uploaded)
         except (OSError, SharkError) as error:
             self._problems.append(f"cannot finish the run: {error}")
         if self._problems and not exitstatus:
@@ -151,7 +158,10 @@ class Session:
 def _cause_of_death(node: Any) -> str:
     """xdist does not pass on how a worker ended. A local worker's process object knows."""
     process = getattr(getattr(node.gateway, "_io", None), "popen", None)
-    status = process.wait(5) if process else None
+    try:
+        status = process.wait(5) if process and node.gateway.spec.popen else None
+    except subprocess.TimeoutExpired:
+        status = None
     if status and status < 0:
         return f"was killed by {signal.Signals(-status).name}"
     return f"exited with status {status}" if status else "was lost"

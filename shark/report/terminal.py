@@ -1,6 +1,7 @@
 """Results as a person reads them."""
 
 import collections
+import shlex
 import textwrap
 from collections.abc import Sequence
 
@@ -16,6 +17,12 @@ def failure(result: CaseResult) -> str:
     lines = result.message.splitlines()
     if result.stage in ("compile", "run") and result.commands and result.cause != "machine":
         lines.append(f"command: {result.commands[-1]}")
+    if result.stage == "compare" and result.accuracy and result.source:
+        words = [result.model, "--framework", result.framework, "--device", result.device]
+        words += ["--dynamic"] * (result.shape == "dynamic")
+        lines.append(f"find the layer: shark layers {shlex.join(words)}")
+    if result.reproducer:
+        lines.append(f"reproducer: {result.reproducer}")
     return f"{result.label} {what}{where}\n" + textwrap.indent("\n".join(lines), "  ")
 
 
@@ -81,15 +88,15 @@ def footnotes(results: Sequence[CaseResult], settings: Settings) -> list[str]:
         *(f"{count} skipped: {reason}" for reason, count in skips.items()),
         *(f"warning: {warning}" for warning in warnings),
         *([f"dispatch timings: {settings.dispatch_benchmarks_dir}"] if profiled else []),
+        *([f"reproducers: {settings.repro_dir}"] if any(x.reproducer for x in results) else []),
         f"results: {settings.results_dir}",
     ]
 
 
 def speedup(result: CaseResult, timing: Timing) -> float | None:
     """Against the source framework, where that ran on the same device and gave the goldens."""
-    for base in result.timings:
-        if base.engine == result.framework and base.comparable and timing.comparable:
-            return base.median and timing.median and base.median / timing.median
+    if (base := result.timing(result.framework)) and base.comparable and timing.comparable:
+        return base.median and timing.median and base.median / timing.median
     return None
 
 

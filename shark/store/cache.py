@@ -2,6 +2,7 @@
 
     entries/<origin>/<name>_<framework>/<digest of the manifest>/
     modules/<name>_<framework>_<shape>_<device>/<key of the compile>/
+    releases/<version of IREE>/
 
 Each innermost folder is an *item*, and its parent a *slot*. A run holds a shared lock on each item
 that it uses, and an exclusive lock on a slot while it fills it.
@@ -21,6 +22,7 @@ from pathlib import Path
 from shark.files import locked, sha256_of, write_atomically
 
 _LOCK = ".lock"
+_ITEMS = ("entries/*/*/[!.]*", "modules/*/[!.]*", "releases/[!.]*")
 _ALWAYS_READ_BYTES = 256 << 10
 _CLOCK_TICK_NS = 20_000_000
 _ABANDONED_S = 60
@@ -109,7 +111,7 @@ class Cache:
     def contents(self) -> list[Item]:
         """Every entry and module, least recently used first."""
         found = []
-        for path in [*self.root.glob("entries/*/*/[!.]*"), *self.root.glob("modules/*/[!.]*")]:
+        for path in (path for pattern in _ITEMS for path in self.root.glob(pattern)):
             with contextlib.suppress(FileNotFoundError):
                 size = sum(file.stat().st_size for file in path.rglob("*") if file.is_file())
                 found.append(Item(path, size, path.stat().st_mtime))

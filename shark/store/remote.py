@@ -206,6 +206,12 @@ class Remote:
         except FileNotFoundError:
             raise Unreachable(f"cannot write {self.label}/{name}: no such place") from None
 
+    def upload_folder(self, folder: Path, name: str, last: str) -> None:
+        """`last` is the file that readers look for, so it goes up once all the others have."""
+        files = [path for path in folder.rglob("*") if path.is_file()]
+        for path in sorted(files, key=lambda path: path == folder / last):
+            self.upload(path, f"{name}/{path.relative_to(folder).as_posix()}")
+
     def write(self, name: str, data: bytes) -> None:
         with tempfile.NamedTemporaryFile(buffering=0) as file:
             file.write(data)

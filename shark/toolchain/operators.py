@@ -12,9 +12,11 @@ from iree.compiler.dialects import linalg
 from shark.toolchain.dispatches import layers_in
 
 # These name data, or view it, and do no work.
-_FREE = ("hal.", "util.", "func.", "flow.tensor.reshape", "flow.tensor.tie_shape")
-_FREE += ("tensor.empty", "tensor.expand_shape", "tensor.collapse_shape", "tensor.reshape")
-_FREE += ("tensor.cast", "tensor.bitcast", "iree_tensor_ext.", "arith.constant")
+_FREE = (
+    *("hal.", "util.", "func.", "iree_tensor_ext.", "flow.tensor.reshape", "flow.tensor.tie_shape"),
+    *("tensor.empty", "tensor.expand_shape", "tensor.collapse_shape", "tensor.reshape"),
+    *("tensor.cast", "tensor.bitcast"),
+)
 _WEIGHTS = ("util.global.load", "arith.constant", "flow.tensor.constant")
 _BINDINGS = ("iree_tensor_ext.dispatch.tensor.load", "iree_tensor_ext.dispatch.tensor.store")
 

@@ -32,6 +32,19 @@ def compare_outputs(
     return [measure(a, g, tolerance, name, n, input_set) for n, (a, g, name) in enumerate(pairs)]
 
 
+def difference(first: Sequence[Array], second: Sequence[Array]) -> str:
+    """Empty if two runs gave the very same bits."""
+    if [(x.shape, x.dtype) for x in first] != [(x.shape, x.dtype) for x in second]:
+        return "the outputs differ in number, shape or type"
+    for index, (one, other) in enumerate(zip(first, second, strict=True)):
+        if one.tobytes() != other.tobytes():
+            found = measure(other, one, Tolerance(0, 0))
+            return (
+                f"output {index} differs in {found.mismatches} values, by up to {found.max_error}"
+            )
+    return ""
+
+
 def restack(actuals: Sequence[Array], goldens: Named) -> Named:
     """Plain tanks often hold a single result split along its first axis."""
     if len(actuals) != 1 or len({(array.shape, array.dtype) for _, array in goldens}) != 1:

@@ -113,13 +113,13 @@ def changed_cells(row: Row, results: Sequence[tuple[Case, CaseResult]]) -> dict[
             if observed(result) or not any(m.shape in (None, result.shape) for m in after):
                 reasons = [part for part in reasons if not part.startswith(prefix)]
             if observed(result):
-                reasons.append(prefix + _headline(result.message))
+                reasons.append(prefix + headline(result.message))
     if cells and " | ".join(reasons) != row.xfail_reason:
         cells["xfail_reason"] = " | ".join(reasons)
     return cells
 
 
-def _headline(message: str) -> str:
+def headline(message: str) -> str:
     """The error itself, without its location or the operation that follows it."""
     line = re.sub(r"^.*?\berror: ", "", message.partition("\n")[0]).replace(" | ", " ")
     line = re.sub(r": %[\w:]+ = .*", "", line)

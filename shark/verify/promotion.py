@@ -1,12 +1,14 @@
 """Whether a run vouches for a set of entries, so that `latest` may move to them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
-from shark.entry import Entry
 from shark.result import CaseResult, Run
 
 
-def objections(run: Run, results: Sequence[CaseResult], entries: Mapping[str, Entry]) -> list[str]:
+def objections(
+    run: Run, results: Sequence[CaseResult], programs: Sequence[tuple[str, str, str]]
+) -> list[str]:
+    """`programs` has the folder, digest and shape of each program of each entry."""
     found = list(run.problems)
     if not run.finished or sorted(result.id for result in results) != sorted(run.selected):
         found.append("the run is not complete")
@@ -16,8 +18,7 @@ def objections(run: Run, results: Sequence[CaseResult], entries: Mapping[str, En
     tried = {(x.entry, x.shape) for x in results if x.outcome != "skipped"}
     found += [
         f"no {shape} case of the run tried this entry of {folder}"
-        for folder, entry in entries.items()
-        for shape in entry.manifest.programs
-        if (entry.digest, shape) not in tried
+        for folder, digest, shape in programs
+        if (digest, shape) not in tried
     ]
     return found

@@ -28,7 +28,7 @@ def test_check_needs_no_list(suite):
     ]
     [entry] = suite.cache.glob("entries/built/*/[!.]*")
     assert (entry / "static.irpa").exists() and (entry / "static.mlir").stat().st_size < 2000
-    assert suite.shark("check", "my model.onnx", f"--flags={BF16}").status == 1
+    assert suite.shark("check", "my model.onnx", f"--flags={' '.join(BF16)}").status == 1
 
 
 @pytest.mark.parametrize(
@@ -127,7 +127,7 @@ def test_the_python_api_on_a_file(suite, request):
     x = np.linspace(-1, 1, 32, dtype=np.float32).reshape(2, 16)
     assert shark.check(path, x, cache=suite.cache)[0].accuracy[0].shape == (2, 16)
     with pytest.raises(shark.CheckFailed, match="failed at compare"):
-        shark.check(path, flags=[BF16], cache=suite.cache)
+        shark.check(path, flags=BF16, cache=suite.cache)
     model = shark.compile(path, dynamic=True, cache=suite.cache)
     np.testing.assert_allclose(model(x), np.tanh(x @ weights), atol=1e-5)
     with pytest.raises(shark.SharkError, match=r"takes inputs such as \(f32\[1,16\]\)"):

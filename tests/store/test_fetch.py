@@ -51,7 +51,7 @@ def test_only_what_the_case_needs_is_fetched(suite, web):
     assert not gets(web, "/dynamic")
     web.requests.clear()
     assert suite.case("m").outcome == "passed"
-    assert not gets(web, ".bin") and not gets(web, ".mlir")
+    assert not gets(web, ".bin") and not gets(web, "static.mlir")
 
 
 def test_a_dropped_connection_leaves_nothing_and_a_rerun_fetches_again(suite, web):

@@ -1,0 +1,17 @@
+name: Set up
+description: Install the suite with every framework, and a software Vulkan device.
+runs:
+  using: composite
+  steps:
+    - uses: actions/setup-python@v5
+      with:
+        python-version: "3.11"
+        cache: pip
+        cache-dependency-path: constraints.txt
+    - shell: bash
+      run: |
+        if command -v apt-get >/dev/null && [ "$RUNNER_ENVIRONMENT" = github-hosted ]; then
+          sudo apt-get update -qq
+          sudo apt-get install -y -qq --no-install-recommends mesa-vulkan-drivers libvulkan1
+        fi
+        pip install --quiet --constraint constraints.txt ".[torch,vision,onnx,tf,tflite,gcs,s3]"

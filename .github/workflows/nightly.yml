@@ -1,0 +1,156 @@
+# Repository variables choose what a night does. With none set, it runs on GitHub's own runners
+# and keeps its results as artifacts. See docs/nightly.md.
+name: Nightly
+
+on:
+  schedule:
+    - cron: "17 2 * * *"
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+concurrency:
+  group: nightly
+
+env:
+  SHARK_TANK_URL: ${{ vars.SHARK_TANK_URL }}
+  SHARK_UPLOAD_URL: ${{ vars.SHARK_UPLOAD_URL }}
+
+jobs:
+  tank:
+    if: vars.SHARK_TANK_URL
+    runs-on: ubuntu-22.04
+    timeout-minutes: 120
+    permissions:
+      contents: read
+      id-token: write
+    outputs:
+      snapshot: ${{ steps.open.outputs.snapshot }}
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/setup
+      - if: vars.GCP_IDENTITY_PROVIDER
+        uses: google-github-actions/auth@v2
+        with:
+          workload_identity_provider: ${{ vars.GCP_IDENTITY_PROVIDER }}
+      - id: open
+        run: |
+          shark nightly --open
+          echo "snapshot=$(cat shark_nightly/snapshot)" >> "$GITHUB_OUTPUT"
+
+  models:
+    needs: tank
+    if: ${{ !cancelled() && needs.tank.result != 'failure' }}
+    strategy:
+      fail-fast: false
+      matrix:
+        device: [cpu, cuda, vulkan]
+        shard: [1, 2, 3, 4]
+    runs-on: ${{ matrix.device != 'cpu' && vars.GPU_RUNNER || 'ubuntu-22.04' }}
+    timeout-minutes: 300
+    permissions:
+      contents: read
+      id-token: write
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/setup
+      - if: vars.GCP_IDENTITY_PROVIDER
+        uses: google-github-actions/auth@v2
+        with:
+          workload_identity_provider: ${{ vars.GCP_IDENTITY_PROVIDER }}
+      - name: Check and time this shard
+        env:
+          DEVICE: ${{ matrix.device }}
+          SHARD: ${{ matrix.shard }}/4
+          SNAPSHOT: ${{ needs.tank.outputs.snapshot || 'latest' }}
+          GPU: ${{ vars.GPU_RUNNER }}
+        run: |
+          # Without a GPU, CUDA is only compiled, and lavapipe runs the rows that it can in time.
+          only=()
+          [ -n "$GPU" ] || case "$DEVICE" in
+            cuda) only=(--compile_only) ;;
+            vulkan) only=(-m small) ;;
+          esac
+          pytest -n auto --benchmark --ci --device "$DEVICE" --shard "$SHARD" \
+            --shark_prefix "$SNAPSHOT" "${only[@]}"
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v4
+        with:
+          name: part-${{ matrix.device }}-${{ matrix.shard }}
+          path: shark_results
+      - if: ${{ failure() && !vars.SHARK_UPLOAD_URL }}
+        uses: actions/upload-artifact@v4
+        with:
+          name: reproducers-${{ matrix.device }}-${{ matrix.shard }}
+          path: shark_tmp
+          retention-days: 7
+
+  close:
+    needs: [tank, models]
+    if: ${{ !cancelled() }}
+    runs-on: ubuntu-22.04
+    timeout-minutes: 60
+    permissions:
+      contents: read
+      id-token: write
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: pip install --quiet --constraint constraints.txt ".[gcs,s3]"
+      - if: vars.GCP_IDENTITY_PROVIDER
+        uses: google-github-actions/auth@v2
+        with:
+          workload_identity_provider: ${{ vars.GCP_IDENTITY_PROVIDER }}
+      - uses: actions/download-artifact@v4
+        with:
+          pattern: part-*
+          path: parts
+      - name: Merge, compare, upload, and move latest if all is green
+        env:
+          SNAPSHOT: ${{ needs.tank.outputs.snapshot }}
+        run: shark nightly --snapshot "$SNAPSHOT" --parts 12 --close parts/*
+      - if: ${{ !cancelled() && hashFiles('shark_nightly/results/summary.md') }}
+        run: cat shark_nightly/results/summary.md >> "$GITHUB_STEP_SUMMARY"
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v4
+        with:
+          name: night
+          path: shark_nightly
+      - if: ${{ !cancelled() && startsWith(vars.SHARK_UPLOAD_URL, 'gs://') }}
+        uses: google-github-actions/setup-gcloud@v2
+      - name: Mirror the dashboard
+        if: ${{ !cancelled() && startsWith(vars.SHARK_UPLOAD_URL, 'gs://') }}
+        run: gsutil -m rsync -r shark_nightly/site "$SHARK_UPLOAD_URL/site"
+
+  newest-iree:
+    runs-on: ubuntu-22.04
+    timeout-minutes: 120
+    continue-on-error: true
+    env:
+      SHARK_TANK_URL: ""
+      SHARK_UPLOAD_URL: ""
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/setup
+      - run: >
+          pip install --quiet --upgrade --pre iree-base-compiler iree-base-runtime
+          --find-links https://iree.dev/pip-release-links.html
+      - run: pytest -n auto --ci --device cpu -m "smoke or small"
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v4
+        with:
+          name: newest-iree
+          path: |
+            shark_results
+            shark_tmp

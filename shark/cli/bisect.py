@@ -1,0 +1,77 @@
+"""shark bisect"""
+
+import argparse
+import functools
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from shark.cli import arguments as shared
+from shark.errors import UsageError
+from shark.journal import Journal
+from shark.settings import Settings
+from shark.store.cache import Cache
+from shark.toolchain import releases
+from shark.toolchain.tools import Tools
+
+
+def declare(commands: Any) -> None:
+    names = [*shared.ENTRY_OPTIONS, *shared.MODULE_OPTIONS, "compile_only"]
+    names.remove("iree_dir")
+    shared.declare_case(parser := shared.command(commands, "bisect", bisect, names))
+    for end in ("good", "bad"):
+        text = "a release such as 3.12.0, or a build folder"
+        parser.add_argument(f"--{end}", required=True, metavar="IREE", help=text)
+    text = "the build folders between the two, in order (default: the releases between them)"
+    parser.add_argument("--between", nargs="+", default=[], metavar="IREE", help=text)
+    shared.declare_significance(parser)
+
+
+def bisect(arguments: argparse.Namespace) -> int:
+    """Find the first IREE release, or build folder, at which a case fails or slows.
+
+    If --good is the newer of the two, this finds where the fault was fixed.
+    """
+    from shark.pipeline.bisecting import Bisection
+
+    case, settings = shared.case_of(arguments)
+    names = _series(arguments.good, arguments.between, arguments.bad, settings)
+    say = functools.partial(print, flush=True)
+    say(f"{case}, over {', '.join(names)}")
+    with ExitStack() as held:
+        folder_of = functools.cache(lambda name: toolchain(name, settings, held))
+        limits = arguments.threshold / 100, arguments.budget
+        found = Bisection(case, settings, folder_of, *limits, lambda x: say(f"  {x}")).run(names)
+    say(f"first bad: {found.first_bad}; last good: {found.last_good}")
+    if found.skipped:
+        say(f"between them, and unable to judge the case: {', '.join(found.skipped)}")
+    return 0
+
+
+def toolchain(name: str, settings: Settings, held: ExitStack) -> Path:
+    """The folder of a build, or of a release, which is installed if need be."""
+    if Path(name).is_dir():
+        Tools(folder := Path(name).absolute()).warnings()  # refuses a folder with no tools
+        return folder
+    return releases.install(name, Cache(settings.cache_dir), _journal(settings), held)
+
+
+def _journal(settings: Settings) -> Journal:
+    return Journal("pip", settings.stage_timeout, sys.stderr, time_left=settings.stage_timeout)
+
+
+def _series(good: str, between: list[str], bad: str, settings: Settings) -> list[str]:
+    names = [good, *between, bad]
+    for name in names:
+        if not Path(name).is_dir() and not releases.VERSION.fullmatch(name):
+            raise UsageError(f"{name!r} is neither a folder nor a release such as 3.12.0")
+    if len(set(names)) < len(names):
+        raise UsageError("a toolchain is named twice")
+    if between or any(Path(name).is_dir() for name in names):
+        return names
+    known = releases.published("rc" in good + bad, _journal(settings))
+    for name in {good, bad} - {*known}:
+        raise UsageError(f"IREE {name} is not published; these are: {', '.join(known)}")
+    known = known if known.index(good) < known.index(bad) else known[::-1]
+    return known[known.index(good) : known.index(bad) + 1]

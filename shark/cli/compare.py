@@ -1,0 +1,91 @@
+"""shark compare"""
+
+import argparse
+import dataclasses
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from shark.case import Case
+from shark.cli import arguments as shared
+from shark.errors import UsageError
+from shark.files import encode
+from shark.settings import Settings
+
+if TYPE_CHECKING:
+    from shark.bench.paired import Paired
+    from shark.report.merge import Record
+
+
+def declare(commands: Any) -> None:
+    parser = shared.command(
+        commands, "compare", compare, (*shared.ENTRY_OPTIONS, *shared.MODULE_OPTIONS)
+    )
+    for side in ("base", "new"):
+        text = "a run, or where dated runs are; with --paired, a build folder, release or flags"
+        parser.add_argument(side, metavar=side.upper(), help=text)
+    shared.declare_case(parser, "--paired")
+    shared.declare_significance(parser)
+    parser.add_argument("--markdown", type=Path, metavar="FILE", help="also write it as Markdown")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write it as data")
+
+
+def compare(arguments: argparse.Namespace) -> int:
+    """Say what broke, was fixed or slowed between two runs. Exits with 1 on a regression.
+
+    With --paired MODEL, time two toolchains or two flag sets in alternation instead:
+    shark compare --paired my/model -- None "data-tiling --device_allocator=caching"
+    """
+    from shark.bench import changes
+    from shark.report import comparison
+
+    data: object
+    if arguments.model:
+        timed = _paired(arguments)
+        text = markdown = comparison.paired_text(timed) + "\n"
+        data, regressed = {"format": changes.FORMAT, **vars(timed)}, timed.verdict == "slower"
+    else:
+        base, new = _stored(arguments.base, good=True), _stored(arguments.new, good=False)
+        data = found = changes.between(base, new, arguments.threshold / 100)
+        text, markdown = (comparison.changes_text(found, form) for form in (False, True))
+        regressed = found.regressed
+    print(text, end="")
+    for path, content in ((arguments.markdown, markdown.encode()), (arguments.json, encode(data))):
+        if path:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
+    return int(regressed)
+
+
+def _stored(place: str, good: bool) -> "Record":
+    """A run; of dated runs, the newest, or the newest that is `good`."""
+    from shark.report import archive
+
+    runs = archive.find_runs([place])
+    if not (chosen := archive.last_good(runs) if good and runs[0].folder else runs[-1]):
+        raise UsageError(f"none of the runs in {runs[0].remote.label} is green")
+    return chosen.read()
+
+
+def _paired(arguments: argparse.Namespace) -> "Paired":
+    from shark.cli.bisect import toolchain
+    from shark.pipeline.pairing import race
+    from shark.toolchain import flagsets, releases
+
+    case, settings = shared.case_of(arguments)
+    held = ExitStack()
+
+    def side(text: str) -> tuple[Case, Settings]:
+        if releases.VERSION.fullmatch(text) or (text and Path(text[:255]).is_dir()):
+            return case, dataclasses.replace(settings, iree_dir=toolchain(text, settings, held))
+        if text.endswith((".json", ".mlir")) and Path(text).is_file():
+            return case, dataclasses.replace(settings, model_config_path=Path(text).absolute())
+        try:
+            return flagsets.parse(case.kind, text).applied(case), settings
+        except UsageError as error:
+            raise UsageError(f"{text!r} is no folder or release, and as flags: {error}") from error
+
+    with held:
+        sides = side(arguments.base), side(arguments.new)
+        return race(*sides, arguments.threshold / 100, arguments.budget, sys.stderr)

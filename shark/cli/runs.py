@@ -1,0 +1,66 @@
+"""shark merge, upload and report"""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from shark import settings as options
+from shark.cli import arguments as shared
+from shark.errors import SharkError, UsageError
+
+
+def declare(commands: Any) -> None:
+    parser = shared.command(commands, "merge", merge, ())
+    parser.add_argument("folders", nargs="+", type=Path, metavar="DIR", help="the parts' results")
+    shared.declare_output(parser, "shark_results")
+
+    parser = shared.command(commands, "upload", upload, ("upload_url", "ci_sha"))
+    parser.add_argument("folder", type=Path, metavar="DIR", help="a run's results")
+
+    parser = shared.command(commands, "report", report, ())
+    text = "folders of results, or the folder or URL that holds dated runs"
+    parser.add_argument("runs", nargs="+", metavar="RUN", help=text)
+    text = "a folder that shark analyze and shark layers wrote to, for their charts"
+    parser.add_argument("--analysis", type=Path, metavar="DIR", help=text)
+    text = "show only the newest N runs (90)"
+    parser.add_argument("--last", type=options.number(int, 1), default=90, metavar="N", help=text)
+    shared.declare_output(parser, "shark_site")
+
+
+def merge(arguments: argparse.Namespace) -> int:
+    """Join the results of shards, or of runs on different devices. Exits with 1 unless green."""
+    from shark.report import merge as merging
+    from shark.report import record, terminal
+
+    parts = [record.read_run(folder) for folder in arguments.folders]
+    run, results = merging.merge(parts)
+    if lost := merging.missing_shards([part for part, _ in parts]):
+        raise SharkError("; ".join(lost))
+    record.write_run(arguments.output, run, results)
+    print(terminal.grid(results), *run.problems, sep="\n")
+    print(f"{len(results)} cases, {'green' if run.green else 'red'}: {arguments.output}")
+    return int(not run.green)
+
+
+def upload(arguments: argparse.Namespace) -> int:
+    """Upload a run's results under <date>_<sha>."""
+    from shark.report import archive
+
+    settings = options.from_options(arguments, ci=True)
+    if not settings.upload_url:
+        raise UsageError("give --upload_url, or set SHARK_UPLOAD_URL")
+    print(f"uploaded: {archive.upload(arguments.folder, settings.upload_url, settings.ci_sha)}")
+    return 0
+
+
+def report(arguments: argparse.Namespace) -> int:
+    """Build a static dashboard of the newest run, with trends from the earlier ones."""
+    from shark.report import archive
+    from shark.report.site import write_site
+
+    if arguments.analysis and not arguments.analysis.is_dir():
+        raise UsageError(f"--analysis: {arguments.analysis} is not a folder")
+    runs = archive.find_runs(arguments.runs)[-arguments.last :]
+    write_site(runs, arguments.analysis, shared.THRESHOLD / 100, arguments.output)
+    print(f"{len(runs)} runs: {arguments.output / 'index.html'}")
+    return 0

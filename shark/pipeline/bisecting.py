@@ -1,0 +1,101 @@
+"""The first of a series of toolchains at which a case fails or slows."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from shark.case import Case
+from shark.errors import SharkError, StageError
+from shark.pipeline import run_case
+from shark.pipeline.pairing import race
+from shark.report.comparison import paired_text
+from shark.result import CaseResult
+from shark.settings import Settings
+
+Judgement = tuple[Literal["good", "bad", "skipped"], str]
+
+
+@dataclass(frozen=True)
+class Boundary:
+    last_good: str
+    first_bad: str
+    skipped: list[str]  # between the two: any of them may be the first
+
+
+def narrow(names: Sequence[str], judge: Callable[[str], Judgement]) -> Boundary:
+    """The first name is known to be good, and the last bad."""
+    open_ = list(names)
+    while len(open_) > 2:
+        middle = len(open_) // 2
+        match judge(open_[middle])[0]:
+            case "good":
+                open_ = open_[middle:]
+            case "bad":
+                open_ = open_[: middle + 1]
+            case "skipped":
+                del open_[middle]
+    good, bad = open_
+    return Boundary(good, bad, list(names[names.index(good) + 1 : names.index(bad)]))
+
+
+@dataclass(frozen=True)
+class Bisection:
+    case: Case
+    settings: Settings
+    folder_of: Callable[[str], Path]
+    threshold: float
+    budget: float
+    say: Callable[[str], None]
+
+    def run(self, names: Sequence[str]) -> Boundary:
+        good, bad = self._result(names[0]), self._result(names[-1])
+        if not _fine(good):
+            raise SharkError(f"the case does not pass at {names[0]}: {_reason(good)}")
+        self.say(f"{names[0]}: good")
+
+        def judge(name: str) -> Judgement:
+            try:
+                found = self._judge(name, names[0], bad)
+            except StageError as error:
+                found = ("skipped", str(error).splitlines()[0])
+            self.say(f"{name}: {found[0]}" + (found[1] and f" ({found[1]})"))
+            return found
+
+        if judge(names[-1])[0] != "bad":
+            raise SharkError(f"the case is not seen to fail or slow at {names[-1]}")
+        return narrow(names, judge)
+
+    def _with(self, name: str) -> tuple[Case, Settings]:
+        # Marks describe one compiler, and would turn another's results around.
+        row = dataclasses.replace(self.case.row, xfails={}, xfail_systems=())
+        settings = dataclasses.replace(self.settings, iree_dir=self.folder_of(name))
+        return dataclasses.replace(self.case, row=row), settings
+
+    def _result(self, name: str) -> CaseResult:
+        return run_case(*self._with(name))
+
+    def _judge(self, name: str, good: str, bad: CaseResult) -> Judgement:
+        result = self._result(name)
+        if not _fine(result):
+            same = result.stage == bad.stage and result.stage in ("compile", "run", "compare")
+            able = (
+                result.cause in ("error", "crash", "timeout")
+                and "cannot parse" not in result.message
+            )
+            return "bad" if same and able else "skipped", _reason(result)
+        if not _fine(bad) or self.settings.compile_only:
+            return "good", ""
+        timed = race(self._with(good), self._with(name), self.threshold, self.budget, None)
+        if timed.verdict == "inconclusive":
+            return "skipped", paired_text(timed)
+        return "bad" if timed.verdict == "slower" else "good", paired_text(timed)
+
+
+def _fine(result: CaseResult) -> bool:
+    return result.tried and not result.red
+
+
+def _reason(result: CaseResult) -> str:
+    return f"{result.stage or 'skipped'}: {result.message.splitlines()[0][:200]}"

@@ -1,0 +1,111 @@
+"""Views of `shark layers`: a verdict, a table, CSV and a plot."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+from shark.report.text import csv_bytes, table
+from shark.result import Accuracy
+from shark.tensors import describe
+from shark.verify.layer_search import Finding, Reading, snr
+
+_EXACT_DB = 160  # where the plot draws a layer that has no error
+
+
+def layers_text(finding: Finding, context: int | None) -> str:
+    """With `context`, only so many layers on each side of the first that is poor."""
+    readings, centre = finding.readings, finding.culprit or finding.first_poor
+    if context is not None and len(readings) > 2 * context + 1:
+        at = readings.index(centre) if centre else len(readings) - context - 1
+        readings = readings[max(at - context, 0) : at + context + 1]
+    rows = [
+        [
+            *(">" * (x is finding.culprit), x.layer.name[-60:]),
+            *(describe(x.accuracy.type, x.accuracy.shape), _decibels(x.accuracy)),
+            _decibels(x.alone) if x.alone else "",
+            "-" if x.accuracy.cosine is None else f"{x.accuracy.cosine:.6f}",
+            "-" if x.accuracy.max_error is None else f"{x.accuracy.max_error:.2g}",
+            f"{x.low:.3g} to {x.high:.3g}",
+        ]
+        for x in readings
+    ]
+    header = ["", "layer", "output", "SNR dB", "alone", "cosine", "largest error", "range"]
+    return f"{len(rows)} of {len(finding.readings)} layers\n{table([header, *rows])}"
+
+
+def verdict(finding: Finding, fails: bool) -> str:
+    first, culprit = finding.first_poor, finding.culprit
+    lines = []
+    if first and first is not culprit:
+        how = (
+            f"and {_decibels(first.alone)} alone, so it inherits that"
+            if first.alone
+            else first.note
+        )
+        lines.append(
+            f"first poor layer: {first.layer.name}, SNR {_decibels(first.accuracy)} dB {how}"
+        )
+    if not culprit:
+        lines.append("no layer is at fault" + ": the error builds up over many" * fails)
+        return "\n".join(lines)
+    figures = f"SNR {_decibels(culprit.accuracy)} dB in the model"
+    figures += f", {_decibels(culprit.alone)} alone" if culprit.alone else f"; {culprit.note}"
+    lines.append(f"at fault: {culprit.layer.name} ({figures})")
+    if finding.needs_context:
+        lines.append("it does not fail by itself: the fault needs its neighbours, as in a fusion")
+    return "\n".join(lines)
+
+
+def layers_csv(readings: Sequence[Reading]) -> bytes:
+    header = [
+        "layer",
+        "type",
+        "shape",
+        "snr_db",
+        "snr_db_alone",
+        "cosine",
+        "max_error",
+        "min",
+        "max",
+    ]
+    rows = (
+        [
+            *(x.layer.name, x.accuracy.type, "x".join(map(str, x.accuracy.shape)), snr(x.accuracy)),
+            *(x.alone and snr(x.alone), x.accuracy.cosine, x.accuracy.max_error, x.low, x.high),
+        ]
+        for x in readings
+    )
+    return csv_bytes([header, *rows])
+
+
+def channels_csv(readings: Sequence[Reading]) -> bytes:
+    rows = ([x.layer.name, *each] for x in readings for each in enumerate(x.channel_snr))
+    return csv_bytes([["layer", "channel", "snr_db"], *rows])
+
+
+def plotted(accuracy: Accuracy) -> float:
+    return max(min(snr(accuracy), _EXACT_DB), -20)
+
+
+def draw_layers(title: str, finding: Finding, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(9, 4), dpi=110, layout="constrained")
+    axes, readings = figure.subplots(), finding.readings
+    axes.plot([plotted(x.accuracy) for x in readings], ".-", linewidth=0.8, label="in the model")
+    if alone := [(n, plotted(x.alone)) for n, x in enumerate(readings) if x.alone]:
+        axes.plot(*zip(*alone, strict=True), "D", label="alone, on the framework's inputs")
+    if finding.culprit:
+        name = finding.culprit.layer.name[-70:].replace("$", r"\$")
+        axes.axvline(
+            readings.index(finding.culprit), color="C3", alpha=0.5, label=f"at fault: {name}"
+        )
+    axes.set(xlabel="layer, in execution order", ylabel=f"SNR in dB (no error: {_EXACT_DB})")
+    axes.set_title(title, parse_math=False)
+    axes.grid(alpha=0.25)
+    axes.legend(fontsize=8)
+    figure.savefig(path)
+
+
+def _decibels(accuracy: Accuracy) -> str:
+    return "exact" if snr(accuracy) == math.inf else f"{snr(accuracy):.1f}"

@@ -1,0 +1,42 @@
+"""IREE's published releases, installed side by side."""
+
+import re
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+from shark import process
+from shark.errors import StageError
+from shark.journal import Journal
+from shark.store.cache import Cache
+
+VERSION = re.compile(r"\d+\.\d+\.\d+(rc\d+)?")
+_PIP = (sys.executable, "-m", "pip", "--disable-pip-version-check", "--no-input")
+
+
+def published(nightly: bool, journal: Journal) -> list[str]:
+    """Oldest first, from the package index that pip is set up to use."""
+    argv = [*_PIP, "index", "versions", "iree-base-compiler", *["--pre"] * nightly]
+    finished = process.run(argv, journal)
+    if not (listed := re.search(r"^Available versions: (.+)", finished.stdout, re.MULTILINE)):
+        raise StageError(
+            f"cannot list IREE's releases: {process.excerpt(finished.stderr)}", "machine"
+        )
+    return listed[1].split(", ")[::-1]
+
+
+def install(version: str, cache: Cache, journal: Journal, held: ExitStack) -> Path:
+    """A folder for --iree_dir. Only the binaries are used, so no dependency is installed."""
+    item = cache.root / "releases" / version
+    with cache.filling(item.parent):
+        if cache.hold(item, held):
+            return item
+        journal.say(f"installing IREE {version}")
+        with cache.scratch() as scratch:
+            wanted = [f"iree-base-{part}=={version}" for part in ("compiler", "runtime")]
+            options = ["--no-deps", "--no-compile", "--only-binary=:all:", "--target", scratch]
+            if (finished := process.run([*_PIP, "install", *options, *wanted], journal)).status:
+                reason = "".join(re.findall(r"^ERROR: (.*)", finished.stderr, re.MULTILINE)[-1:])
+                raise StageError(f"it cannot be installed: {reason}", "setup")
+            cache.commit(scratch, item, held)
+    return item

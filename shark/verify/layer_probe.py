@@ -1,0 +1,132 @@
+"""Compiling and running parts of a case's program, with the case's own flags."""
+
+import dataclasses
+import math
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from shark import tensors
+from shark.case import Tolerance
+from shark.entry import InputSet, Program, Tensor
+from shark.journal import Journal
+from shark.store.manifests import element_bytes
+from shark.toolchain import compiler, slicing
+from shark.toolchain.runner import Invocation, run_module
+from shark.toolchain.slicing import Graph, Value
+from shark.verify import compare
+from shark.verify.layer_map import Layer
+from shark.verify.layer_search import Reading
+
+_EXPOSED_BYTES = 256 << 20  # of layers in one module, which bounds the memory that a run takes
+
+
+@dataclasses.dataclass(frozen=True)
+class Prober:
+    call: Invocation
+    flags: Sequence[str]
+    given: InputSet  # its files, and those of `layers`, are named by their full paths
+    graph: Graph
+    layers: Sequence[Layer]
+    tolerance: Tolerance
+    judged_outputs: int | None  # how many of the model's outputs the row compares
+    static: bool
+    channel_axis: int | None
+    scratch: Path
+    journal: Journal
+
+    def exposed(self) -> tuple[list[Reading], bool]:
+        readings, passes = [], True
+        outputs = [Layer("", *x) for x in zip(self.graph.outputs, self.given.goldens, strict=True)]
+        outputs = outputs[: self.judged_outputs]
+        for group in self._groups():
+            # A value may be returned only once, and each module keeps the model's own outputs.
+            wanted = {layer.value: layer for layer in (*outputs, *group)}
+            found = {
+                reading.layer.value: reading for reading in self._run(list(wanted.values()), ())
+            }
+            readings += [found[layer.value] for layer in group]
+            passes &= all(found[layer.value].accuracy.passed for layer in outputs)
+        return readings, passes
+
+    def cut(self, layer: Layer) -> Reading:
+        return self._run([layer], ())[0]
+
+    def alone(self, layer: Layer) -> Reading:
+        return self._run([layer], self.layers)[0]
+
+    def feeding(self, layer: Layer) -> list[Layer]:
+        by_value = {each.value: each for each in self.layers}
+        sources = self.graph.upstream([layer.value], by_value)[1]
+        return [by_value[value] for value in sources if value in by_value]
+
+    def save_alone(self, layer: Layer, folder: Path) -> Program:
+        """Write a layer's program, with only its own weights, inputs and golden."""
+        from shark.frontends.weights import copy_weights
+
+        program, names = self._slice([layer], self.layers, folder / "static.mlir")
+
+        def local(tensor: Tensor, file: str) -> Tensor:
+            shutil.copyfile(tensor.file, folder / file)
+            return dataclasses.replace(tensor, file=file)
+
+        inputs = tuple(local(x, f"input{n}.bin") for n, x in enumerate(program.sets[0].inputs))
+        only = InputSet(inputs, (local(layer.golden, "golden0.bin"),))
+        if names and self.call.weights:
+            copy_weights(self.call.weights, names, folder / "weights.irpa")
+        weights = "weights.irpa" if names else None
+        return dataclasses.replace(program, mlir="static.mlir", weights=weights, sets=(only,))
+
+    def _groups(self) -> Iterator[list[Layer]]:
+        group: list[Layer] = []
+        size = 0
+        for layer in self.layers:
+            group.append(layer)
+            size += math.prod(layer.golden.shape) * element_bytes(layer.golden.type)
+            if size >= _EXPOSED_BYTES or layer is self.layers[-1]:
+                yield group
+                group, size = [], 0
+
+    def _slice(
+        self, ends: Sequence[Layer], starts: Sequence[Layer], path: Path
+    ) -> tuple[Program, list[str]]:
+        known: dict[Value, Tensor] = {layer.value: layer.golden for layer in starts}
+        results = [layer.value for layer in ends]
+        nodes, sources = self.graph.upstream(results, known)
+        shapes = {value: known[value].shape for value in sources if self.static and value in known}
+        whole = self.call.program
+        names = slicing.write_slice(
+            self.call.folder / whole.mlir, whole.function, nodes, sources, results, shapes, path
+        )
+        inputs = tuple(known.get(value) or self.given.inputs[value[1]] for value in sources)
+        only = InputSet(inputs, tuple(layer.golden for layer in ends))
+        return dataclasses.replace(whole, mlir=os.fspath(path), sets=(only,)), names
+
+    def _run(self, ends: Sequence[Layer], starts: Sequence[Layer]) -> list[Reading]:
+        mlir, module = self.scratch / "slice.mlir", self.scratch / "slice.vmfb"
+        program, _ = self._slice(ends, starts, mlir)
+        with self.journal.stage("compile"):
+            argv = [self.call.tools.path("iree-compile"), mlir, *self.flags, "-o", module]
+            compiler.succeed(argv, self.journal)
+        with self.journal.stage("run"):
+            call = dataclasses.replace(self.call, module=module, program=program)
+            outputs = run_module(call, program.sets[0], self.scratch, self.journal)
+        with self.journal.stage("compare"):
+            return [self._read(*pair) for pair in zip(ends, outputs, strict=True)]
+
+    def _read(self, layer: Layer, actual: tensors.Array) -> Reading:
+        golden = tensors.load(self.scratch, layer.golden)
+        [accuracy] = compare.compare_outputs([actual], [(layer.name, golden)], self.tolerance)
+        actual, axis = actual.view(golden.dtype), self.channel_axis
+        channels: tuple[float | None, ...] = ()
+        if axis is not None and -actual.ndim <= axis < actual.ndim:
+            pairs = zip(*(np.moveaxis(each, axis, 0) for each in (actual, golden)), strict=True)
+            channels = tuple(
+                compare.measure(np.asarray(a), np.asarray(b), self.tolerance).snr_db
+                for a, b in pairs
+            )
+        real = actual.real if actual.size else np.zeros(1)
+        return Reading(layer, accuracy, float(real.min()), float(real.max()), channels)

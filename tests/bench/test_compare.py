@@ -1,0 +1,125 @@
+import json
+import math
+
+import numpy as np
+import pytest
+
+from shark.bench import significance
+from shark.bench.steps import find_steps
+from shark.result import Dispatch, Profile
+from tests import runs
+from tests.programs import X, matmuls, rotation
+from tests.runs import result
+
+
+@pytest.fixture
+def compare(suite):
+    def run(base, new, *words):
+        folders = [runs.write(suite.root / x, each) for x, each in (("base", base), ("new", new))]
+        ran = suite.shark("compare", *folders, "--json=out.json", "--markdown=out.md", *words)
+        return ran.status, json.loads((suite.root / "out.json").read_text())
+
+    return run
+
+
+def test_outcomes(compare, suite):
+    base = [
+        result("a<b>|"),
+        result("b", "xfailed"),
+        result("c"),
+        result("d"),
+        result("e", "failed"),
+    ]
+    new = [result("a<b>|", "failed"), result("b"), result("c", "skipped"), result("e", "failed")]
+    status, found = compare(base, new)
+    names = [[x["case"][0] for x in found[kind]] for kind in ("new_failures", "fixes", "vanished")]
+    assert (status, names) == (1, [["a"], ["b"], ["c", "d"]])
+    assert r"a\<b\>\|" in (suite.root / "out.md").read_text()
+    assert compare(base, base)[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("base", "new", "verdict"),
+    [
+        ((1, None), (2, None), "slower"),
+        ((1, 1), (1.25, 1), "slower"),
+        ((1, 1), (0.5, 1), "faster"),
+        ((1, 1), (1, 1), "no change"),
+        ((1, 1), (1.6, 1.6), "no change"),  # the machine was slower that night
+        ((1, 1), (1, 0.5), "no change"),  # the framework became faster
+        ((1, None), (1.12, None), "inconclusive"),
+    ],
+)
+def test_latency(compare, base, new, verdict):
+    status, found = compare([result("m", "passed", *base)], [result("m", "passed", *new, seed=1)])
+    assert (found["latency"][0]["verdict"], status) == (verdict, verdict == "slower")
+
+
+@pytest.mark.parametrize(
+    "facts",
+    [
+        {"machine": "other"},
+        {"entry": "other"},
+        {"timings": (runs.timing("shark_iree_c", 9, threads=1),)},
+    ],
+)
+def test_what_is_not_comparable(compare, facts):
+    status, found = compare([result("m", seconds=1)], [result("m", seconds=9, **facts)])
+    assert (status, found["latency"][0]["verdict"]) == (0, "incomparable")
+
+
+def test_a_thousand_unchanged_cases_raise_no_alarm_and_hide_no_doubling(compare):
+    base = [result(f"m{n}", seconds=1, seed=n) for n in range(1000)]
+    new = [result(f"m{n}", seconds=1 + (n == 7), seed=n + 1000) for n in range(1000)]
+    slower = [x["case"] for x in compare(base, new)[1]["latency"] if x["verdict"] == "slower"]
+    assert slower == ["m7_torch_static_cpu"]
+
+
+def test_the_dispatch_that_moved_is_named_though_renumbered(compare):
+    def profile(*named):
+        found = (Dispatch(n, f"main_dispatch_{n}_{x}", 1, s, 0) for n, (x, s) in enumerate(named))
+        return {"profile": Profile("profile", 1, tuple(found))}
+
+    base, new = (
+        profile(("conv", 1), ("matmul", 1)),
+        profile(("pack", 0.01), ("conv", 3), ("matmul", 1)),
+    )
+    moved = compare([result("m", **base)], [result("m", **new)])[1]["dispatches"]
+    assert [(x["what"], x["base"], x["new"]) for x in moved] == [("conv", 1, 3)]
+
+
+def test_stopping_at_will_keeps_the_error_rate():
+    def stops_as(shift, seed):
+        logs = (shift + 0.1 * np.random.default_rng(seed).standard_t(3, 80)).tolist()
+        looks = (significance.paired_shift(logs[:n]) for n in range(1, 81))
+        verdicts = (significance.paired_verdict(each, 0.001) for each in looks)
+        return next((each for each in verdicts if each != "inconclusive"), None)
+
+    assert sum(stops_as(0, seed) is not None for seed in range(300)) <= 3
+    assert [stops_as(math.log(1.3), seed) for seed in range(20)] == ["slower"] * 20
+
+
+def test_steps_are_found_and_one_odd_night_is_not_one():
+    noise = np.random.default_rng(0).lognormal(0, 0.03, 60)
+    assert find_steps(noise * np.repeat([1, 1.4, 1], 20)) == [20, 40]
+    assert find_steps(noise * np.where(np.arange(60) == 30, 3, 1)) == []
+
+
+def slow(suite):
+    x = rotation(192)
+    suite.plain("m", matmuls(192, 12), [x], [np.linalg.matrix_power(x, 13)])
+
+
+def test_paired_mode_tells_two_flag_sets_apart(suite):
+    slow(suite)
+    scalar = "--iree-llvmcpu-target-cpu=generic --task_topology_group_count=1"
+    ran = suite.shark("compare", "--paired=m", "--json=out.json", "--", "data-tiling", scalar)
+    assert ran.status == 1 and ran.output.startswith("slower: +"), ran.output
+    assert len(json.loads((suite.root / "out.json").read_text())["pairs"]) >= 10
+
+
+def test_paired_mode_never_times_a_wrong_answer(suite):
+    suite.plain("m", goldens=[3 * X])
+    calls = suite.spy("iree-benchmark-module")
+    ran = suite.shark("compare", "--paired=m", "None", "None")
+    assert ran.status == 1 and "failed at compare" in ran.output and not calls()

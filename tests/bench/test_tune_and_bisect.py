@@ -1,0 +1,95 @@
+import json
+
+import numpy as np
+import pytest
+
+from shark.bench import search_space
+from shark.catalog.read import read_rows
+from shark.pipeline import tuning
+from shark.pipeline.bisecting import narrow
+from shark.toolchain import flagsets
+from tests.programs import BF16, matmuls, rotation
+
+SLOW = "--iree-llvmcpu-target-cpu=generic"
+
+
+def test_tune_drops_what_is_wrong_or_crashes_or_hangs_and_writes_the_winner(suite, monkeypatch):
+    x = rotation(192)
+    golden = np.linalg.matrix_power(x, 13)
+    suite.plain("m", matmuls(192, 12), [x], [golden], cells={"flags_cpu": SLOW, "notes": "mine"})
+    steps = [" ".join(BF16), "--iree-crash", "--iree-hang", f"{SLOW[:-7]}host data-tiling"]
+    moves = [flagsets.parse("cpu", step) for step in steps]
+    monkeypatch.setattr(search_space, "moves", lambda *_: moves)
+    monkeypatch.setattr(tuning, "_PATIENCE", 0)
+    monkeypatch.setattr(tuning, "_LEAST_DEADLINE_S", 5)
+    faults = 'case "$*" in *iree-crash*) kill -SEGV $$;; *iree-hang*) sleep 300;; esac'
+    suite.wrap("iree-compile", f'{faults}; exec "$REAL" "$@"')
+    ran = suite.shark("tune", "m", "--write", "--save=best.json")
+    assert all(x in ran.output for x in ("failed at compare", "SIGSEGV", "deadline", "faster:")), (
+        ran.output
+    )
+    [row] = read_rows(suite.list)
+    assert row.device_flags["cpu"] == moves[-1].flags and row.notes == "mine"
+
+    suite.row("m")
+    assert "early-data-tiling" in " ".join(suite.case("m", "--model_config_path=best.json").flags)
+    other = suite.case("m", "--model_config_path=best.json", "--compile_only", device="cuda")
+    assert other.outcome == "failed" and "holds flags for cpu" in other.message
+    assert json.loads((suite.root / "best.json").read_text())["format"] == 1
+
+
+def test_a_step_replaces_its_rivals_or_undoes_itself():
+    best = flagsets.parse("cpu", "data-tiling --iree-opt-level=O2 --device_allocator=caching")
+    late = search_space.step(
+        best, flagsets.parse("cpu", "--iree-opt-data-tiling --iree-opt-level=O3")
+    )
+    assert late.flags == ("--iree-opt-data-tiling", "--iree-opt-level=O3")
+    assert search_space.step(best, flagsets.parse("cpu", "data-tiling")).flags == best.flags[1:]
+
+
+def test_a_tuning_spec_reaches_the_compiler_and_an_edit_compiles_again(suite):
+    suite.plain("m")
+    spec = suite.root / "spec.mlir"
+    for text in ("", "// edited"):
+        spec.write_text(f"module attributes {{transform.with_named_sequence}} {{}}\n{text}")
+        result = suite.case("m", f"--model_config_path={spec}")
+        assert f"--iree-codegen-tuning-spec-path={spec}" in result.flags
+        assert not (result.compile and result.compile.cached)
+
+
+@pytest.mark.parametrize(
+    ("series", "good", "bad", "skipped"),
+    [("ggggbbb", 3, 4, []), ("gb", 0, 1, []), ("ggssbsb", 1, 4, [2, 3]), ("gsgsgbb", 4, 5, [])],
+)
+def test_narrowing(series, good, bad, skipped):
+    words = {"g": "good", "b": "bad", "s": "skipped"}
+    found = narrow(range(len(series)), lambda n: (words[series[n]], ""))
+    assert (found.last_good, found.first_bad, found.skipped) == (good, bad, skipped)
+
+
+def builds(suite, *scripts):
+    for index, script in enumerate(scripts):
+        suite.tools = suite.root / f"build{index}"
+        suite.wrap("iree-compile", script)
+    names = [f"build{index}" for index in range(len(scripts))]
+    return ["--good", names[0], "--bad", names[-1], "--between", *names[1:-1]]
+
+
+def test_bisect_finds_the_build_that_fails_and_reports_those_that_cannot_judge(suite):
+    x = rotation(32)
+    suite.plain("m", matmuls(32, 1), [x], [x @ x], cells={"xfail_cpu": "compare"})
+    good, wrong = 'exec "$REAL" "$@"', f'exec "$REAL" "$@" {" ".join(BF16)}'
+    ran = suite.shark(
+        "bisect", "m", *builds(suite, good, good, f"{good} --iree-gone", wrong, wrong)
+    )
+    assert ran.status == 0 and "first bad: build3; last good: build1" in ran.output
+    assert "build2: skipped" in ran.output and "unable to judge the case: build2" in ran.output
+
+
+def test_bisect_finds_the_build_that_slows(suite):
+    x = rotation(192)
+    cells = {"flags": "data-tiling"}
+    suite.plain("m", matmuls(192, 12), [x], [np.linalg.matrix_power(x, 13)], cells=cells)
+    slow = f'exec "$REAL" "$@" {SLOW}'
+    ran = suite.shark("bisect", "m", *builds(suite, 'exec "$REAL" "$@"', slow, slow))
+    assert "first bad: build1; last good: build0" in ran.output, ran.output

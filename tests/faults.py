@@ -1,0 +1,42 @@
+"""Planting a fault in an entry's MLIR, which leaves its framework and goldens as they are."""
+
+import dataclasses
+import re
+import shutil
+
+from shark.entry import File
+from shark.files import encode, sha256_of
+
+_SCALE = {
+    "torch": "%by = torch.constant.float {0}\n{1} = torch.aten.mul.Scalar %sound, %by : {2}, !torch.float -> {2}",
+    "stablehlo": "%by = stablehlo.constant dense<{0}> : {2}\n{1} = stablehlo.multiply %sound, %by : {2}",
+    "tosa": "%by = arith.constant dense<{0}> : {2}\n{1} = arith.mulf %sound, %by : {2}",
+}
+_RESULT = re.compile(r"(%\d+) = (?!torch_c|tosa\.const).*[ >](\S+f32>) (loc\(#loc\d+\))")
+
+
+def sites(mlir):
+    """The lines that compute one f32 tensor, each with its location's text."""
+    aliases = dict(re.findall(r"^(#loc\d*) = (.*)", mlir, re.MULTILINE))
+
+    def resolve(text):
+        return re.sub(r"#loc\d*", lambda alias: resolve(aliases[alias[0]]), text)
+
+    found = ((n, _RESULT.fullmatch(line.strip())) for n, line in enumerate(mlir.splitlines()))
+    return {number: resolve(match[3]) for number, match in found if match}
+
+
+def plant(entry, line, tank, factor=1.02):
+    """Copy an entry into a tank, with the result of one line of its static program scaled."""
+    folder = tank / entry.path.parent.name
+    shutil.copytree(entry.path, folder, dirs_exist_ok=True)
+    lines = (folder / "static.mlir").read_text().splitlines()
+    name, kind, location = _RESULT.fullmatch(lines[line].strip()).groups()
+    dialect = entry.manifest.programs["static"].dialect.replace("onnx", "torch")
+    added = [
+        f"{each} {location}" for each in _SCALE[dialect].format(factor, name, kind).split("\n")
+    ]
+    lines[line : line + 1] = [lines[line].replace(name, "%sound", 1), *added]
+    (path := folder / "static.mlir").write_text("\n".join(lines))
+    files = {**entry.manifest.files, path.name: File(sha256_of(path), path.stat().st_size)}
+    (folder / "manifest.json").write_bytes(encode(dataclasses.replace(entry.manifest, files=files)))

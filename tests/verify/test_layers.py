@@ -1,0 +1,109 @@
+import csv
+import json
+
+import pytest
+
+from shark.store import manifests
+from shark.store.cache import Cache
+from tests import faults, graphs
+from tests.programs import BF16
+from tests.verify.test_reproducers import replay
+
+TORCH = """
+from torch import nn
+def make():
+    shared = nn.Tanh()
+    return nn.Sequential(nn.Linear(8, 9), shared, nn.Sequential(nn.Linear(9, 7)), shared)
+"""
+KERAS = """
+import keras
+def make():
+    layers = [keras.layers.Dense(24, "tanh", name=name) for name in ("first", "second", "third")]
+    return keras.Sequential([keras.Input((16,), batch_size=1), *layers])
+"""
+
+
+def plant(suite, word):
+    assert suite.shark("build").status == 0
+    [entry] = manifests.cached_entries(
+        Cache(suite.cache), next(suite.cache.glob("entries/built/*"))
+    )
+    sites = faults.sites((entry.path / "static.mlir").read_text())
+    faults.plant(entry, max(line for line, place in sites.items() if word in place), suite.tank)
+
+
+def written(suite, name):
+    [path] = suite.root.glob(f"shark_analysis/*/{name}")
+    return path
+
+
+def culprit(suite):
+    return json.loads(written(suite, "layers.json").read_text())["culprit"]
+
+
+@pytest.fixture
+def onnx_row(suite):
+    graphs.dense(suite.root / "m.onnx", layers=4)
+    suite.row("m", framework="onnx", source="m.onnx")
+
+
+def test_a_sound_model_has_no_culprit(suite, onnx_row):
+    ran = suite.shark("layers", "m", "--dynamic", "--channels")
+    assert ran.status == 0 and "no layer is at fault" in ran.output, ran.output
+    with written(suite, "layers.csv").open() as file:
+        names = [row["layer"] for row in csv.DictReader(file)]
+    assert names == [f"{kind}{n}" for n in range(4) for kind in ("product", "tanh")]
+    assert len(written(suite, "channels.csv").read_text().splitlines()) == 1 + 8 * 16
+    assert written(suite, "layers.png").stat().st_size
+
+
+def test_the_culprit_is_saved_small_and_fails_by_itself(suite, onnx_row):
+    plant(suite, "product2")
+    assert "shark layers m --framework onnx --device cpu" in suite.test("-k", "static").output
+    ran = suite.shark("layers", "m")
+    assert (ran.status, culprit(suite)) == (1, "product2"), ran.output
+    small = written(suite, "layer_onnx_static_cpu")
+    assert (small / "static.mlir").read_text().count("onnx.MatMul") == 1
+    assert replay(small).returncode == 1
+    suite.url = written(suite, "tank")
+    assert (
+        suite.test(f"--models={written(suite, 'layer.csv')}").result("layer")["stage"] == "compare"
+    )
+
+
+def test_a_fault_that_exposing_hides_is_found_by_cutting(suite, onnx_row):
+    # Like a fault in a fusion: it strikes only where the layer's value is not also returned.
+    assert suite.shark("build").status == 0
+    several = "grep -q 'func.func @main.*-> (.*,' \"$1\""
+    mlir = next(suite.cache.glob("entries/built/*/*/static.mlir")).read_text()
+    assert mlir.count('"onnx.Tanh"') == 4
+    spoil = 'awk \'/onnx.Tanh/ && ++n == 2 { sub(/Tanh/, "Erf") } 1\' "$1" > spoilt.mlir'
+    script = f'{several} && exec "$REAL" "$@"; {spoil}; shift; exec "$REAL" spoilt.mlir "$@"'
+    suite.wrap("iree-compile", script)
+    ran = suite.shark("layers", "m")
+    assert "hides the fault" in ran.output and culprit(suite) == "tanh1", ran.output
+    assert "does not fail by itself" in ran.output and not list(suite.root.glob("*/*/layer_*"))
+
+
+def test_a_loss_of_precision_is_blamed_on_the_first_product(suite, onnx_row):
+    suite.shark("layers", "m", f"--flags={' '.join(BF16)}")
+    assert culprit(suite) == "product0"
+
+
+@pytest.mark.parametrize(
+    ("framework", "recipe", "word", "name"),
+    [
+        ("torch", TORCH, '"2.0"', "2.0"),
+        ("tf", KERAS, "/second", "second"),
+        ("tflite", KERAS, "second/Tanh", "sequential/second/Tanh"),
+    ],
+    ids=["torch", "tf", "tflite"],
+)
+def test_a_planted_fault_is_located_in_each_framework(suite, framework, recipe, word, name):
+    (suite.root / "recipe.py").write_text(recipe)
+    inputs = "input:f32[2,8]" if framework == "torch" else ""
+    suite.row("m", framework=framework, source="py:recipe:make", inputs=inputs)
+    plant(suite, word)
+    ran = suite.shark("layers", "m")
+    assert culprit(suite) == name, ran.output
+    assert framework != "torch" or "1 (call 2)" in ran.output
