@@ -5,7 +5,6 @@ that exists on disk for a test path, looks for a project there, and so never loa
 module is loaded in every project, adds no option, and acts only where the suite was opted into.
 """
 
-import itertools
 from collections.abc import Generator
 
 import pytest
@@ -17,10 +16,8 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
     own = early_config.invocation_params.dir / "pyproject.toml"
     missed = early_config.inipath != own and not early_config.known_args_namespace.inifilename
     if missed and own.is_file() and b"-p shark.plugin" in own.read_bytes():
-        from shark.settings import names
+        from shark.settings import with_equals
 
-        options = {f"--{name}".replace("_", "-") for name in names()}
-        pairs = itertools.pairwise(words)
-        if any(a.replace("_", "-") in options and (own.parent / b).exists() for a, b in pairs):
-            raise SystemExit(pytest.main([*words, "-c", str(own)]))
+        if with_equals(words) != words:
+            raise SystemExit(pytest.main(with_equals(words)))
     return (yield)

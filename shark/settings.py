@@ -217,6 +217,18 @@ def names() -> list[str]:
     return [each.name for each in dataclasses.fields(Settings) if each.metadata]
 
 
+def with_equals(words: Sequence[str]) -> list[str]:
+    """`--option PATH` as `--option=PATH`. pytest and xdist take a path on its own for a test's."""
+    valued = (each.name for each in dataclasses.fields(Settings) if "type" in each.metadata)
+    ours, joined = {f"--{name}" for name in valued}, [""]
+    for word in words:
+        if "--" + joined[-1][2:].replace("-", "_") in ours and os.path.exists(word):  # noqa: PTH110
+            joined[-1] += f"={word}"
+        else:
+            joined.append(word)
+    return joined[1:]
+
+
 def declare(add: Callable[..., object], only: Collection[str] | None = None) -> None:
     """Add the options to an argparse parser or a pytest group."""
     for each in dataclasses.fields(Settings):

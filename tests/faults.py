@@ -7,12 +7,12 @@ import shutil
 from shark.entry import File
 from shark.files import encode, sha256_of
 
-_SCALE = {
-    "torch": "%by = torch.constant.float {0}\n{1} = torch.aten.mul.Scalar %sound, %by : {2}, !torch.float -> {2}",
-    "stablehlo": "%by = stablehlo.constant dense<{0}> : {2}\n{1} = stablehlo.multiply %sound, %by : {2}",
-    "tosa": "%by = arith.constant dense<{0}> : {2}\n{1} = arith.mulf %sound, %by : {2}",
+_SCALE = {  # the factor, and the product
+    "torch": ("torch.constant.float {0}", "torch.aten.mul.Scalar {2} : {1}, !torch.float -> {1}"),
+    "stablehlo": ("stablehlo.constant dense<{0}> : {1}", "stablehlo.multiply {2} : {1}"),
+    "tosa": ("arith.constant dense<{0}> : {1}", "arith.mulf {2} : {1}"),
 }
-_RESULT = re.compile(r"(%\d+) = (?!torch_c|tosa\.const).*[ >](\S+f32>) (loc\(#loc\d+\))")
+_RESULT = re.compile(r"(%\d+) = (?!torch_c|tosa\.const).*[ >](\S+f32>) +(loc\(#loc\d+\))")
 
 
 def sites(mlir):
@@ -33,9 +33,8 @@ def plant(entry, line, tank, factor=1.02):
     lines = (folder / "static.mlir").read_text().splitlines()
     name, kind, location = _RESULT.fullmatch(lines[line].strip()).groups()
     dialect = entry.manifest.programs["static"].dialect.replace("onnx", "torch")
-    added = [
-        f"{each} {location}" for each in _SCALE[dialect].format(factor, name, kind).split("\n")
-    ]
+    by, product = (each.format(factor, kind, "%sound, %by") for each in _SCALE[dialect])
+    added = [f"%by = {by} {location}", f"{name} = {product} {location}"]
     lines[line : line + 1] = [lines[line].replace(name, "%sound", 1), *added]
     (path := folder / "static.mlir").write_text("\n".join(lines))
     files = {**entry.manifest.files, path.name: File(sha256_of(path), path.stat().st_size)}

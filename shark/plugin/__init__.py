@@ -4,6 +4,7 @@ It is opt-in (`-p shark.plugin`), since other plugins own options such as --devi
 """
 
 import collections
+import dataclasses
 import os
 import sys
 from collections.abc import Callable, Generator
@@ -44,6 +45,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     if config.getoption("help"):
         return
+    words = options.with_equals([str(word) for word in config.invocation_params.args])
+    config.invocation_params = dataclasses.replace(config.invocation_params, args=tuple(words))
     worker = getattr(config, "workerinput", None)
     try:
         fixed = {"run_id": worker["testrunuid"]} if worker else {}

@@ -115,7 +115,7 @@ def workers(suite):
             spec = f"ssh={name}//ssh_config={config}//python={sys.executable}//chdir={suite.root}"
             options += ["--tx", f"{spec}//env:HOME={home}//env:TMPDIR={home}"]
         config.write_text("\n".join(lines))
-        yield ["--dist=load", "--local_tank_cache=~/cache", *options]
+        yield ["--dist=load", "--local_tank_cache=~/cache", "--models", "all_models.csv", *options]
 
 
 def test_ssh_workers_give_a_local_runs_verdicts(suite, workers):

@@ -11,9 +11,13 @@ from tests.verify.test_reproducers import replay
 
 TORCH = """
 from torch import nn
-def make():
-    shared = nn.Tanh()
-    return nn.Sequential(nn.Linear(8, 9), shared, nn.Sequential(nn.Linear(9, 7)), shared)
+class make(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.a, self.shared, self.b = nn.Linear(8, 9), nn.Tanh(), nn.Sequential(nn.Linear(9, 7))
+
+    def forward(self, input):
+        return self.shared(self.b(self.shared(self.a(input))))
 """
 KERAS = """
 import keras
@@ -93,7 +97,7 @@ def test_a_loss_of_precision_is_blamed_on_the_first_product(suite, onnx_row):
 @pytest.mark.parametrize(
     ("framework", "recipe", "word", "name"),
     [
-        ("torch", TORCH, '"2.0"', "2.0"),
+        ("torch", TORCH, '"b.0"', "b.0"),
         ("tf", KERAS, "/second", "second"),
         ("tflite", KERAS, "second/Tanh", "sequential/second/Tanh"),
     ],
@@ -106,4 +110,4 @@ def test_a_planted_fault_is_located_in_each_framework(suite, framework, recipe, 
     plant(suite, word)
     ran = suite.shark("layers", "m")
     assert culprit(suite) == name, ran.output
-    assert framework != "torch" or "1 (call 2)" in ran.output
+    assert framework != "torch" or "shared (call 2)" in ran.output

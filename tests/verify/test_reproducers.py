@@ -39,13 +39,13 @@ def test_a_reproducer_works_from_anywhere_without_the_tank_or_cache(suite):
     suite.entry("right", padding=1000)
     suite.entry("wrong", binary("arith.mulf"), padding=1000)
     ran = suite.test("--save_repro", "-k", "static")
-    assert f"reproducer: {suite.root}/shark_tmp/wrong_torch_static_cpu" in ran.output
+    assert "reproducer: shark_tmp/wrong_torch_static_cpu" in ran.output
     moved = (suite.root / "shark_tmp").rename(suite.root / "a folder's $name")
     for folder in (suite.tank, suite.cache, suite.root / "maker"):
         shutil.rmtree(folder)
     right, wrong = (moved / f"{name}_torch_static_cpu" for name in ("right", "wrong"))
     assert {"static.mlir", "weights.irpa", "module.vmfb", "actual1_0.bin", "case.log"} <= {
-        *os.listdir(wrong)
+        path.name for path in wrong.iterdir()
     }
     assert (
         str(suite.root) not in (wrong / "repro.sh").read_text() + (wrong / "README.md").read_text()

@@ -73,7 +73,7 @@ def causes(results: Sequence[CaseResult]) -> list[dict[str, Any]]:
             text = headline(result.message).replace(result.model, "…")
             if result.stage == "compare" and result.accuracy:
                 text = f"wrong values on {result.device}"
-            groups[result.stage, re.sub(r"(?<![a-zA-Z\d])\d+", "N", text)].append((index, text))
+            groups[result.stage, re.sub(r"(?<![if\d])\d+", "N", text)].append((index, text))
     found = [
         {
             "stage": stage,
