@@ -108,8 +108,8 @@ class Suite:
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         return subprocess.Popen(command, cwd=self.root, text=True, **pipes)
 
-    def finish(self, process, folder="shark_results"):
-        output = process.communicate(timeout=280)[0]
+    def finish(self, process, folder="shark_results", timeout=280):
+        output = process.communicate(timeout=timeout)[0]
         return Ran(process.returncode, output, self.root / folder)
 
     def start_test(self, *words):

@@ -1,0 +1,29 @@
+"""The scripts behind docs/figures.md. Run each on an idle machine: python -m benchmarks.NAME"""
+
+import contextlib
+import tempfile
+import time
+from pathlib import Path
+
+from shark.case import Case
+from shark.catalog.read import read_rows, select_rows
+from tests.suite import Suite
+
+CATALOGUE = Path(__file__).parent.parent / "all_models.csv"
+
+
+@contextlib.contextmanager
+def scratch_suite():
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        yield Suite(Path(folder))
+
+
+def catalogue_case(name):
+    return Case(select_rows(read_rows(CATALOGUE), [name])[0], "static", "cpu")
+
+
+def timed(function, *arguments, **options):
+    """The seconds that a call takes, and its value."""
+    start = time.perf_counter()
+    value = function(*arguments, **options)
+    return time.perf_counter() - start, value

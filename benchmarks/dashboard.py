@@ -1,0 +1,30 @@
+"""Building and opening the dashboard for 1,000 cases over 90 nights."""
+
+import dataclasses
+import datetime
+import shutil
+
+from playwright.sync_api import sync_playwright
+
+from benchmarks import scratch_suite, timed
+from tests import runs
+
+CASES, NIGHTS = 1000, 90
+
+if __name__ == "__main__":
+    with scratch_suite() as suite, sync_playwright() as playwright:
+        suite.plain("real")  # its record has the commands and samples of a real default run
+        real = suite.case("real", "--benchmark", "--dispatch_benchmarks=All")
+        results = [dataclasses.replace(real, id=f"m{n}", model=f"m{n}") for n in range(CASES)]
+        for night in range(NIGHTS):
+            day = datetime.date(2026, 1, 1) + datetime.timedelta(night)
+            runs.write(suite.root / f"runs/{day}_abc", results, started=f"{day}T02:00:00+00:00")
+        size = sum(path.stat().st_size for path in suite.root.glob("runs/*/*"))
+        seconds, ran = timed(suite.finish, suite.start("report", "runs"))
+        assert ran.status == 0, ran.output
+        print(f"built from {size / 1e6:.0f} MB of results in {seconds:.1f} s")
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        seconds, _ = timed(page.goto, (suite.root / "shark_site/index.html").as_uri())
+        assert page.locator("#grid a").count() == CASES
+        drawn, _ = timed(page.wait_for_selector, "#latency-chart .point")
+        print(f"opened in {seconds:.2f} s; with its chart, {seconds + drawn:.2f} s")

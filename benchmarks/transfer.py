@@ -1,0 +1,36 @@
+"""The memory that a 2 GB entry takes to fetch and to test, and the bytes that a republish sends."""
+
+import shutil
+import subprocess
+import sys
+
+from benchmarks import scratch_suite, timed
+from tests.servers import serve_folder
+
+# The harness's own process, apart from the tools that it starts.
+MEASURED = """
+import re, sys
+from shark.cli import main
+assert main(sys.argv[1:]) == 0
+print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+"""
+
+
+def measure(suite, *words):
+    command = [sys.executable, "-c", MEASURED, *words, *suite.options()]
+    seconds, done = timed(subprocess.run, command, check=True, capture_output=True)
+    return f"{int(done.stdout.split()[-1]) * 1024 / 1e6:.0f} MB, {seconds:.1f} s"
+
+
+if __name__ == "__main__":
+    for size in (2 * 10**6, 2 * 10**9):
+        with scratch_suite() as suite, serve_folder(suite.root / "published") as server:
+            entry = suite.entry("m", padding=size)
+            _, again = (suite.snapshot("published", f"2026-01-0{n}_a", entry) for n in (1, 2))
+            print(f"published again: {again.sent_bytes} of {again.total_bytes} bytes")
+            for suite.url in ("published", server.url):
+                shutil.rmtree(suite.cache, ignore_errors=True)
+                print(
+                    f"  {suite.url[:9]}: fetch {measure(suite, 'fetch')}; again {measure(suite, 'fetch')}"
+                )
+            print(f"  test: {measure(suite, 'test', '--device=cpu')}")

@@ -1,0 +1,36 @@
+"""The timing table of a --benchmark run, with each row's flags raced against no flags.
+
+python -m benchmarks.tuned RESULTS_DIR
+"""
+
+import statistics
+import sys
+from pathlib import Path
+
+from benchmarks import catalogue_case
+from shark.pipeline.pairing import race
+from shark.report.record import read_run
+from shark.report.text import milliseconds, table
+from shark.settings import Settings
+from shark.toolchain.flagsets import FlagSet
+
+ENGINES = ("torch", "onnxruntime", "shark_python", "shark_iree_c")
+
+
+def cell(timing):
+    low, high = map(milliseconds, timing.interval)
+    return f"{milliseconds(timing.median)} ({low}–{high})" + " †" * (not timing.comparable)
+
+
+if __name__ == "__main__":
+    rows, ratios = [], []
+    for result in read_run(Path(sys.argv[1]))[1]:
+        case, timings = catalogue_case(result.model), [result.timing(x) for x in ENGINES]
+        paired = race(
+            (case, Settings()), (FlagSet("cpu").applied(case), Settings()), 0.05, 20, None
+        )
+        ratios.append([paired.shift.ratio, *(x.median / timings[-1].median for x in timings[:2])])
+        rows.append([result.model, *map(cell, timings), *(f"{x:.2f}×" for x in ratios[-1])])
+    means = (f"{statistics.geometric_mean(x):.2f}×" for x in zip(*ratios, strict=True))
+    header = ["model", *ENGINES, "vs. no flags", "vs. torch", "vs. onnxruntime"]
+    print(table([header, *rows, ["geometric mean", "", "", "", "", *means]], markdown=True))
