@@ -29,9 +29,7 @@ def profiles(name):
         quick, found = timed(profile_of, trial, call, scratch)
         slow, _ = timed(profile.one_by_one, call, trial.options, scratch, trial.journal)
     share = sum(each.seconds for each in found.dispatches) / found.call_seconds
-    print(
-        f"{name}: dispatches sum to {share:.1%} of the call; {quick:.2f} s against {slow:.1f} s alone"
-    )
+    print(f"{name}: {share:.1%} of the call; {quick:.2f} s against {slow:.1f} s one by one")
 
 
 def flops(name):

@@ -1,4 +1,4 @@
-"""Plant a fault of 2% at a seeded layer of the compiled side, and ask `shark layers` where it is."""
+"""Plant a fault of 2% at a seeded layer of the compiled side, and have `shark layers` find it."""
 
 import json
 import random

@@ -32,7 +32,7 @@ if __name__ == "__main__":
             if bare == result["stage"] and result["cause"] != "harness":
                 return f"agreed: {bare or 'passed'}"
             print(
-                f"{result['model']}: bare {bare}, suite {result['stage']}: {result['message'][:300]}"
+                f"{result['model']}: bare {bare}, ours {result['stage']}: {result['message'][:300]}"
             )
             return "disagreed"
 

@@ -43,9 +43,7 @@ def cold_and_warm(suite):
         shutil.rmtree(suite.cache, ignore_errors=True)
         rounds.append([timed(each, suite)[0] for each in (bare, run, run)])
     tools, cold, warm = map(statistics.median, zip(*rounds, strict=True))
-    print(
-        f"{ENTRIES} entries: bare {tools:.1f} s, cold {cold:.1f} s ({cold / tools:.2f}x), warm {warm:.2f} s"
-    )
+    print(f"bare {tools:.1f} s, cold {cold:.1f} s ({cold / tools:.2f}x), warm {warm:.2f} s")
     one = statistics.median(timed(suite.test, "-q", "-k", "m0_torch_static")[0] for _ in range(5))
     each = (warm - one) / (ENTRIES - 1)
     print(f"warm: {one - each:.2f} s and {each * 1e3:.1f} ms a case")
@@ -70,9 +68,7 @@ def collection(suite):
             for _ in range(ROUNDS)
         ]
         empty, ours = map(statistics.median, zip(*times, strict=True))
-        print(
-            f"{rows} rows, {6 * rows} cases: {ours:.2f} s, empty test {empty:.2f} s ({ours / empty:.2f}x)"
-        )
+        print(f"{rows} rows: {ours:.2f} s, empty test {empty:.2f} s ({ours / empty:.2f}x)")
 
 
 if __name__ == "__main__":

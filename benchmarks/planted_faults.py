@@ -12,8 +12,12 @@ from tests.programs import X, identity
 
 EACH = 10
 SIGNALS = ("SEGV", "ABRT", "BUS", "ILL", "FPE", "KILL", "TERM")
-AFTER = '"$REAL" "$@" || exit; for a; do case $a in --output=@*) cd "$(dirname "${a#*@}")";; esac; done; '
-FULL = 'for a; do shift; case $a in {}) a={}/dev/full;; esac; set -- "$@" "$a"; done; exec "$REAL" "$@"'
+# Runs the real tool, then goes to the folder that holds its outputs.
+AFTER = """"$REAL" "$@" || exit
+for a; do case $a in --output=@*) cd "$(dirname "${a#*@}")";; esac; done; """
+# Runs the real tool, with one of its files on the device that is always full.
+FULL = """for a; do shift; case $a in {}) a={}/dev/full;; esac; set -- "$@" "$a"; done
+exec "$REAL" "$@"; """
 
 
 def tool_faults(chance):
@@ -41,9 +45,10 @@ def tool_faults(chance):
         "a compiler that does nothing": (build, "exit 0"),
         "a compiler that crashes late": (build, f'"$REAL" "$@"; kill -{signal} $$'),
         "a compiler that hangs": (build, "sleep 99"),
+        # The program is the first 640 bytes. The runtime does not read the rest of the archive.
         "a cut module": (
             build,
-            f'"$REAL" "$@"; truncate -s {chance.randrange(1500)} cache/tmp/*/*.vmfb',
+            f'"$REAL" "$@"; truncate -s {chance.randrange(600)} cache/tmp/*/*.vmfb',
         ),
         "a full disk in the compile": (build, FULL.format("*module.vmfb", "")),
     }

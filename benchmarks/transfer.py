@@ -30,7 +30,6 @@ if __name__ == "__main__":
             print(f"published again: {again.sent_bytes} of {again.total_bytes} bytes")
             for suite.url in ("published", server.url):
                 shutil.rmtree(suite.cache, ignore_errors=True)
-                print(
-                    f"  {suite.url[:9]}: fetch {measure(suite, 'fetch')}; again {measure(suite, 'fetch')}"
-                )
+                cold, warm = (measure(suite, "fetch") for _ in range(2))
+                print(f"  {suite.url[:9]}: fetch {cold}; again {warm}")
             print(f"  test: {measure(suite, 'test', '--device=cpu')}")

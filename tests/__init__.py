@@ -1,0 +1,1 @@
+"""Tests of the harness itself, in the layout of shark/."""
