@@ -111,11 +111,14 @@ def gcs(tmp_path_factory):
         yield url
 
 
+def serve_s3(folder):
+    port = free_port()
+    return _server(["moto.server", "-H", "127.0.0.1", "-p", str(port)], port, folder)
+
+
 @pytest.fixture(scope="session")
 def s3(tmp_path_factory):
-    port = free_port()
-    command = ["moto.server", "-H", "127.0.0.1", "-p", str(port)]
-    with _server(command, port, tmp_path_factory.mktemp("s3")) as url:
+    with serve_s3(tmp_path_factory.mktemp("s3")) as url:
         yield url
 
 

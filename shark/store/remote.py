@@ -27,6 +27,8 @@ T = TypeVar("T")
 ATTEMPTS = 3
 _SMALL_READ_S = 10
 _EXTRAS = {"gs": "gcs", "gcs": "gcs", "s3": "s3"}
+# By default each reads a large file in parallel parts, and holds up to 500 MB of them.
+_ONE_STREAM = {"gcs": {"concurrency": 1}, "s3": {"max_concurrency": 1}}
 _VERSION_KEYS = ("size", "ETag", "etag", "md5Hash", "crc32c", "Last-Modified")
 
 
@@ -69,6 +71,8 @@ class Remote:
             config = {"retries": {"total_max_attempts": 1}, "connect_timeout": 5}
             options = {"anon": anonymous, "config_kwargs": config, "use_listings_cache": False}
         elif not self.is_local:
+            # Otherwise gcsfs asks a second, gRPC endpoint about each bucket, which needs a login.
+            os.environ.setdefault("GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT", "false")
             logging.getLogger("gcsfs").setLevel(logging.CRITICAL)  # it logs what it raises
             options = {"token": "anon" if anonymous else None, "use_listings_cache": False}
         try:
@@ -139,7 +143,8 @@ class Remote:
             else:
                 callback = fsspec.Callback(hooks={"watch": watch})
                 timeout = None if seconds == math.inf else max(seconds, 0.001)
-                fs.get_file(url, str(target), callback=callback, timeout=timeout)
+                streamed = _ONE_STREAM.get(_EXTRAS.get(self.scheme, ""), {})
+                fs.get_file(url, str(target), callback=callback, timeout=timeout, **streamed)
             watch(None, target.stat().st_size)
 
         try:
