@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from shark.case import SHAPES, Case, Row
+from shark.bench import quiet
+from shark.case import SHAPES, Case, Row, Tolerance
 from shark.catalog.read import adhoc_row
 from shark.entry import Entry
 from shark.errors import CheckFailed, StageError, UsageError
@@ -34,8 +35,8 @@ def check(
     inputs: str = "",
     device: str = "cpu",
     flags: Sequence[str] = (),
-    rtol: float = 1e-3,
-    atol: float = 1e-4,
+    rtol: float = Tolerance.rtol,
+    atol: float = Tolerance.atol,
     min_snr: float | None = None,
     cache: str | os.PathLike[str] | None = None,
 ) -> list[CaseResult]:
@@ -101,7 +102,8 @@ def compile(
     trial = Trial(Case(row, "dynamic" if dynamic else "static", settings.device[0]), settings)
     with trial.held:
         entry = _entry(model, example, row, settings, trial.held)
-        return CompiledModel(trial.compile(entry, prove=False))
+        with quiet.working():
+            return CompiledModel(trial.compile(entry, prove=False))
 
 
 def _settings(device: str, cache: str | os.PathLike[str] | None) -> Settings:
@@ -139,7 +141,7 @@ def _entry(
     cache = stores(settings)[0].cache
     request = Request(row.name, row.framework, row.source, row.inputs, str(row.home))
     slot = cache.entry_slot("python", row.folder)
-    with cache.scratch() as scratch:
+    with quiet.working(), cache.scratch() as scratch:
         try:
             manifest = write_entry(_wrap(model, example, row), request, scratch)
         except Exception as error:

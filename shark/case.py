@@ -65,6 +65,11 @@ class Row:
         """The name of the row's entry in a tank."""
         return f"{self.name.replace('/', '_')}_{self.framework}"
 
+    @property
+    def judged_outputs(self) -> int | None:
+        """How many outputs are compared, as the end of a slice."""
+        return 1 if self.first_output_only else None
+
     def xfail_device(self, kind: str) -> str:
         """Whose xfail column covers a device: vulkan's stands for metal unless it has its own."""
         return "vulkan" if kind == "metal" and kind not in self.xfails else kind

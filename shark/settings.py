@@ -44,15 +44,16 @@ def _targets(text: str) -> tuple[tuple[str, str], ...]:
     return pairs
 
 
-def number(kind: Callable[[str], Any], low: float) -> Callable[[str], Any]:
+def number(kind: Callable[[str], Any], low: float, high: float = math.inf) -> Callable[[str], Any]:
     def parse(text: str) -> Any:
         try:
-            if low <= (value := kind(text)) < math.inf:
+            if math.isfinite(value := kind(text)) and low <= value <= high:
                 return value
-        except ValueError:
+        except (ValueError, OverflowError):
             pass
         what = "a whole number" if kind is int else "a number"
-        raise argparse.ArgumentTypeError(f"{text!r} is not {what} from {low:g} up")
+        end = f"to {high:g}" if high < math.inf else "up"
+        raise argparse.ArgumentTypeError(f"{text!r} is not {what} from {low:g} {end}")
 
     return parse
 
@@ -134,14 +135,18 @@ class Settings:
     repeat: int = _option(1, number(int, 1), "N", "run N times, and fail unless bit-identical (1)")
     benchmark: bool = _switch("time each case that passes, beside its framework")
     onnx_bench: bool = _switch("with --benchmark, add ONNX Runtime for torch and tf rows")
+    # iree-benchmark-module reports each call, and more than this would overflow what is read.
     num_warmup_iterations: int | None = _option(
-        None, number(int, 0), "N", "untimed calls in each process (5, within a time budget)"
+        None, number(int, 0, 10_000), "N", "untimed calls in each process (5, within a time budget)"
     )
     num_iterations: int | None = _option(
-        None, number(int, 1), "N", "timed calls for each engine (100, within a time budget)"
+        None,
+        number(int, 1, 100_000),
+        "N",
+        "timed calls for each engine (100, within a time budget)",
     )
     enable_tf32: bool = _option(
-        False, _truth, "BOOL", "TF32 in CUDA baselines", nargs="?", const=True, alias="--tf32"
+        False, _truth, "BOOL", "TF32 in CUDA baselines", nargs="?", const=True, switch="--tf32"
     )
     dispatch_benchmarks: tuple[int, ...] | None = _option(
         None, _dispatches, 'All|"3 7"', "time each dispatch; for numbers, also save them to rerun"
@@ -234,8 +239,14 @@ def declare(add: Callable[..., object], only: Collection[str] | None = None) -> 
     for each in dataclasses.fields(Settings):
         if each.metadata and (only is None or each.name in only):
             details = dict(each.metadata)
-            names = [f"--{each.name}", f"--{each.name}".replace("_", "-"), details.pop("alias", "")]
-            add(*filter(None, dict.fromkeys(names)), dest=f"shark_{each.name}", **details)
+            dest, switch = f"shark_{each.name}", details.pop("switch", "")
+            add(
+                *dict.fromkeys([f"--{each.name}", f"--{each.name}".replace("_", "-")]),
+                dest=dest,
+                **details,
+            )
+            if switch:
+                add(switch, dest=dest, action="store_const", const=True, help=f"--{each.name} True")
 
 
 def from_words(words: Sequence[str], **fixed: Any) -> Settings:

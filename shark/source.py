@@ -1,5 +1,6 @@
 """The `source` column: where a model comes from."""
 
+import dataclasses
 import re
 from dataclasses import dataclass
 
@@ -57,6 +58,8 @@ class Source:
 
     @property
     def frameworks(self) -> tuple[str, ...]:
+        if self.variant == "int8":
+            return ("tflite",)
         if not self.is_file:
             return _SCHEMES[self.scheme]
         return next((v for k, v in _SUFFIXES.items() if self.name.lower().endswith(k)), _FOLDER)
@@ -66,7 +69,7 @@ def parse_source(text: str) -> Source:
     scheme, colon, rest = text.partition(":")
     if not colon or not scheme.isalpha():
         path = text.removesuffix("#int8")
-        return Source("file", path, variant=text[len(path) + 1 :])
+        return _checked(Source("file", path, variant=text[len(path) + 1 :]), text)
     match = _NAMED.fullmatch(rest)
     if scheme not in _SCHEMES or not match:
         schemes = ", ".join(f"{name}:NAME" for name in _SCHEMES)
@@ -81,6 +84,17 @@ def parse_source(text: str) -> Source:
         match["variant"] or "",
         tuple((key, value) for key, _, value in pairs),
     )
+    return _checked(source, text)
+
+
+def _checked(source: Source, text: str) -> Source:
+    """Refuse a part that nothing would read."""
+    plain = dataclasses.replace(source, variant="")
+    converted = "tf" in plain.frameworks and not source.hub_file
+    has_task = source.scheme in ("hf", "config") and not source.is_file
+    if source.variant and not (converted if source.variant == "int8" else has_task):
+        uses = "#task goes with hf: and config:, and #int8 with a TensorFlow model"
+        raise UsageError(f"{text!r} cannot take #{source.variant}: {uses}")
     if source.revision and not source.hub_repo:
         raise UsageError(f"{text!r} has a revision, which only a model on the hub can have")
     return source

@@ -2,7 +2,7 @@
 
 import re
 
-_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
+_CREDENTIALS = re.compile(r"(?<=://)([^/\s:]+:(?!\d+/)\S*|[^/\s]*)@")  # a secret may hold a slash
 _QUERY = re.compile(r"""(://[^\s?'"]*)\?[^\s'"]*""")
 
 

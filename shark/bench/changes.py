@@ -61,7 +61,9 @@ class Changes:
 
 
 def between(
-    base: tuple[Run, Sequence[CaseResult]], new: tuple[Run, Sequence[CaseResult]], threshold: float
+    base: tuple[Run, Sequence[CaseResult]],
+    new: tuple[Run, Sequence[CaseResult]],
+    threshold: float = significance.THRESHOLD,
 ) -> Changes:
     before, after = ({result.id: result for result in run[1]} for run in (base, new))
     kinds = collections.defaultdict(list)

@@ -50,7 +50,9 @@ def native(call: Invocation, journal: Journal) -> Engine:
     def sample(plan: Plan) -> Process:
         budgeted = plan.budget or plan.warmup_budget
         warmup, count = plan.counts(seconds()) if budgeted else (plan.warmup, plan.iterations)
-        timed = timer.time_calls(argv, warmup + count, journal)
+        brief = plan.warmup_budget and warmup * seconds() < stats.LEAST_WARMUP_S
+        settle = [f"--benchmark_min_warmup_time={stats.LEAST_WARMUP_S}"] if brief else []
+        timed = timer.time_calls([*argv, *settle], warmup + count, journal)
         return Process(timed.samples[warmup:], timed.peak_bytes, call.device.kind)
 
     return Engine(NATIVE, sample)

@@ -12,6 +12,7 @@ from shark.result import Timing
 
 Verdict = Literal["slower", "faster", "no change", "inconclusive", "incomparable"]
 
+THRESHOLD = 0.05  # the least change that counts, unless the user gives another
 ALPHA = 0.01  # the chance of any false alarm in a comparison
 # How far a machine's speed wanders between runs, beyond what one run's processes show: alone,
 # and once a baseline that was timed alongside has been divided out.

@@ -13,6 +13,8 @@ from shark.result import Timing
 PROCESSES = 6
 _DEFAULT_WARMUP, _DEFAULT_ITERATIONS = 5, 100
 _WARMUP_BUDGET_S, _BUDGET_S = 1.0, 2.0  # in each process, with the default counts only
+# Five calls of a small model end before its threads and caches have settled.
+LEAST_WARMUP_S = 0.2
 _TAIL_SAMPLES = 60
 _NOISY_WIDTH = 0.15
 

@@ -3,13 +3,14 @@
 import dataclasses
 import math
 import os
+import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from shark import tensors
-from shark.bench.stats import Plan
+from shark.bench.stats import LEAST_WARMUP_S, Plan
 from shark.entry import Tensor
 from shark.frontends import Request
 from shark.frontends.model import prepared_model
@@ -73,7 +74,9 @@ def _sample(job: Job, call: Callable[[Sequence[Array]], Iterable[Array]]) -> Sam
             samples.append(time.perf_counter() - start)
         return samples
 
-    repeat(job.plan.warmup, job.plan.warmup_budget)
+    spent = sum(repeat(job.plan.warmup, job.plan.warmup_budget))
+    if job.plan.warmup_budget and spent < LEAST_WARMUP_S:
+        repeat(sys.maxsize, LEAST_WARMUP_S - spent)
     samples = repeat(job.plan.iterations, job.plan.budget)
     saved = [tensors.save(Path(job.scratch), f"{n}.bin", "", x) for n, x in enumerate(outputs)]
     return Sampled(samples, saved)

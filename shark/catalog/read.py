@@ -65,7 +65,7 @@ def adhoc_row(texts: Mapping[str, str]) -> Row:
         path = Path(source.name)
         if source.scheme == "file" and not path.exists():
             raise UsageError(f"{path} does not exist")
-        if source.scheme == "file" and path.is_dir():
+        if source.scheme == "file" and path.is_dir() and not source.variant:
             values.setdefault("framework", "tf" if (path / "saved_model.pb").exists() else "onnx")
         name = path.resolve().name if source.scheme == "file" else source.name
         values.setdefault("model_name", name[-100:])

@@ -21,7 +21,6 @@ MODULE_OPTIONS = (
     "enable_conv_transform",
     "model_config_path",
 )
-THRESHOLD = 5  # percent
 _CELLS = {
     "inputs": "shapes, types and ranges, as in 'x:f32[batch,3]=0..1 batch=1/2'",
     "flags": "presets or compiler flags, as in --flags=data-tiling",
@@ -83,9 +82,7 @@ def row_of(arguments: argparse.Namespace, settings: Settings) -> Row:
 
 def declare_significance(parser: argparse.ArgumentParser) -> None:
     text = "the least change in latency that counts, in percent (5)"
-    parser.add_argument(
-        "--threshold", type=options.number(float, 0.1), default=THRESHOLD, help=text
-    )
+    parser.add_argument("--threshold", type=options.number(float, 0.1), default=5, help=text)
     text = "seconds for a paired run to reach its verdict (60)"
     parser.add_argument(
         "--budget", type=options.number(float, 0.1), default=60, metavar="S", help=text

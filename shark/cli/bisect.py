@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from shark.bench import quiet
 from shark.cli import arguments as shared
 from shark.errors import UsageError
 from shark.journal import Journal
@@ -54,7 +55,8 @@ def toolchain(name: str, settings: Settings, held: ExitStack) -> Path:
     if Path(name).is_dir():
         Tools(folder := Path(name).absolute()).warnings()  # refuses a folder with no tools
         return folder
-    return releases.install(name, Cache(settings.cache_dir), _journal(settings), held)
+    with quiet.working():
+        return releases.install(name, Cache(settings.cache_dir), _journal(settings), held)
 
 
 def _journal(settings: Settings) -> Journal:

@@ -46,7 +46,7 @@ def compare(arguments: argparse.Namespace) -> int:
         text = markdown = comparison.paired_text(timed) + "\n"
         data, regressed = {"format": changes.FORMAT, **vars(timed)}, timed.verdict == "slower"
     else:
-        base, new = _stored(arguments.base, good=True), _stored(arguments.new, good=False)
+        base, new = _stored(arguments.base, arguments.new)
         data = found = changes.between(base, new, arguments.threshold / 100)
         text, markdown = (comparison.changes_text(found, form) for form in (False, True))
         regressed = found.regressed
@@ -58,14 +58,14 @@ def compare(arguments: argparse.Namespace) -> int:
     return int(regressed)
 
 
-def _stored(place: str, good: bool) -> "Record":
-    """A run; of dated runs, the newest, or the newest that is `good`."""
+def _stored(base: str, new: str) -> "tuple[Record, Record]":
+    """Of dated runs, the new one is the newest, and the base the last good one before it."""
     from shark.report import archive
 
-    runs = archive.find_runs([place])
-    if not (chosen := archive.last_good(runs) if good and runs[0].folder else runs[-1]):
-        raise UsageError(f"none of the runs in {runs[0].remote.label} is green")
-    return chosen.read()
+    bases, newest = archive.find_runs([base]), archive.find_runs([new])[-1]
+    if not (chosen := archive.last_good(bases, newest.run) if bases[0].folder else bases[0]):
+        raise UsageError(f"{bases[0].remote.label} has no green run from before {newest.name}")
+    return chosen.read(), newest.read()
 
 
 def _paired(arguments: argparse.Namespace) -> "Paired":

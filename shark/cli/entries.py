@@ -16,6 +16,7 @@ from shark.journal import Journal
 from shark.report.text import scaled, table
 from shark.settings import Settings
 from shark.urls import redact
+from shark.verify.marks import expects_no_entry
 
 if TYPE_CHECKING:
     from shark.pipeline.entries import Entries
@@ -133,9 +134,9 @@ def gather(
             print(f"{journal.label}: {' and '.join(entry.manifest.programs)}, {size}, {entry.path}")
         except Exception as error:
             message, cause = failure_of(error)
-            marks = [mark for each in row.xfails.values() for mark in each]
-            known = journal.current == "import" and any(mark.stage == "import" for mark in marks)
-            known &= cause in ("error", "crash") or isinstance(error, MissingFramework)
+            marked = expects_no_entry(mark for each in row.xfails.values() for mark in each)
+            known = marked and journal.current == "import" and cause in ("error", "crash")
+            known &= not isinstance(error, MissingFramework)
             well &= known
             what = "has no entry, as its marks expect" if known else f"failed at {journal.current}"
             print(f"{journal.label} {what}: {redact(message)}", file=sys.stderr)

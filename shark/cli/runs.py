@@ -23,7 +23,7 @@ def declare(commands: Any) -> None:
     text = "a folder that shark analyze and shark layers wrote to, for their charts"
     parser.add_argument("--analysis", type=Path, metavar="DIR", help=text)
     text = "show only the newest N runs (90)"
-    parser.add_argument("--last", type=options.number(int, 1), default=90, metavar="N", help=text)
+    parser.add_argument("--last", type=options.number(int, 1), metavar="N", help=text)
     shared.declare_output(parser, "shark_site")
 
 
@@ -56,11 +56,11 @@ def upload(arguments: argparse.Namespace) -> int:
 def report(arguments: argparse.Namespace) -> int:
     """Build a static dashboard of the newest run, with trends from the earlier ones."""
     from shark.report import archive
-    from shark.report.site import write_site
+    from shark.report.site import NIGHTS, write_site
 
     if arguments.analysis and not arguments.analysis.is_dir():
         raise UsageError(f"--analysis: {arguments.analysis} is not a folder")
-    runs = archive.find_runs(arguments.runs)[-arguments.last :]
-    write_site(runs, arguments.analysis, shared.THRESHOLD / 100, arguments.output)
+    runs = archive.find_runs(arguments.runs)[-(arguments.last or NIGHTS) :]
+    write_site(runs, arguments.analysis, arguments.output)
     print(f"{len(runs)} runs: {arguments.output / 'index.html'}")
     return 0

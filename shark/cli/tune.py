@@ -30,14 +30,19 @@ def tune(arguments: argparse.Namespace) -> int:
     from shark.case import SHAPES, Case
     from shark.catalog.edit import edit_cells
     from shark.catalog.read import read_rows
+    from shark.catalog.sheet import read_sheet
     from shark.pipeline import run_case, tuning
     from shark.pipeline.pairing import race
     from shark.report import comparison, terminal
     from shark.toolchain import flagsets
 
     case, settings = shared.case_of(arguments)
-    if arguments.write and (not case.row.line or arguments.flags is not None):
-        raise UsageError("--write needs a row of the list, without --flags; --save takes any model")
+    if arguments.write and case.row not in (read_rows(settings.models) if case.row.line else ()):
+        raise UsageError("--write needs a row of the list as it stands; --save takes any model")
+    if arguments.write and not read_sheet(settings.models).header:
+        raise UsageError(f"--write adds columns, so {settings.models} needs a header")
+    if arguments.save:
+        arguments.save.parent.mkdir(parents=True, exist_ok=True)
     say = functools.partial(print, flush=True)
     say(f"{case}, starting from: {(start := flagsets.of_case(case))}")
     best = tuning.search(case, settings, arguments.search_budget, lambda line: say(f"  {line}"))

@@ -4,6 +4,7 @@ import dataclasses
 import os
 import site
 import sys
+import sysconfig
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -48,7 +49,9 @@ def write_entry(model: Model, request: Request, folder: Path) -> Manifest:
         programs,
         absent,
         Recipe(request.source, request.inputs, request.revision),
-        goldens_by="user" if given_only else request.framework,
+        goldens_by="user"
+        if given_only and all(x.outputs for x in model.examples)
+        else request.framework,
         param_count=model.param_count,
     )
 
@@ -112,14 +115,18 @@ def _watch_files(request: Request) -> Callable[[], list[str]]:
         if source.scheme not in ("file", "py"):
             return []
         modules = (vars(module).get("__file__") for module in list(sys.modules.values()) if module)
-        installed = [sys.prefix, *site.getsitepackages(), str(Path(__file__).parent.parent)]
+        installed = [
+            sysconfig.get_path("stdlib"),
+            *site.getsitepackages(),
+            str(Path(__file__).parent.parent),
+        ]
         paths = {
             path
             for name in [*opened, *filter(None, modules)]
             if (path := home / name).is_relative_to(home)
             and path.suffix != ".pyc"
             and not any(path.is_relative_to(folder) for folder in installed)
-            and not any(part.startswith(".") for part in path.relative_to(home).parts)
+            and not any(part[0] == "." and part != ".." for part in path.relative_to(home).parts)
             and not any(part.endswith(".egg-info") for part in path.parts)
         }
         if source.scheme == "file":

@@ -22,11 +22,7 @@ _OLDEST_OPSET = 17  # IREE lowers few of the operators' earlier forms
 
 def export_proto(proto: Any, spec: InputSpec, shape: str, folder: Path) -> Exported:
     """As `iree-import-onnx --externalize-params`, which would drop the nodes' names."""
-    model = _with_sizes(proto, spec, shape)
-    opset = max((x.version for x in model.opset_import if x.domain in ("", "ai.onnx")), default=0)
-    if 0 < opset < _OLDEST_OPSET:
-        with contextlib.suppress(RuntimeError):  # ONNX cannot convert it: let IREE try it as it is
-            model = onnx.version_converter.convert_version(model, _OLDEST_OPSET)
+    model = as_imported(proto, spec, shape)
     info = onnx_importer.ModelInfo(onnx.shape_inference.infer_shapes(model, data_prop=True))
     module = info.create_module(context=ir.Context()).operation
     archive = folder / f"{shape}.irpa"
@@ -45,6 +41,16 @@ def export_proto(proto: Any, spec: InputSpec, shape: str, folder: Path) -> Expor
         return Exported(mlir, "onnx", None)
     importer.save_params()
     return Exported(mlir, "onnx", archive)
+
+
+def as_imported(proto: Any, spec: InputSpec, shape: str) -> Any:
+    """The graph that IREE is given. Raising its opset can add nodes and change shapes."""
+    model = _with_sizes(proto, spec, shape)
+    opset = max((x.version for x in model.opset_import if x.domain in ("", "ai.onnx")), default=0)
+    if 0 < opset < _OLDEST_OPSET:
+        with contextlib.suppress(RuntimeError):  # ONNX cannot convert it: let IREE try it as it is
+            model = onnx.version_converter.convert_version(model, _OLDEST_OPSET)
+    return model
 
 
 def _with_sizes(proto: Any, spec: InputSpec, shape: str) -> Any:

@@ -174,8 +174,14 @@ class OnnxModel(Model):
         return export_proto(self.proto, self.spec, shape, folder)
 
     def tap(self, inputs: Sequence[Array], shape: str, keep: Keep) -> None:
+        from shark.frontends.onnx_export import as_imported
+
+        self.proto = as_imported(self.proto, self.spec, shape)
         graph, feed = self.proto.graph, self._feed(inputs)
-        nodes, own = [x for x in graph.node if x.op_type != "Constant"], len(graph.output)
+        nodes, own = (
+            [x for x in graph.node if x.name and x.op_type != "Constant"],
+            len(graph.output),
+        )
         for start in range(0, len(nodes), _TAPPED_AT_ONCE):
             group = nodes[start : start + _TAPPED_AT_ONCE]
             names = [name for node in group for name in node.output if name]

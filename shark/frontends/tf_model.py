@@ -71,6 +71,9 @@ def wrap(model: Any, example: Sequence[Any] = ()) -> "TensorFlowModel":
 
 
 def _declared(tensors: dict[str, Any]) -> InputSpec:
+    for name, tensor in tensors.items():
+        if (kind := tf.as_dtype(tensor.dtype).name) not in TYPE_OF_DTYPE:
+            raise StageError(f"unsupported: {name!r} has elements of type {kind}")
     return seeding.declared(
         [
             (name, TYPE_OF_DTYPE[tf.as_dtype(x.dtype).name], [*x.shape])

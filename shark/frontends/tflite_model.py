@@ -20,8 +20,6 @@ _REFERENCE = {"experimental_op_resolver_type": OpResolverType.BUILTIN_REF}
 
 
 def load(source: Source, path: Path) -> Model:
-    if source.variant not in ("", "int8"):
-        raise UsageError(f"{source.variant!r} is not a form of a TFLite model; allowed: #int8")
     if source.is_file and path.suffix.lower() == ".tflite":
         return TFLiteModel(path.read_bytes())
     if source.scheme != "py":

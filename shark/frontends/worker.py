@@ -41,7 +41,7 @@ def explain(error: Exception) -> StageError:
     text = f"{type(error).__name__}: {excerpt(str(error))}\nat {frame.filename}:{frame.lineno}"
     if isinstance(error, _BUGS) and Path(frame.filename).is_relative_to(_PACKAGE):
         return StageError(f"a bug in the suite: {text}", "harness")
-    return StageError(text, "machine" if isinstance(error, MemoryError) else "error")
+    return StageError(text, "machine" if isinstance(error, MemoryError | ImportError) else "error")
 
 
 def main() -> None:

@@ -39,8 +39,9 @@ def _attempt(trial: Trial, entry: Entry | None) -> None:
             measure(trial, call)
         trial.note(outcome="passed")
     except MissingFramework as error:
+        own = marks.marks_of(case.row, case.kind)
         if settings.ci and not any(
-            m.stage == "import" for m in marks.marks_of(case.row, case.kind)
+            x.stage == "import" and x.applies(case.shape, True) for x in own
         ):
             trial.fail(str(error), "machine")
         else:

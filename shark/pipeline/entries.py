@@ -111,10 +111,10 @@ class Entries:
             if not reasons:
                 return tank.fetch(row, offer, shapes, journal, held)
             problem = f"the entry for {row.name} in {tank.label} is not this row's: {reasons[0]}"
-        if not row.source or (offer and frontends.missing_packages(row)):
+        if not row.source or (frontends.missing_packages(row) if offer else tank.lacks_snapshot()):
             raise StageError(problem)
-        if offer:
-            journal.warn(f"{problem}; it is built from its source instead")
+        lacking = f"{tank.label} lacks some rows{tank.denial()}: they are built from their sources"
+        journal.warn(f"{problem}; it is built from its source instead" if offer else lacking)
         return None
 
     def cached_from(self, tank: "Tank", row: Row) -> list[Entry]:

@@ -57,7 +57,7 @@ def prepare(trial: Trial, channel_axis: int | None, scratch: Path) -> tuple[Prob
         graph=graph,
         layers=layer_map.match_layers(graph, call.program.dialect, taps, given.goldens),
         tolerance=row.tolerance,
-        judged_outputs=1 if row.first_output_only else None,
+        judged_outputs=row.judged_outputs,
         static=trial.case.shape == "static",
         channel_axis=channel_axis,
         scratch=scratch,
@@ -78,7 +78,7 @@ def save_layer(trial: Trial, prober: Prober, culprit: Reading, folder: Path) -> 
             tolerance.rtol, tolerance.atol, round(layer_search.snr(culprit.alone) + _MARGIN_DB)
         )
     own = trial.modules.flag_set(case)
-    flags = (*case.row.flags, *own.flags, *["nhcw-nhwc"] * trial.settings.enable_conv_transform)
+    flags = trial.modules.own_flags(case)
     row = Row(
         "layer",
         case.row.framework,

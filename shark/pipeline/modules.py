@@ -85,11 +85,14 @@ class Modules:
         """The row's flags for the case's device, as --model_config_path leaves them."""
         return flagsets.configured(flagsets.of_case(case), self.settings.model_config_path)
 
+    def own_flags(self, case: Case) -> tuple[str, ...]:
+        """What the row and the options add to the device's flags."""
+        layout = ["nhcw-nhwc"] * self.settings.enable_conv_transform
+        return (*case.row.flags, *self.flag_set(case).flags, *layout)
+
     def flags(self, case: Case, entry: Entry, device: Device) -> list[str]:
-        extra = [*case.row.flags, *self.flag_set(case).flags]
-        extra += ["nhcw-nhwc"] * self.settings.enable_conv_transform
         program = entry.manifest.programs[case.shape]
-        return flags.compile_flags(program, case.row.dialect, device, extra)
+        return flags.compile_flags(program, case.row.dialect, device, self.own_flags(case))
 
     def key(self, case: Case, entry: Entry, options: Sequence[str]) -> Key:
         paths = (flag.partition("=")[2].rpartition("=")[2].partition("@")[0] for flag in options)
@@ -151,10 +154,12 @@ class Modules:
             if compiler.parses(self.tools, mlir, journal):
                 return dataclasses.replace(record, rejection=str(error))
             rebuild = shlex.join(["shark", "build", "--force", case.row.name])
-            remedy = f"rebuild the entry: {rebuild}" + (
-                "" if case.row.source else ", once the row has a source"
+            message = (
+                f"this compiler cannot parse the stored MLIR: {error}\n"
+                f"rebuild the entry from the row's source: {rebuild}"
+                + "\nthen run without --tank_url, and publish it"
+                * bool(self.settings.tank_url)
             )
-            message = f"this compiler cannot parse the stored MLIR: {error}\n{remedy}"
             return dataclasses.replace(record, rejection=message)
         finally:
             # The same compile, without the flags that only gather figures into a scratch folder.

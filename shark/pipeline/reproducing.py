@@ -108,7 +108,7 @@ def _fill(trial: Trial, call: Invocation, result: CaseResult, folder: Path) -> N
 
 def _as_compared(trial: Trial, program: Program, folder: Path) -> tuple[Program, int]:
     """The program with just the goldens that the row judges, and how many outputs have none."""
-    count, sets = 1 if trial.case.row.first_output_only else None, []
+    count, sets = trial.case.row.judged_outputs, []
     outputs = trial.outputs[0] if trial.outputs else []
     for each, wanted in zip(program.sets, trial.wanted, strict=True):
         goldens = each.goldens[:count]
@@ -171,5 +171,6 @@ def _upload(trial: Trial, folder: Path) -> str:
     if not (sha := current_sha(trial.settings)):
         raise SharkError("there is no commit to file it under: give --ci_sha")
     remote = Remote(trial.settings.upload_url, writing=True)
-    remote.upload_folder(folder, f"{sha}/{folder.name}", last=_RECORD)
+    for path in folder.iterdir():
+        remote.upload(path, f"{sha}/{folder.name}/{path.name}")
     return f"{remote.label}/{sha}/{folder.name}"

@@ -59,12 +59,13 @@ def _tank_plan(entries: Entries, tank: "Tank", row: Row) -> tuple[Entry | None, 
     from shark.store.remote import Unreachable
 
     cached = entries.cached_from(tank, row)
+    run = entries.settings.run_id if entries.settings.update_tank else ""
     try:
         offer = tank.find(row)
     except Unreachable:
         return (cached[0], "the tank is unreachable: the cached entry is used") if cached else None
     for entry in cached:
-        if offer and tank.is_current(entry, offer):
+        if offer and tank.is_current(entry, offer, run):
             if absent := manifests.unsound_files(entries.cache, entry, SHAPES):
                 return entry, f"fetch: {len(absent)} of its files are absent or damaged"
             return entry, "the entry is up to date"
@@ -72,6 +73,8 @@ def _tank_plan(entries: Entries, tank: "Tank", row: Row) -> tuple[Entry | None, 
         return cached[0], "the tank differs: the cached entry is used, unless --update_tank"
     if offer and (offer.plain or not entries.differences(tank.manifest(offer)[1].recipe, row)):
         return None, f"fetch, then compile: {'the tank differs' if cached else 'it is not cached'}"
+    if frontends.missing_packages(row) if offer else tank.lacks_snapshot():
+        return None, f"fails at fetch: {tank.label} has no entry that matches the row"
     return None
 
 

@@ -44,7 +44,7 @@ def blank_result(case: Case) -> CaseResult:
 
 def load_goldens(entry: Entry, program: Program, row: Row) -> list[compare.Named]:
     # A plain entry's arrays may all be parts of its first output.
-    count = 1 if row.first_output_only and not entry.manifest.plain else None
+    count = None if entry.manifest.plain else row.judged_outputs
     return [
         [(each.name, tensors.load(entry.path, each)) for each in one.goldens[:count]]
         for one in program.sets
@@ -209,7 +209,7 @@ class Trial:
     def compare(self, actuals: Sequence[tensors.Array], number: int = 0) -> list[Accuracy]:
         """Outputs against the goldens of an input set."""
         wanted = self.wanted[number]
-        count = 1 if self.case.row.first_output_only else None
+        count = self.case.row.judged_outputs
         if self.entry.manifest.plain:
             wanted = compare.restack(actuals[:count], wanted)
         tolerance = self.case.row.tolerance

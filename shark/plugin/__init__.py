@@ -82,6 +82,8 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
             pytest.fail(
                 f"there is no {suite.settings.models} here; name a list with --models", False
             )
+        if metafunc.definition.get_closest_marker("parametrize"):  # results go by the case's id
+            pytest.fail("a test that takes `case` and `check` cannot have more parameters", False)
         marks = {
             tags: [getattr(pytest.mark, t) for t in tags]
             for tags in {c.row.tags for c in suite.cases}

@@ -49,7 +49,10 @@ def upload(folder: Path, url: str, sha: str) -> str:
     stem = f"{run.started[:10]}_{sha[:7]}"
     names = itertools.chain([stem], (f"{stem}.{n}" for n in itertools.count(2)))
     name = next(name for name in names if not remote.info(f"{name}/{record.RUN}"))
-    remote.upload_folder(folder, name, last=record.RUN)
+    # By name, since the folder may hold anything. Readers look for run.json, so it goes last.
+    for file in (record.RESULTS, record.BENCH, record.SUMMARY, record.RUN):
+        if (folder / file).exists():
+            remote.upload(folder / file, f"{name}/{file}")
     remote.write(_INDEX, encode(_Index(FORMAT, sorted({*_names(remote), name}))))
     return f"{remote.label}/{name}"
 
@@ -65,8 +68,11 @@ def find_runs(places: Sequence[str], required: bool = True) -> list[Stored]:
     return sorted(found, key=lambda each: each.run.started)
 
 
-def last_good(runs: Sequence[Stored]) -> Stored | None:
-    return next((each for each in reversed(runs) if each.run.green), None)
+def last_good(runs: Sequence[Stored], new: Run) -> Stored | None:
+    """The newest green run before `new`. For a timed run, only a timed one will do."""
+    timed = new.options.get("benchmark")
+    earlier = [x for x in runs if x.run.green and x.run.started < new.started]
+    return next((x for x in earlier[::-1] if x.run.options.get("benchmark") or not timed), None)
 
 
 def _names(remote: Remote) -> list[str]:

@@ -16,7 +16,7 @@ def merge(parts: Sequence[Record], expected: int = 0) -> Record:
     if len({run.list_hash for run in runs}) > 1:
         raise SharkError("the runs are of different lists")
     compilers = {run.versions["iree-compile"] for run in runs} | {x.compiler for x in results}
-    if len(compilers := compilers - {""}) > 1:
+    if len(compilers := compilers - {"", "unknown"}) > 1:
         raise SharkError(f"the runs are of different compilers: {', '.join(sorted(compilers))}")
     selected = collections.Counter(case for run in runs for case in run.selected)
     if repeated := [case for case, count in selected.items() if count > 1]:

@@ -19,7 +19,7 @@ from shark.result import FORMAT, CaseResult, Run
 from shark.settings import Settings
 from shark.toolchain.tools import Tools
 
-RUN, RESULTS, BENCH = "run.json", "results.jsonl", "bench_results.csv"
+RUN, RESULTS, BENCH, SUMMARY = "run.json", "results.jsonl", "bench_results.csv", "summary.md"
 _PACKAGES = ("shark-tank", "iree-base-compiler", "iree-base-runtime", "numpy")
 _FRAMEWORKS = ("torch", "iree-turbine", "transformers", "tensorflow", "onnxruntime")
 

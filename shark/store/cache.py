@@ -11,7 +11,6 @@ that it uses, and an exclusive lock on a slot while it fills it.
 import contextlib
 import os
 import shutil
-import tempfile
 import time
 import uuid
 from collections.abc import Iterator
@@ -22,7 +21,8 @@ from pathlib import Path
 from shark.files import locked, sha256_of, write_atomically
 
 _LOCK = ".lock"
-_ITEMS = ("entries/*/*/[!.]*", "modules/*/[!.]*", "releases/[!.]*")
+# The cache may be given a folder that holds other things. Only its own items have a lock.
+_ITEMS = (f"entries/*/*/*/{_LOCK}", f"modules/*/*/{_LOCK}", f"releases/*/{_LOCK}")
 _ALWAYS_READ_BYTES = 256 << 10
 _CLOCK_TICK_NS = 20_000_000
 _ABANDONED_S = 60
@@ -111,7 +111,7 @@ class Cache:
     def contents(self) -> list[Item]:
         """Every entry and module, least recently used first."""
         found = []
-        for path in (path for pattern in _ITEMS for path in self.root.glob(pattern)):
+        for path in (lock.parent for pattern in _ITEMS for lock in self.root.glob(pattern)):
             with contextlib.suppress(FileNotFoundError):
                 size = sum(file.stat().st_size for file in path.rglob("*") if file.is_file())
                 found.append(Item(path, size, path.stat().st_mtime))
@@ -132,7 +132,7 @@ class Cache:
         try:
             with locked(item.parent / _LOCK, wait=False), locked(item / _LOCK, wait=False):
                 (self.root / "tmp").mkdir(exist_ok=True)
-                trash = item.rename(tempfile.mkdtemp(dir=self.root / "tmp"))
+                trash = item.rename(self.root / "tmp" / uuid.uuid4().hex)
         except (BlockingIOError, FileNotFoundError):
             return False
         shutil.rmtree(trash, ignore_errors=True)
@@ -140,7 +140,7 @@ class Cache:
 
     def _sweep(self) -> None:
         """Remove the scratch folders of processes that were killed."""
-        for folder in self.root.glob("tmp/*"):
+        for folder in self.root.glob("tmp/" + "[0-9a-f]" * 32):
             with contextlib.suppress(OSError):
                 if time.time() - folder.stat().st_mtime > _ABANDONED_S:
                     with locked(folder / _LOCK, wait=False):

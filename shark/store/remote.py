@@ -54,7 +54,7 @@ class Remote:
             raise UsageError(f"{redact(url)}: give a bucket's credentials in the environment")
         root, mark, query = url.partition("?") if self.is_web else (url, "", "")
         self._root, self._query = root.rstrip("/"), mark + query
-        self.label = self._root if self.is_local else redact(self._root)
+        self.label = self._root if self.is_local else redact(url).rstrip("/")
         # Looking for credentials takes long and can fail, and a public bucket needs none.
         self._anonymous = not writing and self.scheme in _EXTRAS
         self._connect = functools.cache(self._filesystem)
@@ -210,12 +210,6 @@ class Remote:
             self._try(name, put)
         except FileNotFoundError:
             raise Unreachable(f"cannot write {self.label}/{name}: no such place") from None
-
-    def upload_folder(self, folder: Path, name: str, last: str) -> None:
-        """`last` is the file that readers look for, so it goes up once all the others have."""
-        files = [path for path in folder.rglob("*") if path.is_file()]
-        for path in sorted(files, key=lambda path: path == folder / last):
-            self.upload(path, f"{name}/{path.relative_to(folder).as_posix()}")
 
     def write(self, name: str, data: bytes) -> None:
         with tempfile.NamedTemporaryFile(buffering=0) as file:

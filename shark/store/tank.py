@@ -43,11 +43,16 @@ class Tank:
     def places(self, row: Row) -> list[str]:
         return [f"{self.prefix}/{row.folder}", *[row.folder] * (self.prefix == "latest")]
 
+    def lacks_snapshot(self) -> bool:
+        return self.prefix != "latest" and not self._snapshot
+
+    def denial(self) -> str:
+        return " (access to some files was denied)" * self._denied
+
     def where(self, row: Row) -> str:
         """Where `find` looks, for a message."""
         places = [f"{self.prefix}/{snapshots.INDEX}", *self.places(row)]
-        denied = " (access to some was denied)" if self._denied else ""
-        return ", ".join(f"{self.remote.label}/{place}" for place in places) + denied
+        return ", ".join(f"{self.remote.label}/{place}" for place in places) + self.denial()
 
     def find(self, row: Row) -> Offer | None:
         """Raises Unreachable. After one such failure, it does so at once."""

@@ -117,7 +117,7 @@ class Device:
 def unprobed(named: str, target: str = "") -> Device:
     """A device to compile for, on any machine."""
     backend = BACKENDS[kind := device_kind(named)]
-    uri = re.sub(r"^(cpu|rocm)(?=://)", backend.driver, named) if "://" in named else backend.driver
+    uri = re.sub(r"^(cpu|rocm)\b", backend.driver, named)
     # The portable profile is what a software device runs, so the marks for those apply to it.
     return Device(kind, uri, "", target or backend.default_target, kind == "vulkan" and not target)
 

@@ -85,7 +85,7 @@ def _libraries(folder: Path) -> list[Path]:
 @functools.cache
 def _version(compiler: Path, _changed: int) -> str:
     try:
-        output = process.run([compiler, "--version"], Journal(time_left=5, timeout=5)).stdout
+        output = process.run([compiler, "--version"], Journal(time_left=20, timeout=20)).stdout
     except StageError:
         return "unknown"
     match = re.search(r"compiler version (.+)", output)

@@ -3,7 +3,7 @@
 import dataclasses
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from shark.case import SHAPES, Case, Mark, Row
 from shark.result import CaseResult
@@ -13,6 +13,11 @@ _ORDER = ("fetch", "import", "compile", "run", "compare", "benchmark")
 
 def marks_of(row: Row, kind: str) -> tuple[Mark, ...]:
     return row.xfails.get(row.xfail_device(kind), ())
+
+
+def expects_no_entry(marks: Iterable[Mark]) -> bool:
+    """A mark for the dynamic shape alone does not mean that the whole import fails."""
+    return any(x.shape != "dynamic" and x.stage in ("import", None) for x in marks)
 
 
 def observed(result: CaseResult) -> str | None:

@@ -75,6 +75,15 @@ def test_a_thousand_unchanged_cases_raise_no_alarm_and_hide_no_doubling(compare)
     assert slower == ["m7_torch_static_cpu"]
 
 
+def test_of_dated_runs_the_newest_is_held_against_the_last_good_one_before_it(suite):
+    for day, each in enumerate(
+        [result("m", seconds=1), result("m", "failed"), result("m", seconds=3)], 1
+    ):
+        runs.write(suite.root / f"runs/2026-01-0{day}_abc", [each], day)
+    ran = suite.shark("compare", "runs", "runs")
+    assert ran.status == 1 and "slower: 1" in ran.output
+
+
 def test_the_dispatch_that_moved_is_named_though_renumbered(compare):
     def profile(*named):
         found = (Dispatch(n, f"main_dispatch_{n}_{x}", 1, s, 0) for n, (x, s) in enumerate(named))

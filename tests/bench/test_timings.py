@@ -8,6 +8,7 @@ import pytest
 
 from shark.bench import stats
 from shark.errors import StageError
+from shark.report.record import read_run
 from shark.toolchain import timer
 from tests.programs import X, binary, matmuls, rotation
 
@@ -115,7 +116,8 @@ def test_a_profile_counts_calls_and_names_source_lines(suite, request, device):
         request.getfixturevalue("vulkan")
     x = rotation(32)
     suite.plain("m", matmuls(32, 4), [x], [np.linalg.matrix_power(x, 5)])
-    profile = suite.case("m", "--dispatch_benchmarks=All", device=device).profile
+    ran = suite.test("--dispatch_benchmarks=All", f"--device={device}", "-k", f"static_{device}")
+    profile = read_run(ran.folder)[1][0].profile
     assert profile.method == "profile" and sum(x.calls for x in profile.dispatches) == 4
     assert sum(x.share for x in profile.dispatches) == pytest.approx(1)
     assert profile.dispatches[0].layers[0].startswith("static.mlir:")

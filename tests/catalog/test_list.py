@@ -85,6 +85,8 @@ def test_lists_as_people_save_them(read, text):
         ("model_name,framework,source\na,tf,m.onnx\n", "tf cannot load m.onnx"),
         ('model_name,framework\n"a,tf\nb,tf\n', ":2: a quote opens here and never closes"),
         ("a,linalg,torch\n", "3 columns, but a list without a header has 11 or 12"),
+        ("model_name,framework,source\na,tf,keras:X#int8\n", "allowed: tflite"),
+        ("model_name,source\na,m.onnx#int8\n", "cannot take #int8"),
         ("model_name,framework\n", "has no rows"),
         (b"model_name,framework\n\xe9,tf\n", ":2: not UTF-8"),
     ],

@@ -87,7 +87,9 @@ def test_a_lost_shard_is_uploaded_red_and_latest_stays(suite, bucket):
 
 def test_a_dated_run_is_never_overwritten_and_is_found_without_listings(suite, bucket):
     url, folder = bucket("http"), runs.write(suite.root / "run", [result("m")])
+    (folder / ".env").write_text("not a result")
     assert [suite.shark("upload", folder, f"--upload_url={url}").status for _ in "12"] == [0, 0]
+    assert not list(suite.tank.rglob(".env"))
     names = [each.name for each in archive.find_runs([url])]
     assert names == ["2026-01-01_abcdef1", "2026-01-01_abcdef1.2"]
 

@@ -1,6 +1,7 @@
 """Reading tanks: over HTTP with faults, and from buckets."""
 
 import io
+import os
 import random
 import shutil
 import threading
@@ -11,6 +12,7 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 
+from shark.errors import UsageError
 from shark.store import plain
 from shark.store.cache import Cache
 from shark.store.remote import Remote
@@ -235,6 +237,29 @@ def test_pruning_takes_the_least_recently_used_and_spares_what_is_in_use(suite):
         cache.hold(c, held)
         assert "1 entries" in suite.shark("cache", "--prune", "0").output
     assert [x.exists() for x in (a, c)] == [False, True]
+
+
+def test_the_cache_touches_nothing_but_its_own(suite):
+    theirs = [suite.cache / x for x in ("tmp/mine", "modules/a/b", "releases/1.0")]
+    for folder in theirs:
+        folder.mkdir(parents=True)
+        (folder / "file").write_text("precious")
+        os.utime(folder, (0, 0))
+    assert suite.shark("cache", "--prune", "0").status == 0
+    assert all((folder / "file").exists() for folder in theirs)
+
+
+def test_a_secret_with_a_slash_is_not_shown():
+    with pytest.raises(UsageError, match=r"^s3://bucket/tank: give") as caught:
+        Remote("s3://KEY:ab/cd@bucket/tank")
+    assert "KEY" not in str(caught.value)
+    assert Remote("http://127.0.0.1:1/a@b").label == "http://127.0.0.1:1/a@b"
+
+
+def test_a_mistyped_snapshot_is_not_replaced_by_a_build(suite):
+    suite.row("m", framework="onnx", source="m.onnx")
+    result = suite.case("m", "--shark_prefix=2026-01-01_typo")
+    assert result.stage == "fetch" and "2026-01-01_typo/snapshot.json" in result.message
 
 
 def test_pruning_beside_a_running_test(suite):

@@ -11,7 +11,7 @@ import pytest
 
 from shark.store import snapshots
 from shark.store.remote import Remote
-from tests.programs import binary, make_entry
+from tests.programs import UNCOMPILABLE, binary, make_entry
 
 SQUARE = {"mlir": binary("arith.mulf"), "reference": np.square}
 KINDS = ["folder", "gs", "s3", "http"]
@@ -72,6 +72,13 @@ def test_latest_moves_only_for_a_complete_green_run_of_those_entries(suite, buck
     results.write_text(whole)
     suite.entry("b", **SQUARE)
     assert "this entry of b_torch" in publish("--update_tank")
+
+
+def test_a_known_failure_to_compile_does_not_vouch_for_an_entry(suite, bucket):
+    suite.entry("m", UNCOMPILABLE, cells={"xfail_cuda": "compile"})
+    assert suite.test("--device=cuda", "--compile_only").status == 0
+    ran = suite.shark("publish", url := bucket("folder"), "--results_dir=shark_results")
+    assert (ran.status, latest(url)) == (1, None)
 
 
 def test_a_snapshot_is_never_overwritten(suite, bucket):

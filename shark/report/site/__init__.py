@@ -22,11 +22,12 @@ from shark.result import CaseResult
 from shark.verify.marks import headline
 
 FORMAT = 1
+NIGHTS = 90
 _ASSETS = ("index.html", "style.css", "page.js", "charts.js")
 _ENGINE = "shark_iree_c"
 
 
-def write_site(runs: Sequence[Stored], analysis: Path | None, threshold: float, site: Path) -> None:
+def write_site(runs: Sequence[Stored], analysis: Path | None, site: Path) -> None:
     """Only the last two runs are held whole. Of the others, each case keeps a few figures."""
     history: dict[str, list[dict[str, Any]]] = collections.defaultdict(list)
     recent: collections.deque[Record] = collections.deque(maxlen=2)
@@ -35,7 +36,7 @@ def write_site(runs: Sequence[Stored], analysis: Path | None, threshold: float, 
         for result in recent[-1][1]:
             history[result.id].append(_point(night, result))
     run, results = recent[-1]
-    changed = changes.between(recent[0], recent[1], threshold) if len(recent) > 1 else None
+    changed = changes.between(recent[0], recent[1]) if len(recent) > 1 else None
     recorded = _analyses(analysis)
 
     (site / "cases").mkdir(parents=True, exist_ok=True)

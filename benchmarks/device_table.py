@@ -1,0 +1,18 @@
+"""The model × device table of docs/devices.md. Of several results for a case, the last counts.
+
+python -m benchmarks.device_table RESULTS_DIR…
+"""
+
+import sys
+from pathlib import Path
+
+from benchmarks import CATALOGUE
+from shark.case import cases_of
+from shark.catalog.read import read_rows
+from shark.report.record import read_run
+from shark.report.terminal import grid
+
+if __name__ == "__main__":
+    found = {result.id: result for folder in sys.argv[1:] for result in read_run(Path(folder))[1]}
+    cases = cases_of(read_rows(CATALOGUE), ("cpu", "cuda", "vulkan"))
+    print(grid([found[case.id] for case in cases], markdown=True))
