@@ -33,6 +33,7 @@ def check(
     model: Any,
     *example: Any,
     inputs: str = "",
+    framework: str = "",
     device: str = "cpu",
     flags: Sequence[str] = (),
     rtol: float = Tolerance.rtol,
@@ -46,7 +47,7 @@ def check(
     of an ONNX file. `example` is one set of arrays or tensors; `inputs` describes them instead, as
     the list's column does. Returns the static result, and the dynamic one if there is one.
     """
-    row = _row(model, inputs, flags, rtol=rtol, atol=atol, min_snr=min_snr)
+    row = _row(model, framework, inputs, flags, rtol=rtol, atol=atol, min_snr=min_snr)
     settings = _settings(device, cache)
     results = []
     with ExitStack() as held:
@@ -89,6 +90,7 @@ def compile(
     model: Any,
     *example: Any,
     inputs: str = "",
+    framework: str = "",
     device: str = "cpu",
     flags: Sequence[str] = (),
     dynamic: bool = False,
@@ -98,7 +100,7 @@ def compile(
 
     With `dynamic`, it takes any size within those that `inputs` gives a named dimension.
     """
-    row, settings = _row(model, inputs, flags), _settings(device, cache)
+    row, settings = _row(model, framework, inputs, flags), _settings(device, cache)
     trial = Trial(Case(row, "dynamic" if dynamic else "static", settings.device[0]), settings)
     with trial.held:
         entry = _entry(model, example, row, settings, trial.held)
@@ -117,10 +119,12 @@ def _is_source(model: Any) -> bool:
     return isinstance(model, str | os.PathLike)
 
 
-def _row(model: Any, inputs: str, flags: Sequence[str], **tolerance: float | None) -> Row:
+def _row(
+    model: Any, framework: str, inputs: str, flags: Sequence[str], **tolerance: float | None
+) -> Row:
     given = {name: repr(float(x)) for name, x in tolerance.items() if x is not None}
     if _is_source(model):
-        given["source"] = os.fspath(model)
+        given |= {"source": os.fspath(model), "framework": framework}
     elif "torch" in sys.modules and isinstance(model, sys.modules["torch"].nn.Module):
         given |= {"model_name": type(model).__name__, "framework": "torch"}
     else:

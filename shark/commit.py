@@ -12,6 +12,6 @@ def current_sha(settings: Settings) -> str:
         return settings.ci_sha
     try:
         argv = ["git", "-C", str(settings.models.parent), "rev-parse", "--verify", "HEAD"]
-        return process.run(argv, Journal(timeout=30, time_left=30)).stdout.strip()
+        return process.run(argv, Journal(timeout=30)).stdout.strip()
     except StageError:  # git is not installed
         return ""

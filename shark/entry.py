@@ -5,6 +5,7 @@ from pathlib import Path
 
 FORMAT = 1
 MANIFEST = "manifest.json"
+SCOPE = "model"  # of the parameters in an entry's weights
 
 
 @dataclass(frozen=True)

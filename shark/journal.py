@@ -17,10 +17,13 @@ class Journal:
     timeout: float = math.inf  # for each stage
     out: TextIO | None = None  # where long steps report progress
     current: Stage = "fetch"
-    time_left: float = math.inf  # spent by tools and downloads, not by waiting for a lock
+    time_left: float = field(init=False)  # spent by tools and downloads, not by waiting for a lock
     seconds: dict[str, float] = field(default_factory=dict)
     commands: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.time_left = self.timeout
 
     @contextmanager
     def stage(self, stage: Stage) -> Iterator[None]:

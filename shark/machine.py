@@ -16,7 +16,7 @@ _CPU_KEYS = ("model name", "vendor_id", "cpu family", "model", "flags", "Feature
 @functools.cache
 def cpu() -> dict[str, str]:
     if sys.platform == "darwin":
-        brand = process.run(["sysctl", "-n", "machdep.cpu.brand_string"], Journal())
+        brand = process.run(["sysctl", "-n", "machdep.cpu.brand_string"], Journal(timeout=20))
         return {"model name": brand.stdout.strip()}
     first = Path("/proc/cpuinfo").read_text().partition("\n\n")[0]
     pairs = (line.partition(":") for line in first.splitlines())

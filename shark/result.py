@@ -6,6 +6,7 @@ from typing import Literal
 from shark.errors import Cause, Stage
 
 FORMAT = 1
+NATIVE = "shark_iree_c"  # the engine by which runs are compared
 
 Outcome = Literal["passed", "failed", "xfailed", "xpassed", "skipped"]
 

@@ -264,9 +264,9 @@ def from_options(options: argparse.Namespace, **fixed: Any) -> Settings:
         for each in dataclasses.fields(Settings)
         if (value := getattr(options, f"shark_{each.name}", None)) is not None
     }
-    chosen = {"tank_url": os.environ.get("SHARK_TANK_URL", ""), **given, **fixed}
-    if chosen.get("ci"):  # a variable in a developer's shell should not upload their every run
-        chosen.setdefault("upload_url", os.environ.get("SHARK_UPLOAD_URL", ""))
-    settings = Settings(**chosen)
+    urls = {
+        name: os.environ.get(f"SHARK_{name.upper()}", "") for name in ("tank_url", "upload_url")
+    }
+    settings = Settings(**{**urls, **given, **fixed})
     settings.check()
     return settings

@@ -31,7 +31,7 @@ class _Handler(http.server.SimpleHTTPRequestHandler):
     """Serves and accepts files, with no listings. `server.fault(handler)` may answer instead."""
 
     def list_directory(self, path):
-        self.send_error(404)
+        self.send_error(403)
 
     def do_GET(self):
         self.server.requests.append(("GET", self.path))

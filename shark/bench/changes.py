@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from shark.bench import significance
 from shark.bench.significance import Shift, Verdict
-from shark.result import CaseResult, Profile, Run, Timing
+from shark.result import NATIVE, CaseResult, Profile, Run, Timing
 
 FORMAT = 1
 # The least changes worth a line. They are listed, and never fail a comparison.
@@ -122,14 +122,14 @@ def _obstacle(old: CaseResult, now: CaseResult) -> str:
         return "another machine"
     if old.entry != now.entry:
         return "another entry"
-    threads = {timing.threads for x in (old, now) if (timing := x.timing("shark_iree_c"))}
+    threads = {timing.threads for x in (old, now) if (timing := x.timing(NATIVE))}
     return "another thread count" if len(threads) > 1 else ""
 
 
 def _latency(both: Sequence[tuple[CaseResult, CaseResult]], threshold: float) -> list[Latency]:
     found, judged, shifts = [], [], []
     for old, now in both:
-        a, b = old.timing("shark_iree_c"), now.timing("shark_iree_c")
+        a, b = old.timing(NATIVE), now.timing(NATIVE)
         if not (a and b and a.median and b.median):
             continue
         if obstacle := _obstacle(old, now):
@@ -167,7 +167,7 @@ def _figures(old: CaseResult, now: CaseResult) -> Iterator[Figure]:
         yield from moved("module size", "B", a.module_bytes, b.module_bytes, _SIZE_RATIO)
         yield from moved("transient memory", "B", a.transient_bytes, b.transient_bytes, _SIZE_RATIO)
         yield from moved("dispatches", "", a.dispatch_count, b.dispatch_count, _SIZE_RATIO)
-    if (x := old.timing("shark_iree_c")) and (y := now.timing("shark_iree_c")):
+    if (x := old.timing(NATIVE)) and (y := now.timing(NATIVE)):
         yield from moved("run memory", "B", x.peak_bytes, y.peak_bytes, _MEMORY_RATIO)
 
 

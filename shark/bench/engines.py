@@ -12,12 +12,12 @@ from shark.bench.timed import Job, Sampled
 from shark.errors import StageError
 from shark.frontends import Request
 from shark.journal import Journal
-from shark.result import Timing
+from shark.result import NATIVE, Timing
 from shark.tensors import Array
 from shark.toolchain import flags, timer
 from shark.toolchain.runner import Invocation
 
-NATIVE, PYTHON, ONNX_RUNTIME = "shark_iree_c", "shark_python", "onnxruntime"
+PYTHON, ONNX_RUNTIME = "shark_python", "onnxruntime"
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """The most arithmetic and memory traffic that a device is seen to sustain."""
 
-import time
+import timeit
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -48,12 +48,7 @@ def with_numpy(threads: int) -> Peaks:
     import numpy as np
 
     def best(work: Callable[[], object]) -> float:
-        times = []
-        for _ in range(_REPEATS):
-            start = time.perf_counter()
-            work()
-            times.append(time.perf_counter() - start)
-        return min(times)
+        return min(timeit.repeat(work, number=1, repeat=_REPEATS))
 
     side = 1536
     squares = [np.ones((3, side, side), np.float32) for _ in range(threads)]

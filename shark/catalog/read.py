@@ -100,7 +100,7 @@ def make_row(values: Mapping[str, Any], home: Path, line: int = 0) -> Row:
         raise UsageError("column model_name is empty")
     source = parse_source(values["source"]) if "source" in values else None
     allowed = source.frameworks if source else FRAMEWORKS
-    implied = source and (len(allowed) <= 2 or source.scheme == "keras")
+    implied = source and len(allowed) <= 2
     framework = values.get("framework", allowed[0] if implied else "")
     if framework not in allowed:
         problem = f"{framework} cannot load {values['source']}" if framework else "empty"

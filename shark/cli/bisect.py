@@ -60,7 +60,7 @@ def toolchain(name: str, settings: Settings, held: ExitStack) -> Path:
 
 
 def _journal(settings: Settings) -> Journal:
-    return Journal("pip", settings.stage_timeout, sys.stderr, time_left=settings.stage_timeout)
+    return Journal("pip", settings.stage_timeout, sys.stderr)
 
 
 def _series(good: str, between: list[str], bad: str, settings: Settings) -> list[str]:

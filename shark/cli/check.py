@@ -26,7 +26,12 @@ def check(arguments: argparse.Namespace) -> int:
     from shark.report import record, terminal
     from shark.toolchain.tools import Tools
 
-    settings = options.from_options(arguments, device=arguments.shark_device or ("cpu",))
+    # SHARK_UPLOAD_URL is for runs of a list: one model's check must not become a night's base.
+    settings = options.from_options(
+        arguments,
+        device=arguments.shark_device or ("cpu",),
+        upload_url=arguments.shark_upload_url or "",
+    )
     row = shared.row_of(arguments, settings)
     notes = [*settings.notices(), *Tools(settings.iree_dir).warnings()]
     cases = cases_of([row], settings.devices)

@@ -2,24 +2,14 @@
 
 import argparse
 import functools
-import sys
-from collections.abc import Callable
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from shark import settings as options
-from shark.case import SHAPES, Row, cases_of
+from shark.case import cases_of
 from shark.cli import arguments as shared
-from shark.entry import Entry
-from shark.errors import MissingFramework, UsageError
-from shark.journal import Journal
+from shark.errors import UsageError
 from shark.report.text import scaled, table
-from shark.settings import Settings
-from shark.urls import redact
-from shark.verify.marks import expects_no_entry
-
-if TYPE_CHECKING:
-    from shark.pipeline.entries import Entries
 
 
 def declare(commands: Any) -> None:
@@ -70,6 +60,8 @@ def build(arguments: argparse.Namespace) -> int:
 
     A tank is read only for rows that have no source.
     """
+    from shark.pipeline.gathering import gather, made
+
     settings, get = options.from_options(arguments), functools.partial(made, force=arguments.force)
     with ExitStack() as held:
         return 0 if gather(shared.rows_of(arguments, settings), settings, held, get)[1] else 1
@@ -80,66 +72,11 @@ def fetch(arguments: argparse.Namespace) -> int:
 
     A row that the tank lacks is built from its source.
     """
+    from shark.pipeline.gathering import fetched, gather
+
     settings = options.from_options(arguments)
     if not settings.tank_url:
         raise UsageError("there is no tank: give --tank_url, or make entries with `shark build`")
 
-    def download(entries: "Entries", row: Row, journal: Journal, held: ExitStack) -> Entry:
-        if entries.tank:
-            entries.tank.find(row)  # a run falls back on the cache, which here would be no answer
-        return obtain(entries, row, journal, held)
-
     with ExitStack() as held:
-        return 0 if gather(shared.rows_of(arguments, settings), settings, held, download)[1] else 1
-
-
-def obtain(entries: "Entries", row: Row, journal: Journal, held: ExitStack) -> Entry:
-    return entries.obtain(row, SHAPES, journal, held)
-
-
-def made(
-    entries: "Entries", row: Row, journal: Journal, held: ExitStack, force: bool = False
-) -> Entry:
-    from shark.pipeline.trial import load_goldens, prove_goldens
-
-    if row.source or force:
-        entry = entries.built(row, SHAPES, journal, held, force)
-    else:
-        entry = obtain(entries, row, journal, held)
-    journal.current = "import"
-    for program in entry.manifest.programs.values():
-        prove_goldens(entry, load_goldens(entry, program, row), row, journal)
-    return entry
-
-
-def gather(
-    rows: list[Row],
-    settings: Settings,
-    held: ExitStack,
-    get: Callable[["Entries", Row, Journal, ExitStack], Entry] = obtain,
-) -> tuple[dict[str, Entry], bool]:
-    """The rows' entries by folder, and whether all went well. Says what became of each."""
-    from shark.bench import quiet
-    from shark.pipeline import failure_of
-    from shark.pipeline.entries import Entries
-
-    entries, found, well = Entries(settings), {}, True
-    for row in rows:
-        journal = Journal(f"{row.name} ({row.framework})", row.timeout or settings.stage_timeout)
-        journal.out = sys.stderr
-        try:
-            with quiet.working():
-                entry = found[row.folder] = get(entries, row, journal, held)
-            size = scaled(sum(file.size for file in entry.manifest.files.values()), "B")
-            print(f"{journal.label}: {' and '.join(entry.manifest.programs)}, {size}, {entry.path}")
-        except Exception as error:
-            message, cause = failure_of(error)
-            marked = expects_no_entry(mark for each in row.xfails.values() for mark in each)
-            known = marked and journal.current == "import" and cause in ("error", "crash")
-            known &= not isinstance(error, MissingFramework)
-            well &= known
-            what = "has no entry, as its marks expect" if known else f"failed at {journal.current}"
-            print(f"{journal.label} {what}: {redact(message)}", file=sys.stderr)
-        for warning in journal.warnings:
-            print(f"warning: {redact(warning)}", file=sys.stderr)
-    return found, well
+        return 0 if gather(shared.rows_of(arguments, settings), settings, held, fetched)[1] else 1

@@ -11,7 +11,6 @@ from typing import Any
 
 from shark import settings as options
 from shark.cli import arguments as shared
-from shark.cli import entries
 from shark.settings import Settings
 
 _SHARED = ("models", "tank_url", "upload_url", "local_tank_cache", "ci_sha")
@@ -63,6 +62,7 @@ def _open(settings: Settings, tags: Sequence[str]) -> str:
     """A row that cannot be built is left out, which keeps latest from moving."""
     from shark.catalog.read import read_rows, select_rows
     from shark.cli.tanks import write_snapshot
+    from shark.pipeline.gathering import gather, made
     from shark.store.remote import Remote
 
     if not settings.tank_url:
@@ -70,9 +70,7 @@ def _open(settings: Settings, tags: Sequence[str]) -> str:
     rows = select_rows(read_rows(settings.models), (), tags)
     remote = Remote(settings.tank_url, writing=True)
     with ExitStack() as held:
-        found, _ = entries.gather(
-            rows, dataclasses.replace(settings, update_tank=True), held, entries.made
-        )
+        found, _ = gather(rows, dataclasses.replace(settings, update_tank=True), held, made)
         return write_snapshot(remote, found, settings).name
 
 

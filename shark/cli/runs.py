@@ -46,7 +46,7 @@ def upload(arguments: argparse.Namespace) -> int:
     """Upload a run's results under <date>_<sha>."""
     from shark.report import archive
 
-    settings = options.from_options(arguments, ci=True)
+    settings = options.from_options(arguments)
     if not settings.upload_url:
         raise UsageError("give --upload_url, or set SHARK_UPLOAD_URL")
     print(f"uploaded: {archive.upload(arguments.folder, settings.upload_url, settings.ci_sha)}")

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 from shark import settings as options
 from shark.cli import arguments as shared
-from shark.cli.entries import gather
 from shark.commit import current_sha
 from shark.entry import Entry
 from shark.errors import SharkError, UsageError
@@ -46,6 +45,7 @@ def declare(commands: Any) -> None:
 
 def publish(arguments: argparse.Namespace) -> int:
     """Write the rows' entries to a tank as a dated snapshot, and move `latest` to it."""
+    from shark.pipeline.gathering import gather
     from shark.report.record import read_run
     from shark.store import snapshots
     from shark.store.remote import Remote

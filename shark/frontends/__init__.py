@@ -73,6 +73,7 @@ class Reply:
     value: Any = None
     error: str = ""
     cause: Cause = "error"
+    missing_framework: bool = False
 
 
 def requirements(row: Row) -> dict[str, str]:
@@ -137,6 +138,8 @@ def measured_call(
         last = process.excerpt("\n".join(finished.stderr.splitlines()[-6:]))
         raise StageError(f"the framework's process exited with status {finished.status}\n{last}")
     reply = msgspec.json.decode(reply_file.read_bytes(), type=Reply)
+    if reply.missing_framework:
+        raise MissingFramework(reply.error)
     if reply.error:
         raise StageError(reply.error, reply.cause)
     return msgspec.convert(reply.value, returns), finished

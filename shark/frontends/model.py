@@ -14,7 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from shark.errors import UsageError
+from shark import packages
+from shark.errors import MissingFramework, UsageError
 from shark.frontends import FRAMEWORKS, Request, seeding
 from shark.inputs import InputSpec, parse_inputs
 from shark.source import Source, parse_source
@@ -22,6 +23,9 @@ from shark.tensors import Array
 
 Outputs = dict[str, Array]
 Keep = Callable[[str, list[Array]], None]
+
+# What a recipe may need beside its row's framework, and the extra that installs it.
+_EXTRAS = {"keras": "tf", "tensorflow": "tf", "torch": "torch", "torchvision": "vision"}
 
 
 @dataclass(frozen=True)
@@ -118,6 +122,9 @@ def call_recipe(source: Source) -> tuple[Any, Sequence[Any]]:
     try:
         recipe = pkgutil.resolve_name(source.name)
     except (AttributeError, ModuleNotFoundError) as error:
+        if isinstance(error, ModuleNotFoundError) and error.name in _EXTRAS:
+            command = packages.install_command(_EXTRAS[error.name])
+            raise MissingFramework(f"its recipe needs {error.name}: {command}") from error
         hint = f"{module} is looked for beside the list, then among installed packages"
         raise UsageError(f"cannot load the recipe {source.name}: {error}; {hint}") from error
     random.seed(0)  # Keras draws its default seeds from here

@@ -13,8 +13,9 @@ from iree.compiler.tools.import_onnx.importer_externalization_overrides import (
     ParamData,
 )
 
+from shark.entry import SCOPE
 from shark.frontends.model import Exported
-from shark.frontends.weights import SCOPE, save_mlir
+from shark.frontends.weights import save_mlir
 from shark.inputs import InputSpec
 
 _OLDEST_OPSET = 17  # IREE lowers few of the operators' earlier forms

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from shark.errors import SharkError, StageError
+from shark.errors import MissingFramework, SharkError, StageError
 from shark.frontends import Reply
 from shark.journal import disk_is_full
 from shark.process import excerpt
@@ -48,6 +48,8 @@ def main() -> None:
     task, request, reply_file = sys.argv[1:]
     try:
         reply = _answer(task, Path(request).read_bytes())
+    except MissingFramework as error:
+        reply = Reply(error=str(error), missing_framework=True)
     except Exception as error:
         traceback.print_exc()
         failure = explain(error)

@@ -164,10 +164,19 @@ class Entries:
 
     def _hub_revision(self, row: Row, journal: Journal) -> str:
         """The hub's current commit, if --update_tank asks for it. Other runs stay offline."""
-        wanted = self.settings.update_tank and parse_source(row.source).hub_repo
-        if wanted and row.folder not in self._revisions and not frontends.missing_packages(row):
-            with self.cache.scratch() as scratch:
-                self._revisions[row.folder] = frontends.locate(row, scratch, journal).revision
+        source = self.settings.update_tank and parse_source(row.source)
+        wanted = source and source.hub_repo and not frontends.missing_packages(row)
+        if source and wanted and row.folder not in self._revisions:
+            task, revision = "shark.frontends.hub:current_revision", ""
+            try:
+                with self.cache.scratch() as scratch:
+                    asked = (source.hub_repo, source.revision)
+                    revision = frontends.call(task, str, scratch, journal, *asked)
+            except StageError as error:
+                if error.cause != "error":
+                    raise
+                journal.warn("the hub did not say what is current: cached entries may be outdated")
+            self._revisions[row.folder] = revision
         return self._revisions.get(row.folder, "")
 
     def _usable(self, entry: Entry, shapes: Sequence[str], held: ExitStack) -> bool:

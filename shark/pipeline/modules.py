@@ -95,11 +95,10 @@ class Modules:
         return flags.compile_flags(program, case.row.dialect, device, self.own_flags(case))
 
     def key(self, case: Case, entry: Entry, options: Sequence[str]) -> Key:
-        paths = (flag.partition("=")[2].rpartition("=")[2].partition("@")[0] for flag in options)
         return Key(
             entry.manifest.files[entry.manifest.programs[case.shape].mlir].sha256,
             tuple(options),
-            {x: self.cache.digest(Path(x)) for x in paths if len(x) < 255 and Path(x).is_file()},
+            {x: self.cache.digest(Path(x)) for x in map(flags.named_file, options) if x},
             key_of(machine.cpu()) if any(flag.endswith("=host") for flag in options) else "",
             self.tools.compiler_id(self.cache.digest),
         )

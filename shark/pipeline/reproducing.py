@@ -1,29 +1,28 @@
 """A case's reproducer: a folder that shows its fault on any machine."""
 
 import dataclasses
-import re
 import shlex
 import shutil
 import uuid
-from collections.abc import Sequence
 from pathlib import Path
 
-from shark import machine, packages, process, tensors
+from shark import machine, packages, tensors
 from shark.bench import quiet
 from shark.commit import current_sha
 from shark.entry import InputSet, Program
-from shark.errors import SharkError, StageError
+from shark.errors import SharkError
 from shark.files import encode
 from shark.pipeline.trial import Trial
 from shark.report.bug_report import bug_report
 from shark.result import FORMAT, CaseResult
 from shark.toolchain import compiler
+from shark.toolchain.flags import named_file
+from shark.toolchain.isolation import failing_dispatch
 from shark.toolchain.runner import Invocation
 from shark.urls import redact
 from shark.verify import compare, repro_script
 
 _RECORD = "case.json"
-_MAX_DISPATCHES_TRIED = 40
 
 
 def with_reproducer(trial: Trial, result: CaseResult) -> CaseResult:
@@ -35,8 +34,11 @@ def with_reproducer(trial: Trial, result: CaseResult) -> CaseResult:
     try:
         if (folder / _RECORD).exists():  # an earlier run's, which must not pass for this one's
             shutil.rmtree(folder)
-        if not wanted or not trial.call:
+        if not wanted:
             return result
+        if not trial.call:
+            notes = ["a case that does not reach the compiler has no reproducer"] * result.red
+            return dataclasses.replace(result, warnings=(*result.warnings, *notes))
         with quiet.working():
             _write(trial, trial.call, result, folder)
         result = dataclasses.replace(result, reproducer=str(folder))
@@ -96,11 +98,11 @@ def _fill(trial: Trial, call: Invocation, result: CaseResult, folder: Path) -> N
     }
     (folder / _RECORD).write_bytes(encode({**record, "program": program}))
     (folder / "case.log").write_text("\n".join([*result.commands, "", result.message, ""]), "utf-8")
-    alone = (
-        _failing_dispatch(trial, result, program, flags, folder)
-        if result.stage == "compile"
-        else ""
-    )
+    alone = ""
+    if result.stage == "compile":
+        with trial.modules.cache.scratch() as scratch, trial.journal.stage("compile"):
+            argv = [str(call.tools.path("iree-compile")), program.mlir, *flags]
+            alone = failing_dispatch(argv, result, folder, scratch, trial.journal)
     command = shlex.join(["iree-compile", program.mlir, *flags, "-o", compiler.MODULE])
     text = bug_report(result, versions, command, alone)
     (folder / "README.md").write_text(text, encoding="utf-8")
@@ -124,45 +126,10 @@ def _as_compared(trial: Trial, program: Program, folder: Path) -> tuple[Program,
 
 def _carry_file(flag: str, folder: Path) -> str:
     """A flag that names a file, such as a tuning spec, takes a copy of it along."""
-    name, _, value = flag.partition("=")
-    if len(value) > 255 or not Path(value).is_file():
+    if not (path := named_file(flag)):
         return flag
-    return f"{name}={shutil.copyfile(value, folder / f'flag_{Path(value).name}').name}"
-
-
-def _failing_dispatch(
-    trial: Trial, result: CaseResult, program: Program, flags: Sequence[str], folder: Path
-) -> str:
-    """Save a dispatch that is seen to fail by itself. Returns the command that shows it."""
-    journal, tool = trial.journal, trial.modules.tools.path("iree-compile")
-    alone = [flag for flag in flags if not re.match("--iree-(input|preprocessing)", flag)]
-    alone += ["--compile-mode=hal-executable", "-o", "/dev/null"]
-    with trial.modules.cache.scratch() as scratch, journal.stage("compile"):
-        dump = [
-            "--compile-to=executable-sources",
-            f"--iree-hal-dump-executable-sources-to={scratch}",
-        ]
-        try:
-            if process.run(
-                [tool, program.mlir, *flags, *dump, "-o", "/dev/null"], journal, cwd=folder
-            ).status:
-                return ""
-        except StageError:  # it fails before there are any dispatches
-            return ""
-        sources = sorted(scratch.glob("*.mlir"), key=lambda path: path.name not in result.message)
-        for source in sources[:_MAX_DISPATCHES_TRIED]:
-            try:
-                finished = process.run([tool, source, *alone], journal, cwd=folder)
-                # The same complaint, up to the operation's operands, whose numbers differ.
-                said = re.findall(r"error: ([^%\n]{1,80})", finished.stderr)
-                same = bool(finished.status) and any(x.strip(": ") in result.message for x in said)
-            except StageError as error:
-                if not (same := error.cause == result.cause):
-                    return ""
-            if same:
-                shutil.copyfile(source, folder / "dispatch.mlir")
-                return shlex.join(["iree-compile", "dispatch.mlir", *alone])
-    return ""
+    before, _, after = flag.rpartition(path)
+    return before + shutil.copyfile(path, folder / f"flag_{Path(path).name}").name + after
 
 
 def _upload(trial: Trial, folder: Path) -> str:

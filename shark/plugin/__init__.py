@@ -47,6 +47,8 @@ def pytest_configure(config: pytest.Config) -> None:
         return
     words = options.with_equals([str(word) for word in config.invocation_params.args])
     config.invocation_params = dataclasses.replace(config.invocation_params, args=tuple(words))
+    if config.getoption("dist", None) == "each":
+        raise pytest.UsageError("a run has one result for each case, so --dist each cannot be used")
     worker = getattr(config, "workerinput", None)
     try:
         fixed = {"run_id": worker["testrunuid"]} if worker else {}

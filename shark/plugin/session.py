@@ -18,7 +18,7 @@ from shark.report import record, terminal
 from shark.result import CaseResult, Outcome
 from shark.settings import Settings
 from shark.toolchain.tools import Tools
-from shark.verify.marks import changed_cells
+from shark.verify.refitting import changed_cells
 
 
 class Session:

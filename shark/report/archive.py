@@ -1,5 +1,6 @@
 """Dated runs in a store: <date>_<sha>/run.json and the rest, and an index of their names."""
 
+import contextlib
 import itertools
 import re
 import tempfile
@@ -12,7 +13,7 @@ from shark.files import decode, encode
 from shark.report import record
 from shark.report.merge import Record
 from shark.result import FORMAT, Run
-from shark.store.remote import Remote
+from shark.store.remote import Denied, Remote
 
 _INDEX = "runs.json"  # for a web server that does not list its folders
 _DATED = re.compile(r"\d{4}-\d\d-\d\d_\w+(\.\d+)?")
@@ -61,7 +62,10 @@ def find_runs(places: Sequence[str], required: bool = True) -> list[Stored]:
     """Oldest first. Each place is one run's folder or URL, or holds dated runs."""
     found = []
     for remote in map(Remote, places):
-        runs = list(_stored(remote, [""])) or list(_stored(remote, _names(remote)))
+        runs = []
+        with contextlib.suppress(Denied):  # S3 says so of a missing file, to one who may not list
+            runs = list(_stored(remote, [""]))
+        runs = runs or list(_stored(remote, _names(remote)))
         if required and not runs:
             raise UsageError(f"{remote.label} holds neither a run nor dated runs")
         found += runs
@@ -78,7 +82,12 @@ def last_good(runs: Sequence[Stored], new: Run) -> Stored | None:
 def _names(remote: Remote) -> list[str]:
     data = remote.read(_INDEX, _MAX_BYTES)
     names = decode(data, _Index, FORMAT, f"{remote.label}/{_INDEX}").runs if data else []
-    listed = [] if remote.is_web and names else remote.list()
+    try:
+        listed = [] if remote.is_web and names else remote.list()
+    except Denied:
+        if not names:
+            raise
+        listed = []
     return sorted(filter(_DATED.fullmatch, {*names, *listed}))
 
 

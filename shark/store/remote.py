@@ -26,9 +26,8 @@ T = TypeVar("T")
 
 ATTEMPTS = 3
 _SMALL_READ_S = 10
+_UPLOAD_S, _SLOWEST_BYTES_PER_S = 60, 100_000
 _EXTRAS = {"gs": "gcs", "gcs": "gcs", "s3": "s3"}
-# By default each reads a large file in parallel parts, and holds up to 500 MB of them.
-_ONE_STREAM = {"gcs": {"concurrency": 1}, "s3": {"max_concurrency": 1}}
 _VERSION_KEYS = ("size", "ETag", "etag", "md5Hash", "crc32c", "Last-Modified")
 
 
@@ -70,6 +69,7 @@ class Remote:
         elif self.scheme == "s3":
             config = {"retries": {"total_max_attempts": 1}, "connect_timeout": 5}
             options = {"anon": anonymous, "config_kwargs": config, "use_listings_cache": False}
+            options["max_concurrency"] = 1  # or it holds 500 MB of a large file's parts
         elif not self.is_local:
             # Otherwise gcsfs asks a second, gRPC endpoint about each bucket, which needs a login.
             os.environ.setdefault("GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT", "false")
@@ -89,15 +89,12 @@ class Remote:
         anonymous = self._anonymous
         try:
             return self._retry(name, action, anonymous)
-        except Denied as denial:
+        except Denied:
             if not anonymous:
                 raise
-            try:
-                answer = self._retry(name, action, anonymous=False)
-            except Unreachable:
-                raise denial from None
-            self._anonymous = False
-            return answer
+        answer = self._retry(name, action, anonymous=False)
+        self._anonymous = False
+        return answer
 
     def _retry(self, name: str, action: Callable[[Any, str], T], anonymous: bool) -> T:
         for attempt in range(1, ATTEMPTS + 1):
@@ -143,7 +140,8 @@ class Remote:
             else:
                 callback = fsspec.Callback(hooks={"watch": watch})
                 timeout = None if seconds == math.inf else max(seconds, 0.001)
-                streamed = _ONE_STREAM.get(_EXTRAS.get(self.scheme, ""), {})
+                # Otherwise gcsfs holds a large file's parts in memory.
+                streamed = {"concurrency": 1} if _EXTRAS.get(self.scheme) == "gcs" else {}
                 fs.get_file(url, str(target), callback=callback, timeout=timeout, **streamed)
             watch(None, target.stat().st_size)
 
@@ -187,14 +185,22 @@ class Remote:
             found = self._try(path, lambda fs, url: fs.ls(url, detail=False))
         except FileNotFoundError:
             return []
-        return sorted({each.partition("?")[0].rstrip("/").rpartition("/")[2] for each in found})
+        except Denied:
+            if self.is_web:  # what nginx and Apache say of a folder that they do not list
+                return []
+            raise
+        paths = (each.replace(self._query, "", 1).partition("?")[0] for each in found)
+        return sorted({path.rstrip("/").rpartition("/")[2] for path in paths})
 
     def upload(self, source: Path, name: str) -> None:
         """The file appears whole or not at all: a bucket and a PUT do that, a folder needs help."""
 
         def put(fs: Any, url: str) -> None:
             if not self.is_local:
-                fs.put_file(str(source), url, **({"method": "put"} if self.is_web else {}))
+                # No client has a deadline for a peer that stops reading.
+                seconds = _UPLOAD_S + source.stat().st_size / _SLOWEST_BYTES_PER_S
+                method = {"method": "put"} if self.is_web else {}
+                fs.put_file(str(source), url, timeout=seconds, **method)
                 return
             partial = Path(url).with_name(f".{uuid.uuid4().hex}.partial")
             partial.parent.mkdir(parents=True, exist_ok=True)
@@ -229,10 +235,14 @@ def _status(error: BaseException) -> int | None:
     if isinstance(error, FileNotFoundError | NotADirectoryError):
         # fsspec's HTTP `info` reports any failure as a missing file.
         cause = error.__cause__
+        if "NoSuchBucket" in str(cause):  # a mistyped name, and not an empty store
+            return None
         return _status(cause) if cause and type(cause).__module__.startswith("aiohttp") else 404
     # gcsfs raises a bare OSError for 403.
     if isinstance(error, PermissionError) or str(error).startswith("Forbidden"):
         return 403
+    if type(error).__name__ == "NoCredentialsError":
+        return 401
     status = (
         getattr(error, "status", None) if hasattr(error, "status") else getattr(error, "code", 0)
     )

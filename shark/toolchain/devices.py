@@ -129,7 +129,7 @@ def probe(named: str, tools: Tools, target: str = "") -> Device | None:
         return Device("cpu", wanted.uri, machine.cpu_name(), wanted.target)
     argv = [tools.path("iree-run-module"), f"--dump_devices={wanted.backend.driver}"]
     try:
-        listing = process.run(argv, Journal(timeout=60, time_left=60)).stdout
+        listing = process.run(argv, Journal(timeout=60)).stdout
     except StageError as error:
         raise StageError(f"cannot list the {wanted.kind} devices: {error}", "machine") from error
     return choose(wanted, listing, target)

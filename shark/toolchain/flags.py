@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from shark import machine
 from shark.entry import Program
@@ -62,6 +63,12 @@ def idle_flags(device: Device, flags: Iterable[str]) -> list[str]:
     """The flags that only another device's backend reads."""
     others = [backend.own_flags for kind, backend in BACKENDS.items() if kind != device.kind]
     return [flag for flag in flags if any(re.match(pattern, flag) for pattern in others)]
+
+
+def named_file(flag: str) -> str:
+    """The file in `--flag=PATH`, `--flag=key=PATH` or `--flag=PATH@entry`, if there is one."""
+    path = flag.partition("=")[2].rpartition("=")[2].partition("@")[0]
+    return path if len(path) < 255 and Path(path).is_file() else ""
 
 
 def _overridden(defaults: Sequence[str], own: Sequence[str]) -> list[str]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from iree import runtime
 
+from shark.entry import SCOPE
 from shark.errors import StageError
 from shark.process import excerpt
 from shark.tensors import Array, dtype_of, type_of
@@ -44,7 +45,7 @@ class Loaded:
         if weights:
             index = runtime.ParameterIndex()
             index.load(str(weights))
-            provider = index.create_provider("model")
+            provider = index.create_provider(SCOPE)
             modules.append(runtime.create_io_parameters_module(instance, provider))
         main = runtime.VmModule.mmap(instance, str(module))
         self._context = runtime.VmContext(instance, [*modules, main])

@@ -1,6 +1,7 @@
 """The operators of a program, read from the linalg form that every framework is lowered to."""
 
 import collections
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -137,6 +138,4 @@ def _bytes(value: Any) -> int:
         (2, element.element_type) if isinstance(element, ir.ComplexType) else (1, element)
     )
     size = parts * max(1, getattr(element, "width", 64) // 8)
-    for extent in _shape(value):
-        size *= max(extent, 0)
-    return int(size)
+    return int(size * math.prod(max(extent, 0) for extent in _shape(value)))

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from shark import process, tensors
-from shark.entry import InputSet, Program, Tensor
+from shark.entry import SCOPE, InputSet, Program, Tensor
 from shark.errors import StageError
 from shark.inputs import TYPES
 from shark.journal import Journal
@@ -37,7 +37,7 @@ class Invocation:
             f"--module={self.module}",
             f"--device={self.device.uri}",
             f"--function={self.program.function}",
-            *([f"--parameters=model={self.weights}"] if self.weights else []),
+            *([f"--parameters={SCOPE}={self.weights}"] if self.weights else []),
             *self.flags,
             *(f"--input={buffer_type(tensor)}=@{self.folder / tensor.file}" for tensor in inputs),
         ]

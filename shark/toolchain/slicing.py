@@ -8,6 +8,7 @@ from typing import Any
 
 from iree.compiler import ir
 
+from shark.entry import SCOPE
 from shark.toolchain.dispatches import layers_in
 
 # A value is (the position of its operation in the function, which result). An argument's
@@ -118,7 +119,7 @@ def write_slice(
                 op.erase()
         text = module.operation.get_asm(enable_debug_info=True)
     target.write_text(text, encoding="utf-8")
-    return re.findall(r'parameter\.named<"model"::"([^"]+)">', text)
+    return re.findall(rf'parameter\.named<"{SCOPE}"::"([^"]+)">', text)
 
 
 def _argument(block: Any, kind: Any, shape: Sequence[int] | None) -> Any:

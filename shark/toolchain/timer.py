@@ -25,9 +25,9 @@ def command(call: Invocation) -> list[str | Path]:
     return [call.tools.path(TOOL), *call.arguments(call.program.sets[0].inputs)]
 
 
-def time_calls(argv: Sequence[str | Path], count: int, journal: Journal, batch: int = 1) -> Timed:
-    """Take `count` samples in one process, each the mean of `batch` calls."""
-    counts = [f"--benchmark_min_time={batch}x", f"--benchmark_repetitions={count}"]
+def time_calls(argv: Sequence[str | Path], count: int, journal: Journal) -> Timed:
+    """Take `count` samples in one process, each of one call."""
+    counts = ["--benchmark_min_time=1x", f"--benchmark_repetitions={count}"]
     finished = check(process.run([*argv, *counts, "--benchmark_format=json"], journal), TOOL)
     samples = parse_samples(finished.stdout)
     if len(samples) < count:

@@ -27,9 +27,7 @@ class Tools:
     def path(self, name: str) -> Path:
         if found := self.find(name):
             return found
-        package = (
-            "iree-base-compiler" if name in ("iree-compile", "iree-opt") else "iree-base-runtime"
-        )
+        package = "iree-base-compiler" if name == "iree-compile" else "iree-base-runtime"
         raise StageError(f"{name} was not found: pip install -U {package}", "machine")
 
     def compiler_version(self) -> str:
@@ -85,7 +83,7 @@ def _libraries(folder: Path) -> list[Path]:
 @functools.cache
 def _version(compiler: Path, _changed: int) -> str:
     try:
-        output = process.run([compiler, "--version"], Journal(time_left=20, timeout=20)).stdout
+        output = process.run([compiler, "--version"], Journal(timeout=20)).stdout
     except StageError:
         return "unknown"
     match = re.search(r"compiler version (.+)", output)

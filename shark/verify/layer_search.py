@@ -49,7 +49,6 @@ class Finding:
     readings: list[Reading]
     first_poor: Reading | None  # the first below the threshold, or far below its inputs
     culprit: Reading | None
-    hidden: bool = False  # exposing the layers made the fault go away, so the model was cut
     needs_context: bool = False  # the culprit is right when it runs alone
 
 
@@ -129,4 +128,4 @@ def _by_cutting(probe: Probe, threshold: float | None) -> Finding:
         culprit = seen[found] = _try_alone(probe, seen[found])
     readings = [seen[layer] for layer in layers if layer in seen]
     context = bool(culprit and not (culprit.alone and is_poor(culprit.alone, threshold)))
-    return Finding(readings, culprit, culprit, hidden=True, needs_context=context)
+    return Finding(readings, culprit, culprit, needs_context=context)

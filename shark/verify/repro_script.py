@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from shark.case import Tolerance
-from shark.entry import InputSet, Program, Tensor
+from shark.entry import SCOPE, InputSet, Program, Tensor
 from shark.store.manifests import element_bytes
 from shark.toolchain.runner import buffer_type
 
@@ -58,7 +58,7 @@ def script(steps: Steps) -> str:
     build = _command(["iree-compile", program.mlir, *steps.flags, "-o", "module.vmfb"])
     body = ["", "if [ $# = 0 ]; then", f"  {limit}{build}", "fi"]
     if steps.run:
-        weights = [f"--parameters=model={program.weights}"] if program.weights else []
+        weights = [f"--parameters={SCOPE}={program.weights}"] if program.weights else []
         common = [
             "--module=module.vmfb",
             f"--function={program.function}",

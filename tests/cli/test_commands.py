@@ -27,10 +27,12 @@ def test_every_option_has_both_spellings():
 
 def test_what_existing_scripts_pass(monkeypatch):
     monkeypatch.setenv("SHARK_TANK_URL", "gs://ours")
+    monkeypatch.setenv("SHARK_UPLOAD_URL", "gs://runs")
     words = ["--dispatch_benchmarks", "None", "--tf32", "--local_tank_cache", ""]
     found = settings.from_words(words)
     assert (found.dispatch_benchmarks, found.enable_tf32) == (None, True)
     assert found.cache_dir.name == "shark_tank" and found.tank_url == "gs://ours"
+    assert found.upload_url == "gs://runs"
 
 
 @pytest.mark.parametrize(

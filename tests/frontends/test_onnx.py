@@ -137,3 +137,18 @@ def test_the_python_api_on_a_file(suite, request):
     request.getfixturevalue("vulkan")
     on_vulkan = shark.compile(path, dynamic=True, device="vulkan", cache=suite.cache)
     np.testing.assert_allclose(on_vulkan(x), np.tanh(x @ weights), atol=1e-3)
+
+
+def test_a_recipe_that_needs_another_framework_is_skipped(suite):
+    (suite.root / "recipe.py").write_text("raise ModuleNotFoundError(name='keras')")
+    suite.row("m", framework="onnx", source="py:recipe:make")
+    result = suite.case("m")
+    assert result.outcome == "skipped" and '".[tf]"' in result.message
+
+
+def test_update_tank_says_when_the_hub_gives_no_answer(suite, web, monkeypatch):
+    monkeypatch.setenv("HF_ENDPOINT", web.url)
+    suite.row("m", framework="onnx", source="hf:absent/model/model.onnx")
+    result = suite.case("m", "--update_tank", "--tank_url=")
+    assert result.stage == "fetch" and "cannot download absent/model" in result.message
+    assert "may be outdated" in result.warnings[0]

@@ -88,3 +88,12 @@ def test_a_cuda_baseline_runs_on_the_gpu_without_autograd():
     native = TorchModel(layer).native(1, "cuda", tf32=True)
     assert isinstance(native.call([np.ones(4, np.float32)])["output"], np.ndarray)
     assert seen == [(True, False)] and torch.backends.cuda.matmul.allow_tf32
+
+
+def test_a_baseline_runs_without_autograd():
+    from shark.frontends.torch_model import TorchModel
+
+    seen, layer = [], torch.nn.Linear(4, 4)
+    layer.register_forward_hook(lambda _, __, y: seen.append(y.is_inference()))
+    TorchModel(layer).native(1, "cpu", tf32=False).call([np.ones(4, np.float32)])
+    assert seen == [True]

@@ -8,6 +8,7 @@ import threading
 import time
 import zipfile
 from contextlib import ExitStack
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ import pytest
 from shark.errors import UsageError
 from shark.store import plain
 from shark.store.cache import Cache
-from shark.store.remote import Remote
+from shark.store.remote import Remote, Unreachable
 from tests.programs import X, binary, make_entry
 from tests.servers import free_port
 from tests.suite import wait_for
@@ -272,3 +273,28 @@ def test_pruning_beside_a_running_test(suite):
     assert "removed 0 items" in suite.shark("cache", "--prune", "0").output
     (suite.root / "go").touch()
     assert suite.finish(process).status == 0
+
+
+def test_a_mistyped_bucket_is_not_an_empty_tank(bucket):
+    bucket("s3")
+    with pytest.raises(Unreachable, match="bucket does not exist"):
+        Remote("s3://mistyped/tank", writing=True).read("latest/snapshot.json", 99)
+
+
+def test_an_outage_of_a_private_bucket_is_not_a_missing_file(web, bucket, monkeypatch):
+    bucket("s3")
+    monkeypatch.setenv("AWS_ENDPOINT_URL", web.url)
+    web.fault = lambda x: not x.send_error(501 if "Authorization" in x.headers else 403)
+    with pytest.raises(Unreachable, match="cannot reach"):
+        Remote("s3://private/tank").read("latest/snapshot.json", 99)
+
+
+def test_a_full_disk_during_a_fetch_is_named_and_not_excused(suite, monkeypatch):
+    suite.entry("m", cells={"xfail_cpu": "True"})
+    with monkeypatch.context() as patch:
+        patch.setattr(shutil, "copyfile", lambda *_: Path("/dev/full").write_bytes(b"x"))
+        result = suite.case("m")
+    assert (result.outcome, result.stage) == (
+        "failed",
+        "fetch",
+    ) and "disk is full" in result.message

@@ -6,7 +6,8 @@ import pytest
 from shark.case import Case, Row
 from shark.catalog.cells import marks
 from shark.pipeline.trial import blank_result
-from shark.verify.marks import judge, refit
+from shark.verify.marks import judge
+from shark.verify.refitting import refit
 
 PASSED = {"outcome": "passed", "reached": "compare", "device_name": "d"}
 COMPILED = {"outcome": "skipped", "reached": "compile"}

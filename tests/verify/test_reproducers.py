@@ -132,3 +132,12 @@ def test_repeat_fails_outputs_that_wander_within_the_tolerance(suite):
     result = suite.case("m", "--repeat=2", "--save_fails")
     assert result.stage == "compare" and "run 2 of input set 0 is not the first" in result.message
     assert replay(suite.root / result.reproducer).returncode == 0  # the real tool is steady
+
+
+def test_a_reproducer_goes_to_repro_dir_and_a_case_without_one_says_so(suite):
+    suite.plain("m")
+    suite.row("absent")
+    words = ["--save_repro", "--repro_dir=elsewhere"]
+    assert suite.case("m", *words).outcome == "passed"
+    assert (suite.root / "elsewhere/m_torch_static_cpu/repro.sh").exists()
+    assert "has no reproducer" in suite.case("absent", *words).warnings[0]

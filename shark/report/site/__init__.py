@@ -14,17 +14,16 @@ import msgspec
 
 from shark.bench import changes
 from shark.bench.steps import find_steps
-from shark.files import encode
+from shark.files import decode, encode
 from shark.report import comparison, metrics, terminal
 from shark.report.archive import Stored
 from shark.report.merge import Record
-from shark.result import CaseResult
-from shark.verify.marks import headline
+from shark.result import NATIVE, CaseResult
+from shark.verify.refitting import headline
 
 FORMAT = 1
 NIGHTS = 90
 _ASSETS = ("index.html", "style.css", "page.js", "charts.js")
-_ENGINE = "shark_iree_c"
 
 
 def write_site(runs: Sequence[Stored], analysis: Path | None, site: Path) -> None:
@@ -89,7 +88,7 @@ def causes(results: Sequence[CaseResult]) -> list[dict[str, Any]]:
 
 
 def _point(night: int, result: CaseResult) -> dict[str, Any]:
-    own, base = result.timing(_ENGINE), result.timing(result.framework)
+    own, base = result.timing(NATIVE), result.timing(result.framework)
     return {
         "night": night,
         "verdict": terminal.verdict(result),
@@ -123,7 +122,7 @@ def _analyses(folder: Path | None) -> dict[str, dict[str, Any]]:
     found: dict[str, dict[str, Any]] = collections.defaultdict(dict)
     for kind in ("analysis", "layers"):
         for path in folder.glob(f"*/{kind}.json") if folder else ():
-            data = json.loads(path.read_bytes())
+            data = decode(path.read_bytes(), dict[str, Any], 1, str(path))
             found[data["case"]][kind] = data
     return found
 
