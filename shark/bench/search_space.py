@@ -1,7 +1,5 @@
 """The flags that `shark tune` tries, the most promising first."""
 
-from collections.abc import Iterator
-
 from shark import machine
 from shark.toolchain import flagsets
 from shark.toolchain.flagsets import FlagSet
@@ -16,17 +14,18 @@ _ANY_DEVICE = (
 )
 
 
-def moves(device: str, convolutions: bool) -> Iterator[FlagSet]:
-    """Each is a step from the best set so far. Some flags pay only together."""
+def moves(start: FlagSet, convolutions: bool) -> list[FlagSet]:
+    """Each is a step from the best set so far. Those that undo a starting flag come last."""
     steps = ["--device_allocator=caching"]
-    if device == "cpu":
-        steps += ["nhcw-nhwc/img2col/data-tiling"] * convolutions
-        steps += ["data-tiling", "--iree-llvmcpu-enable-ukernels=all", "--task_worker_spin_us=100"]
-        steps += ["--iree-llvmcpu-use-fast-min-max-ops", "--iree-opt-data-tiling"]
-        steps += ["--iree-llvmcpu-enable-ukernels=none", "--iree-llvmcpu-loop-unrolling"]
+    if start.device == "cpu":
+        steps += ["img2col/data-tiling", "nhcw-nhwc"] * convolutions  # the first two pay together
+        steps += ["data-tiling", "--iree-dispatch-creation-block-matmul-producer-fusion"]
+        steps += ["--task_worker_spin_us=100", "--iree-llvmcpu-use-fast-min-max-ops"]
+        steps += ["--iree-llvmcpu-loop-unrolling", "--iree-llvmcpu-enable-ukernels=all"]
+        steps += ["--iree-opt-data-tiling", "--iree-llvmcpu-enable-ukernels=none"]
         steps += [f"--task_topology_group_count={max(machine.cores() // 2, 1)}"]
     steps += [*(["img2col", "nhcw-nhwc"] if convolutions else []), *_ANY_DEVICE]
-    return (flagsets.parse(device, step) for step in steps)
+    return sorted((flagsets.parse(start.device, x) for x in dict.fromkeys(steps)), key=start.has)
 
 
 def step(best: FlagSet, move: FlagSet) -> FlagSet:

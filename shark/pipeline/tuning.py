@@ -36,7 +36,7 @@ def search(case: Case, settings: Settings, budget: float, say: Callable[[str], N
     end, best = time.monotonic() + budget, flagsets.of_case(case)
     with ExitStack() as held:
         leader = held.enter_context(contender(case, settings, None))
-        for move in search_space.moves(case.kind, convolutions):
+        for move in search_space.moves(best, convolutions):
             if (left := end - time.monotonic()) <= 0:
                 say("the budget is spent")
                 break
