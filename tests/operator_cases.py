@@ -71,7 +71,8 @@ def bare_verdict(folder, rtol, atol):
     if fails(*importer, *upgrade) and fails(*importer):
         return "import"
     flags = [*BACKENDS["cpu"].flags, "--iree-llvmcpu-target-cpu=host"]
-    flags += ["--iree-input-demote-f64-to-f32=false"]
+    if any(x.dtype in (np.float64, np.complex128) for x in tensors("input") + tensors("output")):
+        flags += ["--iree-input-demote-f64-to-f32=false"]
     if fails(Tools().path("iree-compile"), "m.mlir", *flags, "-o", "m.vmfb"):
         return "compile"
     words, goldens = [], tensors("output")

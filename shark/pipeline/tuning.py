@@ -52,6 +52,9 @@ def search(case: Case, settings: Settings, budget: float, say: Callable[[str], N
             except StageError as error:
                 if error.cause in ("machine", "harness") and "SIGKILL" not in str(error):
                     raise
+                if error.cause == "timeout" and left < patience:
+                    say(f"{label}: not judged; the budget is spent")
+                    break
                 say(f"{label}: {str(error).splitlines()[0].removeprefix(f'{case} ')[:160]}")
                 continue
             say(f"{label}: {ratio - 1:+.1%}, {'kept' if kept else 'dropped'}")
