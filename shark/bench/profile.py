@@ -1,5 +1,6 @@
 """The time of each dispatch: from a profile of the real run, or else from each one alone."""
 
+import contextlib
 import dataclasses
 import shlex
 import shutil
@@ -12,6 +13,7 @@ from shark.errors import StageError
 from shark.journal import Journal
 from shark.result import Dispatch, Profile
 from shark.toolchain import dispatches, timer
+from shark.toolchain.compiler import Rejected
 from shark.toolchain.dispatches import Source, Standalone
 from shark.toolchain.runner import Invocation
 
@@ -55,9 +57,14 @@ def one_by_one(call: Invocation, flags: Sequence[str], scratch: Path, journal: J
         for source in sources:
             if mlir := alone.benchmark(source):
                 module = scratch / f"{source.number}.vmfb"
-                commands[source] = dispatches.build_benchmark(call, flags, mlir, module, journal)[1]
+                with contextlib.suppress(Rejected):
+                    _, commands[source] = dispatches.build_benchmark(
+                        call, flags, mlir, module, journal
+                    )
     if missing := len(sources) - len(commands):
-        journal.warn(f"{journal.label}: {missing} dynamic dispatches cannot be timed alone")
+        journal.warn(
+            f"{journal.label}: left out {missing} dispatches that are dynamic or do not build alone"
+        )
     figures = {}
     with quiet.timing():
         for source, argv in commands.items():
@@ -117,7 +124,11 @@ def _save(
         )
         return ""
     mlir = shutil.copyfile(written, own / "benchmark.mlir")
-    steps = dispatches.build_benchmark(call, flags, mlir, own / "benchmark.vmfb", journal)
+    try:
+        steps = dispatches.build_benchmark(call, flags, mlir, own / "benchmark.vmfb", journal)
+    except Rejected as error:
+        journal.warn(f"{journal.label}: dispatch {source.number} does not build alone: {error}")
+        return ""
     try:
         timer.time_calls(steps[1], 1, journal)
     except StageError as error:  # its inputs are zeros, which the real run never gave it

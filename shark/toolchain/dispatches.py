@@ -80,6 +80,8 @@ def build_benchmark(
 ) -> list[list[str | Path]]:
     """Compile a standalone benchmark. Returns the commands that build it and run it."""
     build: list[str | Path] = [call.tools.path("iree-compile"), mlir, *flags, "-o", module]
+    # The dump has the model's own tiling in it. Configuring it again can fail, as on a max-pool.
+    build.append("--compile-from=executable-configurations")
     compiler.succeed(build, journal)
     device = f"--device={call.device.uri}"
     return [build, [call.tools.path(timer.TOOL), f"--module={module}", device, *call.flags]]

@@ -147,6 +147,39 @@ def test_dispatch_1_is_not_dispatch_10_and_is_built_with_the_models_flags(suite)
     assert rerun.stdout.count("BM_") == 1 and "dispatch_1_" in rerun.stdout
 
 
+POOL = """func.func @forward(%x: tensor<1x9x9x8xf32>) -> tensor<4x4x1x8xf32> {
+  %low = arith.constant dense<0xFF800000> : tensor<1x8x4x4xf32>
+  %window = tensor.empty() : tensor<3x3xf32>
+  %nchw = tensor.empty() : tensor<1x8x9x9xf32>
+  %0 = linalg.transpose ins(%x : tensor<1x9x9x8xf32>) outs(%nchw : tensor<1x8x9x9xf32>)
+    permutation = [0, 3, 1, 2]
+  %1 = linalg.pooling_nchw_max {strides = dense<2> : tensor<2xi64>}
+    ins(%0, %window : tensor<1x8x9x9xf32>, tensor<3x3xf32>)
+    outs(%low : tensor<1x8x4x4xf32>) -> tensor<1x8x4x4xf32>
+  %hwnc = tensor.empty() : tensor<4x4x1x8xf32>
+  %2 = linalg.transpose ins(%1 : tensor<1x8x4x4xf32>) outs(%hwnc : tensor<4x4x1x8xf32>)
+    permutation = [2, 3, 0, 1]
+  return %2 : tensor<4x4x1x8xf32>
+}"""
+
+
+def test_a_standalone_benchmark_is_not_configured_a_second_time(suite):
+    x, pooled = np.ones((1, 9, 9, 8), np.float32), np.ones((4, 4, 1, 8), np.float32)
+    suite.plain("m", POOL, [x], [pooled])
+    [only] = suite.case("m", "--dispatch_benchmarks=0").profile.dispatches
+    assert "benchmark.vmfb" in only.command
+
+
+def test_a_dispatch_that_does_not_build_alone_is_a_warning(suite):
+    suite.plain("m")
+    suite.wrap("iree-profile", "exit 1")
+    refuse = 'case $1 in *benchmark.mlir) echo "x: error: no" >&2; exit 1;; esac; exec "$REAL" "$@"'
+    suite.wrap("iree-compile", refuse)
+    result = suite.case("m", "--dispatch_benchmarks=0")
+    assert not result.red
+    assert "left out 1" in result.warnings[1] and "does not build alone" in result.warnings[2]
+
+
 def test_without_a_profile_each_dispatch_is_timed_alone(suite):
     x = rotation(32)
     suite.plain("m", matmuls(32, 4), [x], [np.linalg.matrix_power(x, 5)])
