@@ -11,8 +11,11 @@ from shark.case import cases_of
 from shark.catalog.read import read_rows
 from shark.report.record import read_run
 from shark.report.terminal import grid
+from shark.verify.marks import judge
 
 if __name__ == "__main__":
     found = {result.id: result for folder in sys.argv[1:] for result in read_run(Path(folder))[1]}
     cases = cases_of(read_rows(CATALOGUE), ("cpu", "cuda", "vulkan"))
-    print(grid([found[case.id] for case in cases], markdown=True))
+    # The run that wrote a mark, with --update_xfails, recorded its case as failed.
+    results = [judge(x, found[x.id]) if found[x.id].red else found[x.id] for x in cases]
+    print(grid(results, markdown=True))

@@ -92,7 +92,8 @@ class Modules:
 
     def flags(self, case: Case, entry: Entry, device: Device) -> list[str]:
         program = entry.manifest.programs[case.shape]
-        return flags.compile_flags(program, case.row.dialect, device, self.own_flags(case))
+        own = flags.for_release(self.own_flags(case), self.tools.release())
+        return flags.compile_flags(program, case.row.dialect, device, own)
 
     def key(self, case: Case, entry: Entry, options: Sequence[str]) -> Key:
         return Key(
@@ -156,8 +157,9 @@ class Modules:
             message = (
                 f"this compiler cannot parse the stored MLIR: {error}\n"
                 f"rebuild the entry from the row's source: {rebuild}"
-                + "\nthen run without --tank_url, and publish it"
-                * bool(self.settings.tank_url)
+                + "\nif --iree_dir is older than the installed IREE, install its version first"
+                * bool(self.settings.iree_dir)
+                + "\nthen run without --tank_url, and publish it" * bool(self.settings.tank_url)
             )
             return dataclasses.replace(record, rejection=message)
         finally:

@@ -26,6 +26,13 @@ REPLACED = {
 _MAX_WORKERS = 64
 
 
+def for_release(flags: Iterable[str], release: tuple[int, int] | None) -> list[str]:
+    """Before 3.14, the earliest kind of data tiling starts at global optimisation."""
+    if release and release < (3, 14):
+        return ["--iree-global-opt-data-tiling" if x == "data-tiling" else x for x in flags]
+    return list(flags)
+
+
 def compile_flags(
     program: Program, dialect: str, device: Device, extra: Iterable[str]
 ) -> list[str]:

@@ -82,6 +82,10 @@ def check(finished: process.Finished, tool: str = "iree-run-module") -> process.
     # A status reads "file.c:12: CODE; what happened; while doing this; the whole signature".
     text = re.sub(r"^\S+\.\w+:\d+: |; `a?sync func .*", "", finished.stderr, flags=re.MULTILINE)
     message = process.excerpt(text, 3) or f"{tool} exited with status {finished.status}"
+    if "[vkSignalSemaphore] VK_ERROR_DEVICE_LOST" in text and "creating VM context" in text:
+        # It comes and goes, so a mark for it would be red on most runs.
+        hint = "this is a race while the weights load, seen on lavapipe: run the case again"
+        raise StageError(f"{message}\n{hint}", "machine")
     raise StageError(message, "setup" if "FLAGS ERROR" in text or "flag" in text[:80] else "error")
 
 

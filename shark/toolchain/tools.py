@@ -34,6 +34,11 @@ class Tools:
         compiler = self.path("iree-compile")
         return _version(compiler, compiler.stat().st_mtime_ns)
 
+    def release(self) -> tuple[int, int] | None:
+        """The compiler's major and minor version. A build from source may have none."""
+        match = re.match(r"(\d+)\.(\d+)", self.compiler_version())
+        return (int(match[1]), int(match[2])) if match else None
+
     def compiler_id(self, digest: Callable[[Path], str]) -> str:
         """Changes with the build. iree-compile is a stub that a rebuild can leave as it was."""
         stub = self.path("iree-compile")
@@ -50,10 +55,9 @@ class Tools:
         ]
         if self.iree_dir and not any(path and path.is_relative_to(self.iree_dir) for path in own):
             raise UsageError(f"--iree_dir: {self.iree_dir} holds none of IREE's tools")
-        match = re.match(r"(\d+)\.(\d+)", self.compiler_version())
-        if match and not SUPPORTED[0] <= (int(match[1]), int(match[2])) <= SUPPORTED[1]:
-            oldest, newest = (".".join(map(str, each)) for each in SUPPORTED)
-            found.append(f"IREE {match[0]} is outside the supported range, {oldest} to {newest}")
+        if (release := self.release()) and not SUPPORTED[0] <= release <= SUPPORTED[1]:
+            this, oldest, newest = (".".join(map(str, each)) for each in (release, *SUPPORTED))
+            found.append(f"IREE {this} is outside the supported range, {oldest} to {newest}")
         return found
 
 

@@ -27,6 +27,16 @@ def test_a_kill_from_outside_is_not_an_expected_failure(suite):
     assert result.outcome == "failed" and "SIGKILL" in result.message
 
 
+def test_a_device_lost_while_loading_is_red_and_is_not_marked(suite):
+    suite.plain("m")
+    lost = "DATA_LOSS; [vkSignalSemaphore] VK_ERROR_DEVICE_LOST; creating VM context"
+    suite.wrap("iree-run-module", f"echo '{lost}' >&2; exit 1")
+    before = suite.list.read_text()
+    ran = suite.test("-k", "static", "--update_xfails")
+    assert ran.status == 1 and "run the case again" in ran.output
+    assert suite.list.read_text() == before
+
+
 def test_a_hang_is_stopped_with_its_children(suite):
     suite.plain("any", cells={"xfail_cpu": "True"})
     suite.plain("marked", cells={"xfail_cpu": "timeout", "timeout": "0.3"})

@@ -160,6 +160,17 @@ def test_a_flag_for_another_device_says_so(suite):
     assert "has no effect on cpu" in suite.case("m").warnings[0]
 
 
+def test_the_data_tiling_preset_follows_the_compilers_release(suite):
+    suite.plain("m", cells={"flags": "data-tiling"})
+    assert "--iree-opt-experimental-early-data-tiling" in suite.case("m").commands[0]
+    suite.wrap("iree-compile", 'exec "$REAL" "$@"')
+    script = suite.tools / "iree-compile"
+    older = "&& { echo 'compiler version 3.13.0'; exit; }"
+    script.write_text(script.read_text().replace('&& exec "$REAL" "$@"', older))
+    result = suite.case("m")
+    assert result.outcome == "passed" and "--iree-global-opt-data-tiling" in result.commands[0]
+
+
 def test_vulkan_runs_and_names_its_device(suite, vulkan):
     suite.plain("right")
     suite.plain("wrong", goldens=[3 * X])
