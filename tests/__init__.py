@@ -15,3 +15,5 @@ os.environ.update(
 )
 for name in ("SHARK_TANK_URL", "SHARK_UPLOAD_URL", "AWS_PROFILE", "GOOGLE_APPLICATION_CREDENTIALS"):
     os.environ.pop(name, None)
+# The tests start hundreds of interpreters, and each would compile the whole package again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)

@@ -62,5 +62,5 @@ def report(arguments: argparse.Namespace) -> int:
         raise UsageError(f"--analysis: {arguments.analysis} is not a folder")
     runs = archive.find_runs(arguments.runs)[-(arguments.last or NIGHTS) :]
     write_site(runs, arguments.analysis, arguments.output)
-    print(f"{len(runs)} runs: {arguments.output / 'index.html'}")
+    print(f"{arguments.output / 'index.html'} (runs: {len(runs)})")
     return 0

@@ -75,8 +75,8 @@ def write_snapshot(remote: "Remote", entries: dict[str, Entry], settings: Settin
 
     sha = current_sha(settings) or key_of(sorted(each.digest for each in entries.values()))
     sent = snapshots.upload(remote, snapshots.dated_name(sha), entries, _say)
-    sizes = " of ".join(scaled(size, "B") for size in (sent.sent_bytes, sent.total_bytes))
-    print(f"{remote.label}/{sent.snapshot.name}: {len(entries)} entries; uploaded {sizes}")
+    sizes = f"size: {scaled(sent.total_bytes, 'B')}, sent: {scaled(sent.sent_bytes, 'B')}"
+    print(f"{remote.label}/{sent.snapshot.name} (entries: {len(entries)}, {sizes})")
     return sent.snapshot
 
 
