@@ -1,9 +1,13 @@
 """Fixtures that drive the real `shark` command and real IREE on tiny programs."""
 
+import shutil
 import tempfile
 
 import pytest
 
+from shark.store.cache import Cache
+from shark.toolchain.devices import probe
+from shark.toolchain.tools import Tools
 from tests.servers import bucket, gcs, s3, web  # noqa: F401
 from tests.suite import Suite, needs
 
@@ -18,15 +22,22 @@ def own_machine(tmp_path_factory, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", folder)
 
 
+@pytest.fixture(scope="session")
+def new_cache(tmp_path_factory):
+    """Holds only the digest of the compiler's library, which takes a second or two to read."""
+    cache = Cache(tmp_path_factory.mktemp("cache"))
+    Tools().compiler_id(cache.digest)
+    return cache.root
+
+
 @pytest.fixture
-def suite(tmp_path, monkeypatch):
+def suite(tmp_path, monkeypatch, new_cache):
     monkeypatch.chdir(tmp_path)
-    return Suite(tmp_path)
+    suite = Suite(tmp_path)
+    shutil.copytree(new_cache, suite.cache)
+    return suite
 
 
 @pytest.fixture(scope="session")
 def vulkan():
-    from shark.toolchain.devices import probe
-    from shark.toolchain.tools import Tools
-
     return needs(probe("vulkan", Tools()), "a Vulkan device: see shark doctor")

@@ -1,5 +1,6 @@
 """ONNX's own operator cases, made at run time, and IREE's verdict on them without the suite."""
 
+import importlib
 import subprocess
 import sys
 import warnings
@@ -18,11 +19,15 @@ _WRITERS = {
 }
 
 
-def collect(operator=None):
-    from onnx.backend.test.case.node import collect_testcases
+def collect(*modules):
+    """The cases that these modules of ONNX make when imported. All of them take half a minute."""
+    from onnx.backend.test.case import node
 
     with warnings.catch_warnings(action="ignore"):
-        return sorted(collect_testcases(operator), key=lambda case: case.name)
+        for name in modules:
+            importlib.import_module(f"{node.__name__}.{name}")
+        found = node._NodeTestCases if modules else node.collect_testcases()
+    return sorted(found, key=lambda case: case.name)
 
 
 def write(case, folder):

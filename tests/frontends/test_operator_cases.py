@@ -2,6 +2,7 @@
 
 from tests import operator_cases
 
+MODULES = ("add", "softmax", "equal", "det", "identity", "string_concat", "optionalgetelement")
 RUN = ("test_add_uint8", "test_softmax_axis_1", "test_equal_bcast", "test_det_2d")
 UNSUPPORTED = (
     "test_identity_sequence",
@@ -11,7 +12,7 @@ UNSUPPORTED = (
 
 
 def test_verdicts_agree_with_the_bare_tools_and_what_is_unsupported_says_so(suite):
-    for case in operator_cases.collect():
+    for case in operator_cases.collect(*MODULES):
         if case.name in (*RUN, *UNSUPPORTED):
             operator_cases.write(case, suite.root / case.name)
             suite.row(case.name, framework="onnx", source=case.name)
