@@ -3,8 +3,10 @@
 It is opt-in (`-p shark.plugin`), since other plugins own options such as --device and --ci.
 """
 
+import atexit
 import collections
 import dataclasses
+import gc
 import os
 import sys
 from collections.abc import Callable, Generator
@@ -45,6 +47,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     if config.getoption("help"):
         return
+    # Searching imported modules for garbage, as they load and at exit, is a fifth of a warm run.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     words = options.with_equals([str(word) for word in config.invocation_params.args])
     config.invocation_params = dataclasses.replace(config.invocation_params, args=tuple(words))
     if config.getoption("dist", None) == "each":
