@@ -2,6 +2,7 @@
 "use strict";
 
 const scripts = new Map();
+const logAxis = (text) => ({ type: "log", minorloglabels: "complete", title: { text } });
 
 function loadScript(src) {
   if (!scripts.has(src)) {
@@ -42,7 +43,7 @@ function latencyChart(node, cases) {
   }));
   return draw(node, traces, {
     height: 110 + 34 * cases.length, scattermode: "group",
-    xaxis: { type: "log", title: { text: "ms a call" } }, yaxis: { type: "category", autorange: "reversed" },
+    xaxis: logAxis("ms a call"), yaxis: { type: "category", autorange: "reversed" },
   });
 }
 
@@ -87,5 +88,5 @@ function rooflineChart(node, { peaks, dispatches }) {
       y: busy.map(({ flops, dispatch }) => (flops * dispatch.calls) / dispatch.seconds / 1e9),
       marker: { size: busy.map((point) => 5 + 40 * Math.sqrt(point.dispatch.share)) },
     },
-  ], { xaxis: { type: "log", title: { text: "FLOPs per byte" } }, yaxis: { type: "log", title: { text: "GFLOP/s" } } });
+  ], { xaxis: logAxis("FLOPs per byte"), yaxis: logAxis("GFLOP/s") });
 }

@@ -114,7 +114,7 @@ async function showCase() {
   chart(`Layers${layers?.culprit ? `; at fault: ${layers.culprit}` : ""}`, layers, (node) => layerChart(node, layers));
   chart("Roofline", analysis?.peaks, (node) => rooflineChart(node, analysis));
   text("Flags", [...result.flags, ...result.run_flags]);
-  text("Commands", [...new Set(result.commands)]);
+  text("Commands", [...new Set(result.commands)].map((command) => `${command}\n`));
 }
 
 $("device").append(...[...new Set(cases.map((x) => x.device))].map((name) => el("option", { value: name }, name)));
