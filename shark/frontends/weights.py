@@ -43,7 +43,8 @@ def save_mlir(module: Any, path: Path) -> Path:
     """Locations are kept: they name the layer that a dispatch or an error came from."""
     module.verify()
     # Converters record the full paths of their temporary files, which differ with each build.
-    text = re.sub(r'loc\("/[^"]*/', 'loc("', module.get_asm(enable_debug_info=True))
+    # Only a file has a line number: an ONNX node's name often begins with a slash too.
+    text = re.sub(r'loc\("/[^"]*/(?=[^"/]*":\d)', 'loc("', module.get_asm(enable_debug_info=True))
     path.write_text(text, encoding="utf-8")
     return path
 

@@ -152,3 +152,11 @@ def test_update_tank_says_when_the_hub_gives_no_answer(suite, web, monkeypatch):
     result = suite.case("m", "--update_tank", "--tank_url=")
     assert result.stage == "fetch" and "cannot download absent/model" in result.message
     assert "may be outdated" in result.warnings[0]
+
+
+def test_a_node_whose_name_looks_like_a_path_keeps_it(suite):
+    node = helper.make_node("Tanh", ["x"], ["y"], "/encoder/layer.0/Tanh")
+    graphs.save(suite.root / "m.onnx", [node], *([(x, TensorProto.FLOAT, [4])] for x in "xy"))
+    suite.row("m", framework="onnx", source="m.onnx")
+    [only] = suite.case("m", "--dispatch_benchmarks=All").profile.dispatches
+    assert node.name in only.layers
