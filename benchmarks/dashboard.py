@@ -26,5 +26,8 @@ if __name__ == "__main__":
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         seconds, _ = timed(page.goto, (suite.root / "shark_site/index.html").as_uri())
         assert page.locator("#grid a").count() == CASES
+        painted, _ = timed(page.screenshot)
+        scrolled, _ = timed(page.locator("#latency").scroll_into_view_if_needed)
         drawn, _ = timed(page.wait_for_selector, "#latency-chart .point")
-        print(f"opened in {seconds:.2f} s; with its chart, {seconds + drawn:.2f} s")
+        print(f"loaded in {seconds:.2f} s, and painted at {seconds + painted:.2f} s")
+        print(f"scrolling to the chart and drawing it: {scrolled + drawn:.2f} s")

@@ -21,6 +21,7 @@ HOSTILE = "<img src=x onerror=alert(1)></script>"
 
 @pytest.fixture
 def browse():
+    expect.set_options(timeout=30_000)  # Plotly can outlast the default on a busy machine
     chromium = needs(shutil.which("chromium") or shutil.which("google-chrome"), "Chromium")
     with sync_playwright() as playwright, contextlib.ExitStack() as held:
         browser = playwright.chromium.launch(executable_path=chromium)
@@ -120,6 +121,7 @@ def test_the_dashboard(suite, browse):
         [f"12 models, compileno lowering for 3x0 {HOSTILE}"]
     )
     expect(page.locator("#steps")).to_contain_text("2026-01-06_abc")
+    page.locator("#latency").scroll_into_view_if_needed()
     expect(page.locator("#latency-chart .ytick").nth(1)).to_contain_text(HOSTILE)
     page.fill("#search", "vision")
     expect(page.locator("#grid tr")).to_have_count(2)

@@ -51,6 +51,14 @@ function showChanges() {
     card("slowed", "Slowed", slower, true)));
 }
 
+// Plotly takes seconds to start on a slow machine, so the chart waits until it is in view.
+let timed = [];
+const latencyInView = new IntersectionObserver((entries) => {
+  if (!entries.at(-1).isIntersecting) return;
+  latencyInView.disconnect();
+  latencyChart($("latency-chart"), timed);
+});
+
 function showGrid() {
   const words = $("search").value.toLowerCase().split(/\s+/);
   const outcomes = $("outcome").value.split(" ").filter(Boolean);
@@ -66,9 +74,10 @@ function showGrid() {
     el("tr", {}, ["model", "framework", ...columns].map((name) => el("th", {}, name))),
     ...models.map((group) => el("tr", {}, el("td", {}, group[0].model), el("td", {}, group[0].framework),
       columns.map((name) => cell(group.find((x) => column(x) === name))))));
-  const timed = models.flat().filter((x) => x.timings.length).slice(0, LATENCY_ROWS);
+  timed = models.flat().filter((x) => x.timings.length).slice(0, LATENCY_ROWS);
   $("latency").hidden = !timed.length;
-  if (timed.length) latencyChart($("latency-chart"), timed);
+  latencyInView.disconnect();
+  latencyInView.observe($("latency"));
 }
 
 function showLists() {
