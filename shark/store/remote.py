@@ -25,7 +25,7 @@ from shark.urls import redact
 T = TypeVar("T")
 
 ATTEMPTS = 3
-_SMALL_READ_S = 10
+_SMALL_READ_S, _JOIN_S = 10, 300
 _UPLOAD_S, _SLOWEST_BYTES_PER_S = 60, 100_000
 _EXTRAS = {"gs": "gcs", "gcs": "gcs", "s3": "s3"}
 _VERSION_KEYS = ("size", "ETag", "etag", "md5Hash", "crc32c", "Last-Modified")
@@ -54,6 +54,7 @@ class Remote:
         root, mark, query = url.partition("?") if self.is_web else (url, "", "")
         self._root, self._query = root.rstrip("/"), mark + query
         self.label = self._root if self.is_local else redact(url).rstrip("/")
+        self._writing = writing
         # Looking for credentials takes long and can fail, and a public bucket needs none.
         self._anonymous = not writing and self.scheme in _EXTRAS
         self._connect = functools.cache(self._filesystem)
@@ -68,6 +69,8 @@ class Remote:
             options = {"client_kwargs": {"timeout": timeout, "trust_env": True}}
         elif self.scheme == "s3":
             config = {"retries": {"total_max_attempts": 1}, "connect_timeout": 5}
+            if self._writing:  # a server may be silent while it joins a large file's parts
+                config["read_timeout"] = _JOIN_S
             options = {"anon": anonymous, "config_kwargs": config, "use_listings_cache": False}
             options["max_concurrency"] = 1  # or it holds 500 MB of a large file's parts
         elif not self.is_local:
