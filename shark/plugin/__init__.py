@@ -49,7 +49,7 @@ def pytest_configure(config: pytest.Config) -> None:
         return
     # Searching imported modules for garbage, as they load and at exit, is a fifth of a warm run.
     gc.set_threshold(20_000)
-    atexit.register(gc.freeze)
+    atexit.register(_leave_garbage)
     words = options.with_equals([str(word) for word in config.invocation_params.args])
     config.invocation_params = dataclasses.replace(config.invocation_params, args=tuple(words))
     if config.getoption("dist", None) == "each":
@@ -73,6 +73,12 @@ def pytest_configure(config: pytest.Config) -> None:
     )
     if not worker and not config.getoption("collectonly"):
         config.pluginmanager.register(Session(settings, suite.cases), "shark-session")
+
+
+def _leave_garbage() -> None:
+    # IREE's bindings would report every object of theirs as a leak.
+    if not {"iree.runtime", "iree.compiler"} & sys.modules.keys():
+        gc.freeze()
 
 
 def _durations(settings: Settings) -> dict[str, float]:
