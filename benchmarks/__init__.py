@@ -5,8 +5,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from shark.case import Case
 from shark.catalog.read import read_rows, select_rows
+from shark.schema.case import Case
 from tests.suite import Suite
 
 CATALOGUE = Path(__file__).parent.parent / "all_models.csv"

@@ -7,7 +7,7 @@ import subprocess
 import numpy as np
 
 from benchmarks import scratch_suite
-from shark.report.text import milliseconds
+from shark.text import milliseconds
 from shark.toolchain.timer import parse_samples
 from tests.programs import matmuls, rotation
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from benchmarks import scratch_suite, timed
 from shark.bench import engines, paired, significance, stats
-from shark.case import Case
 from shark.catalog.read import read_rows
 from shark.pipeline.trial import Trial
+from shark.schema.case import Case
 from shark.settings import from_words
 from tests.programs import matmuls, rotation
 

@@ -7,10 +7,10 @@ import sys
 from pathlib import Path
 
 from benchmarks import CATALOGUE
-from shark.case import cases_of
 from shark.catalog.read import read_rows
 from shark.report.record import read_run
 from shark.report.terminal import grid
+from shark.schema.case import cases_of
 from shark.verify.marks import judge
 
 if __name__ == "__main__":

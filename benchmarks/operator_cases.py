@@ -9,7 +9,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks import scratch_suite
-from shark import machine
+from shark.system import machine
 from tests import operator_cases
 
 RTOL, ATOL = 1e-3, 1e-7  # ONNX's own

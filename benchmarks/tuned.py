@@ -10,8 +10,8 @@ from pathlib import Path
 from benchmarks import catalogue_case
 from shark.pipeline.pairing import race
 from shark.report.record import read_run
-from shark.report.text import milliseconds, table
 from shark.settings import Settings
+from shark.text import milliseconds, table
 from shark.toolchain.flagsets import FlagSet
 
 ENGINES = ("torch", "onnxruntime", "shark_python", "shark_iree_c")

@@ -12,18 +12,18 @@ from typing import Any
 import numpy as np
 
 from shark.bench import quiet
-from shark.case import SHAPES, Case, Row, Tolerance
 from shark.catalog.read import adhoc_row
-from shark.entry import Entry
 from shark.errors import CheckFailed, StageError, UsageError
 from shark.frontends import Request
 from shark.pipeline import run_case
 from shark.pipeline.trial import Trial, stores
 from shark.report.terminal import failure
-from shark.result import CaseResult
+from shark.schema.case import SHAPES, Case, Row, Tolerance
+from shark.schema.entry import Entry
+from shark.schema.result import CaseResult
+from shark.schema.tensors import Array, describe, type_of
 from shark.settings import Settings, from_words
 from shark.store import manifests
-from shark.tensors import Array, describe, type_of
 from shark.toolchain.runner import Invocation
 
 __all__ = ["CaseResult", "CompiledModel", "check", "compile"]

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from shark.case import DEVICES, device_kind
 from shark.errors import UsageError
+from shark.schema.case import DEVICES, device_kind
 from shark.urls import redact
 
 DEFAULT_DEVICES = ("cpu", "cuda", "vulkan")

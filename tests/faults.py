@@ -4,8 +4,8 @@ import dataclasses
 import re
 import shutil
 
-from shark.entry import File
-from shark.files import encode, sha256_of
+from shark.schema.entry import File
+from shark.system.files import encode, sha256_of
 
 _SCALE = {  # the factor, and the product
     "torch": ("torch.constant.float {0}", "torch.aten.mul.Scalar {2} : {1}, !torch.float -> {1}"),

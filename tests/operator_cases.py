@@ -110,6 +110,6 @@ def bare_verdict(folder, rtol, atol):
 
 
 def _element(array):
-    from shark.inputs import TYPE_OF_DTYPE
+    from shark.schema.inputs import TYPE_OF_DTYPE
 
     return TYPE_OF_DTYPE[array.dtype.name]

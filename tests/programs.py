@@ -5,8 +5,8 @@ from contextlib import ExitStack
 
 import numpy as np
 
-from shark import tensors
-from shark.entry import FORMAT, InputSet, Manifest, Program, Recipe
+from shark.schema import tensors
+from shark.schema.entry import FORMAT, InputSet, Manifest, Program, Recipe
 from shark.store import manifests
 from shark.store.cache import Cache
 

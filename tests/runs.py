@@ -5,10 +5,10 @@ import dataclasses
 import numpy as np
 
 from shark.bench import stats
-from shark.case import Case, Row
 from shark.pipeline.trial import blank_result
 from shark.report import record
-from shark.result import FORMAT, Run
+from shark.schema.case import Case, Row
+from shark.schema.result import FORMAT, Run
 
 
 def timing(engine, seconds, seed=0, threads=2):

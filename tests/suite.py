@@ -15,9 +15,9 @@ from pathlib import Path
 import pytest
 
 from shark import cli
-from shark.case import Case
 from shark.catalog.read import read_rows
 from shark.pipeline import run_case
+from shark.schema.case import Case
 from shark.settings import from_words
 from shark.store import snapshots
 from shark.store.remote import Remote

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from shark.bench import significance
 from shark.bench.significance import Shift, Verdict
-from shark.result import NATIVE, CaseResult, Profile, Run, Timing
+from shark.schema.result import NATIVE, CaseResult, Profile, Run, Timing
 
 FORMAT = 1
 # The least changes worth a line. They are listed, and never fail a comparison.

@@ -5,15 +5,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from shark import frontends, tensors
+from shark import frontends
 from shark.bench import stats
 from shark.bench.stats import Plan
 from shark.bench.timed import Job, Sampled
 from shark.errors import StageError
 from shark.frontends import Request
-from shark.journal import Journal
-from shark.result import NATIVE, Timing
-from shark.tensors import Array
+from shark.schema import tensors
+from shark.schema.result import NATIVE, Timing
+from shark.schema.tensors import Array
+from shark.system.journal import Journal
 from shark.toolchain import flags, timer
 from shark.toolchain.runner import Invocation
 

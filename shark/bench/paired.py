@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from shark.bench import quiet, significance
 from shark.bench.significance import Shift, Verdict
-from shark.journal import Journal
+from shark.system.journal import Journal
 from shark.toolchain import timer
 from shark.toolchain.runner import Invocation
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from shark import frontends
 from shark.bench import quiet
-from shark.entry import Program
-from shark.journal import Journal
+from shark.schema.entry import Program
+from shark.system.journal import Journal
 from shark.toolchain import compiler, flags, timer
 from shark.toolchain.runner import Invocation
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from shark.bench import quiet
 from shark.errors import StageError
-from shark.journal import Journal
-from shark.result import Dispatch, Profile
+from shark.schema.result import Dispatch, Profile
+from shark.system.journal import Journal
 from shark.toolchain import dispatches, timer
 from shark.toolchain.compiler import Rejected
 from shark.toolchain.dispatches import Source, Standalone

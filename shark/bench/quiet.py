@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from shark.files import locked
+from shark.system.files import locked
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from shark.bench import cost
 from shark.bench.peaks import Peaks
-from shark.result import Dispatch, Profile
+from shark.schema.result import Dispatch, Profile
 from shark.toolchain import dispatches, operators
 
 

@@ -1,6 +1,6 @@
 """The flags that `shark tune` tries, the most promising first."""
 
-from shark import machine
+from shark.system import machine
 from shark.toolchain import flagsets
 from shark.toolchain.flagsets import FlagSet
 

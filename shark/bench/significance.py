@@ -8,7 +8,7 @@ from typing import Literal
 
 from scipy import special, stats
 
-from shark.result import Timing
+from shark.schema.result import Timing
 
 Verdict = Literal["slower", "faster", "no change", "inconclusive", "incomparable"]
 

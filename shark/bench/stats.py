@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from shark.result import Timing
+from shark.schema.result import Timing
 
 # The lowest and highest of six process medians hold the true median with 97% confidence,
 # whatever their distribution. Five would give 94%.

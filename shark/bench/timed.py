@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from shark import tensors
 from shark.bench.stats import LEAST_WARMUP_S, Plan
-from shark.entry import Tensor
 from shark.frontends import Request
 from shark.frontends.model import prepared_model
-from shark.tensors import Array
+from shark.schema import tensors
+from shark.schema.entry import Tensor
+from shark.schema.tensors import Array
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from shark.catalog.sheet import Record, Sheet, read_sheet
 from shark.errors import UsageError
-from shark.files import write_atomically
+from shark.system.files import write_atomically
 
 
 def edit_cells(path: Path, changes: Mapping[int, Mapping[str, str]]) -> None:

@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from shark.case import DEVICES, FRAMEWORKS, Row, Tolerance
-from shark.catalog import cells
 from shark.catalog.sheet import POSITIONAL, Record, Sheet, read_sheet
 from shark.errors import UsageError
-from shark.source import parse_source
+from shark.schema import cells
+from shark.schema.case import DEVICES, FRAMEWORKS, Row, Tolerance
+from shark.schema.source import parse_source
 
 
 def read_rows(path: Path) -> list[Row]:

@@ -7,8 +7,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from shark.case import DEVICES
 from shark.errors import UsageError
+from shark.schema.case import DEVICES
 
 MAX_BYTES = 32 << 20
 POSITIONAL = (

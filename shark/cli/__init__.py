@@ -6,8 +6,8 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from shark import packages
 from shark.errors import SharkError, UsageError
+from shark.system import packages
 from shark.urls import redact
 
 # In the order of --help. Each imports what a command needs only when that command runs.

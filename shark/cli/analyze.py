@@ -24,10 +24,10 @@ def analyze(arguments: argparse.Namespace) -> int:
     With --compile_only, it only counts.
     """
     from shark.bench import cost
-    from shark.files import encode
     from shark.pipeline import analysis
     from shark.pipeline.trial import Trial
     from shark.report import analysis as views
+    from shark.system.files import encode
 
     case, settings = shared.case_of(arguments)
     rules, folder = cost.load_rules(arguments.rules), arguments.output / case.folder

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from shark import settings as options
-from shark.case import FRAMEWORKS, Case, Row
 from shark.catalog.read import adhoc_row, amend_row, close_names, read_rows, select_rows
 from shark.errors import UsageError
+from shark.schema.case import FRAMEWORKS, Case, Row
 from shark.settings import Settings
 
 Run = Callable[[argparse.Namespace], int]

@@ -10,9 +10,9 @@ from typing import Any
 from shark.bench import quiet
 from shark.cli import arguments as shared
 from shark.errors import UsageError
-from shark.journal import Journal
 from shark.settings import Settings
 from shark.store.cache import Cache
+from shark.system.journal import Journal
 from shark.toolchain import releases
 from shark.toolchain.tools import Tools
 

@@ -5,8 +5,8 @@ import sys
 from typing import Any
 
 from shark import settings as options
-from shark.case import cases_of
 from shark.cli import arguments as shared
+from shark.schema.case import cases_of
 
 _LIST_ONLY = ("update_xfails", "shard", "shard_times")
 
@@ -21,9 +21,9 @@ def check(arguments: argparse.Namespace) -> int:
 
     The default device is cpu.
     """
-    from shark.files import key_of
     from shark.pipeline import run_case
     from shark.report import record, terminal
+    from shark.system.files import key_of
     from shark.toolchain.tools import Tools
 
     # SHARK_UPLOAD_URL is for runs of a list: one model's check must not become a night's base.

@@ -7,11 +7,11 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from shark.case import Case
 from shark.cli import arguments as shared
 from shark.errors import UsageError
-from shark.files import encode
+from shark.schema.case import Case
 from shark.settings import Settings
+from shark.system.files import encode
 
 if TYPE_CHECKING:
     from shark.bench.paired import Paired

@@ -3,11 +3,11 @@
 import argparse
 from typing import Any
 
-from shark import machine, packages
 from shark import settings as options
 from shark.cli import arguments as shared
 from shark.errors import StageError
-from shark.report.text import table
+from shark.system import machine, packages
+from shark.text import table
 
 _TOOLS = ("iree-compile", "iree-run-module", "iree-benchmark-module", "iree-profile")
 

@@ -6,10 +6,10 @@ from contextlib import ExitStack
 from typing import Any
 
 from shark import settings as options
-from shark.case import cases_of
 from shark.cli import arguments as shared
 from shark.errors import UsageError
-from shark.report.text import scaled, table
+from shark.schema.case import cases_of
+from shark.text import scaled, table
 
 
 def declare(commands: Any) -> None:

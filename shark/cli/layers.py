@@ -30,10 +30,10 @@ def layers(arguments: argparse.Namespace) -> int:
     Exits with 1 if the case fails or a layer is at fault.
     """
     from shark.bench import quiet
-    from shark.files import encode
     from shark.pipeline import layering
     from shark.pipeline.trial import Trial
     from shark.report import layers as views
+    from shark.system.files import encode
     from shark.verify import layer_search
 
     case, settings = shared.case_of(arguments)

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 from shark import settings as options
 from shark.cli import arguments as shared
-from shark.commit import current_sha
-from shark.entry import Entry
 from shark.errors import SharkError, UsageError
-from shark.files import key_of
-from shark.report.text import scaled, table
+from shark.schema.entry import Entry
 from shark.settings import Settings
 from shark.store.cache import Cache
+from shark.system.commit import current_sha
+from shark.system.files import key_of
+from shark.text import scaled, table
 
 if TYPE_CHECKING:
     from shark.store.remote import Remote

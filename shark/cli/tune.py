@@ -8,8 +8,8 @@ from typing import Any
 
 from shark.cli import arguments as shared
 from shark.errors import UsageError
-from shark.files import encode, write_atomically
 from shark.settings import number
+from shark.system.files import encode, write_atomically
 
 
 def declare(commands: Any) -> None:
@@ -27,13 +27,13 @@ def declare(commands: Any) -> None:
 
 def tune(arguments: argparse.Namespace) -> int:
     """Search for the flags under which a model is fastest and still right."""
-    from shark.case import SHAPES, Case
     from shark.catalog.edit import edit_cells
     from shark.catalog.read import read_rows
     from shark.catalog.sheet import read_sheet
     from shark.pipeline import run_case, tuning
     from shark.pipeline.pairing import race
     from shark.report import comparison, terminal
+    from shark.schema.case import SHAPES, Case
     from shark.toolchain import flagsets
 
     case, settings = shared.case_of(arguments)

@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 import msgspec
 
 import shark
-from shark import packages, process
-from shark.case import Row
 from shark.errors import Cause, MissingFramework, StageError
-from shark.journal import Journal
-from shark.source import parse_source
+from shark.schema.case import Row
+from shark.schema.source import parse_source
+from shark.system import packages, process
+from shark.system.journal import Journal
 
 T = TypeVar("T")
 

@@ -8,14 +8,14 @@ import sysconfig
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from shark import tensors
-from shark.entry import FORMAT, Absence, InputSet, Manifest, Program, Recipe
-from shark.files import sha256_of
 from shark.frontends import Request, seeding
 from shark.frontends.model import Example, Model, load_model
 from shark.frontends.worker import explain
-from shark.inputs import parse_inputs
-from shark.source import parse_source
+from shark.schema import tensors
+from shark.schema.entry import FORMAT, Absence, InputSet, Manifest, Program, Recipe
+from shark.schema.inputs import parse_inputs
+from shark.schema.source import parse_source
+from shark.system.files import sha256_of
 
 
 def build(request: Request, folder: Path) -> Manifest:

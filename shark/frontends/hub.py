@@ -10,9 +10,9 @@ import huggingface_hub
 
 from shark.errors import StageError
 from shark.frontends import Request
-from shark.journal import disk_is_full
-from shark.process import excerpt
-from shark.source import parse_source
+from shark.schema.source import parse_source
+from shark.system.journal import disk_is_full
+from shark.system.process import excerpt
 
 
 def current_revision(repo: str, revision: str) -> str:

@@ -14,12 +14,12 @@ from typing import Any
 
 import numpy as np
 
-from shark import packages
 from shark.errors import MissingFramework, UsageError
 from shark.frontends import FRAMEWORKS, Request, seeding
-from shark.inputs import InputSpec, parse_inputs
-from shark.source import Source, parse_source
-from shark.tensors import Array
+from shark.schema.inputs import InputSpec, parse_inputs
+from shark.schema.source import Source, parse_source
+from shark.schema.tensors import Array
+from shark.system import packages
 
 Outputs = dict[str, Array]
 Keep = Callable[[str, list[Array]], None]

@@ -13,10 +13,10 @@ from iree.compiler.tools.import_onnx.importer_externalization_overrides import (
     ParamData,
 )
 
-from shark.entry import SCOPE
 from shark.frontends.model import Exported
 from shark.frontends.weights import save_mlir
-from shark.inputs import InputSpec
+from shark.schema.entry import SCOPE
+from shark.schema.inputs import InputSpec
 
 _OLDEST_OPSET = 17  # IREE lowers few of the operators' earlier forms
 

@@ -17,9 +17,9 @@ from google.protobuf.message import DecodeError
 from shark.errors import StageError, UsageError
 from shark.frontends import seeding
 from shark.frontends.model import Example, Exported, Keep, Model, Native, Outputs, call_recipe
-from shark.inputs import TYPE_OF_DTYPE, InputSpec
-from shark.source import Source
-from shark.tensors import Array, in_numpy, type_of
+from shark.schema.inputs import TYPE_OF_DTYPE, InputSpec
+from shark.schema.source import Source
+from shark.schema.tensors import Array, in_numpy, type_of
 
 _TAPPED_AT_ONCE = 400  # nodes, which bounds the memory that their values take
 _PROVIDERS = {"cuda": "CUDAExecutionProvider", "rocm": "ROCMExecutionProvider"}

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from shark.errors import UsageError
-from shark.inputs import InputSpec, TensorSpec
-from shark.tensors import Array, dtype_of, type_of
+from shark.schema.inputs import InputSpec, TensorSpec
+from shark.schema.tensors import Array, dtype_of, type_of
 
 
 def complete(model: InputSpec, row: InputSpec) -> InputSpec:

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from shark import tensors
-from shark.entry import Tensor
 from shark.frontends import Request
 from shark.frontends.model import prepared_model
+from shark.schema import tensors
+from shark.schema.entry import Tensor
 
 
 @dataclass(frozen=True)

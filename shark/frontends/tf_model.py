@@ -26,9 +26,9 @@ from shark.frontends.model import (
     call_recipe,
     options_of,
 )
-from shark.inputs import TYPE_OF_DTYPE, TYPES, InputSpec
-from shark.source import Source
-from shark.tensors import Array
+from shark.schema.inputs import TYPE_OF_DTYPE, TYPES, InputSpec
+from shark.schema.source import Source
+from shark.schema.tensors import Array
 
 
 def load(source: Source, path: Path) -> "TensorFlowModel":

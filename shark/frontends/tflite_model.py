@@ -11,9 +11,9 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from shark.errors import UsageError
 from shark.frontends import seeding
 from shark.frontends.model import Exported, Keep, Model, Native, Outputs, call_recipe
-from shark.inputs import TYPE_OF_DTYPE
-from shark.source import Source
-from shark.tensors import Array
+from shark.schema.inputs import TYPE_OF_DTYPE
+from shark.schema.source import Source
+from shark.schema.tensors import Array
 
 # The default kernels round differently: up to 34 steps on int8 MobileNetV2.
 _REFERENCE = {"experimental_op_resolver_type": OpResolverType.BUILTIN_REF}

@@ -10,10 +10,10 @@ from iree.turbine.aot.tensor_traits import ExternalTensorTrait
 from torch._decomp import decomposition_table
 from torch._ops import OpOverload
 
-from shark.entry import SCOPE
 from shark.frontends.model import Exported
 from shark.frontends.torch_model import to_numpy
 from shark.frontends.weights import save_mlir, save_weights
+from shark.schema.entry import SCOPE
 
 # IREE knows these and cannot lower them. transformers builds its masks with & and |.
 _NOT_LOWERED = ("aten.__and__.Tensor", "aten.__or__.Tensor", "aten.meshgrid.indexing")

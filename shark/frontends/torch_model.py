@@ -13,8 +13,8 @@ from torch.utils import _pytree as pytree
 from shark.errors import StageError
 from shark.frontends import seeding
 from shark.frontends.model import Example, Exported, Keep, Model, Native, Outputs
-from shark.inputs import TYPE_OF_DTYPE, InputSpec
-from shark.tensors import Array, dtype_of
+from shark.schema.inputs import TYPE_OF_DTYPE, InputSpec
+from shark.schema.tensors import Array, dtype_of
 
 
 def to_torch(array: Array) -> Any:

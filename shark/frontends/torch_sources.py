@@ -9,8 +9,8 @@ import torch
 from shark.errors import UsageError
 from shark.frontends.model import Model, call_recipe, options_of
 from shark.frontends.torch_model import TorchModel, calibrate
-from shark.inputs import InputSpec, TensorSpec
-from shark.source import Source
+from shark.schema.inputs import InputSpec, TensorSpec
+from shark.schema.source import Source
 
 
 def load(source: Source, path: Path) -> Model:

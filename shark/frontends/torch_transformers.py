@@ -12,9 +12,9 @@ from torch.nn.utils import parametrize
 from shark.errors import UsageError
 from shark.frontends.model import Exported, options_of
 from shark.frontends.torch_model import TorchModel
-from shark.inputs import InputSpec, TensorSpec
-from shark.source import Source
-from shark.tensors import Array
+from shark.schema.inputs import InputSpec, TensorSpec
+from shark.schema.source import Source
+from shark.schema.tensors import Array
 
 TASKS = {
     "feature-extraction": "AutoModel",

@@ -9,9 +9,9 @@ import numpy as np
 from iree import runtime
 from iree.compiler import ir
 
-from shark.entry import SCOPE
 from shark.frontends.model import Exported
-from shark.tensors import Array
+from shark.schema.entry import SCOPE
+from shark.schema.tensors import Array
 
 _CONSTANTS = {"stablehlo.constant": "value", "tosa.const": "values"}
 _MOVABLE_TYPES = ("f16", "f32", "f64", "i8", "i16", "i32")

@@ -11,8 +11,8 @@ import msgspec
 
 from shark.errors import MissingFramework, SharkError, StageError
 from shark.frontends import Reply
-from shark.journal import disk_is_full
-from shark.process import excerpt
+from shark.system.journal import disk_is_full
+from shark.system.process import excerpt
 
 _PACKAGE = Path(__file__).parent.parent
 # Raised by a line of the suite, these are its own bugs. Other types come from native libraries.

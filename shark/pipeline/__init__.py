@@ -4,13 +4,13 @@ import traceback
 from typing import TextIO
 
 from shark.bench import quiet
-from shark.case import Case
-from shark.entry import Entry
 from shark.errors import Cause, MissingFramework, SharkError, Skip, StageError, UsageError
-from shark.journal import disk_is_full
 from shark.pipeline.trial import Trial
-from shark.result import CaseResult
+from shark.schema.case import Case
+from shark.schema.entry import Entry
+from shark.schema.result import CaseResult
 from shark.settings import Settings
+from shark.system.journal import disk_is_full
 from shark.verify import marks
 
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from shark.case import Case
 from shark.errors import SharkError, StageError
 from shark.pipeline import run_case
 from shark.pipeline.pairing import race
 from shark.report.comparison import paired_text
-from shark.result import CaseResult
+from shark.schema.case import Case
+from shark.schema.result import CaseResult
 from shark.settings import Settings
 
 Judgement = tuple[Literal["good", "bad", "skipped"], str]

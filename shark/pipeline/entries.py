@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from shark import frontends
-from shark.case import Row
-from shark.entry import Entry, Manifest, Recipe
 from shark.errors import Stage, StageError
-from shark.journal import Journal
+from shark.schema.case import Row
+from shark.schema.entry import Entry, Manifest, Recipe
+from shark.schema.source import parse_source
 from shark.settings import Settings
-from shark.source import parse_source
 from shark.store import manifests
 from shark.store.cache import Cache
+from shark.system.journal import Journal
 
 if TYPE_CHECKING:
     from shark.store.tank import Offer, Tank

@@ -5,15 +5,15 @@ from collections.abc import Callable
 from contextlib import ExitStack
 
 from shark.bench import quiet
-from shark.case import SHAPES, Row
-from shark.entry import Entry
 from shark.errors import MissingFramework
-from shark.journal import Journal
 from shark.pipeline import failure_of
 from shark.pipeline.entries import Entries
 from shark.pipeline.trial import load_goldens, prove_goldens
-from shark.report.text import scaled
+from shark.schema.case import SHAPES, Row
+from shark.schema.entry import Entry
 from shark.settings import Settings
+from shark.system.journal import Journal
+from shark.text import scaled
 from shark.urls import redact
 from shark.verify.marks import expects_no_entry
 

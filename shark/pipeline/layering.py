@@ -8,14 +8,15 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from shark import frontends, tensors
-from shark.case import Case, Row, Tolerance
-from shark.entry import FORMAT, InputSet, Manifest, Tensor
+from shark import frontends
 from shark.errors import StageError, UsageError
 from shark.frontends.taps import Tapped
 from shark.pipeline import run_case
 from shark.pipeline.trial import Trial
-from shark.result import CaseResult
+from shark.schema import tensors
+from shark.schema.case import Case, Row, Tolerance
+from shark.schema.entry import FORMAT, InputSet, Manifest, Tensor
+from shark.schema.result import CaseResult
 from shark.store import manifests
 from shark.toolchain import slicing
 from shark.verify import layer_map, layer_search

@@ -4,14 +4,15 @@ import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from shark import frontends, packages
+from shark import frontends
 from shark.bench import engines, profile, quiet, stats
 from shark.bench.engines import Engine
 from shark.errors import MissingFramework, StageError
 from shark.frontends import Request
 from shark.pipeline.trial import Trial
-from shark.result import Profile
-from shark.tensors import Array
+from shark.schema.result import Profile
+from shark.schema.tensors import Array
+from shark.system import packages
 from shark.toolchain.runner import Invocation
 
 

@@ -9,15 +9,15 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from shark import machine
-from shark.case import Case
-from shark.entry import Entry
 from shark.errors import StageError
-from shark.files import FormatError, decode, encode, key_of
-from shark.journal import Journal
-from shark.result import CompileCost
+from shark.schema.case import Case
+from shark.schema.entry import Entry
+from shark.schema.result import CompileCost
 from shark.settings import Settings
 from shark.store.cache import Cache
+from shark.system import machine
+from shark.system.files import FormatError, decode, encode, key_of
+from shark.system.journal import Journal
 from shark.toolchain import compiler, devices, flags, flagsets
 from shark.toolchain.devices import Device
 from shark.toolchain.flagsets import FlagSet

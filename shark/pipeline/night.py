@@ -8,10 +8,10 @@ from shark.errors import SharkError, UsageError
 from shark.report import archive, comparison, record, terminal
 from shark.report.merge import Record, merge
 from shark.report.site import NIGHTS, write_site
-from shark.report.text import escape_markdown
 from shark.settings import Settings
 from shark.store import snapshots
 from shark.store.remote import Remote
+from shark.text import escape_markdown
 from shark.verify import promotion
 
 

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from typing import TextIO
 
 from shark.bench import paired, quiet
-from shark.case import Case
 from shark.pipeline.trial import Trial
+from shark.schema.case import Case
 from shark.settings import Settings
 
 

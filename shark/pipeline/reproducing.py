@@ -6,15 +6,16 @@ import shutil
 import uuid
 from pathlib import Path
 
-from shark import machine, packages, tensors
 from shark.bench import quiet
-from shark.commit import current_sha
-from shark.entry import InputSet, Program
 from shark.errors import SharkError
-from shark.files import encode
 from shark.pipeline.trial import Trial
 from shark.report.bug_report import bug_report
-from shark.result import FORMAT, CaseResult
+from shark.schema import tensors
+from shark.schema.entry import InputSet, Program
+from shark.schema.result import FORMAT, CaseResult
+from shark.system import machine, packages
+from shark.system.commit import current_sha
+from shark.system.files import encode
 from shark.toolchain import compiler
 from shark.toolchain.flags import named_file
 from shark.toolchain.isolation import failing_dispatch

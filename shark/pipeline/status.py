@@ -4,12 +4,12 @@ import dataclasses
 from typing import TYPE_CHECKING
 
 from shark import frontends
-from shark.case import SHAPES, Case, Row
-from shark.entry import Entry
-from shark.files import key_of
 from shark.pipeline.entries import Entries
 from shark.pipeline.modules import Key, Modules
+from shark.schema.case import SHAPES, Case, Row
+from shark.schema.entry import Entry
 from shark.store import manifests
+from shark.system.files import key_of
 
 if TYPE_CHECKING:
     from shark.store.tank import Tank

@@ -8,15 +8,16 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
-from shark import machine, tensors
-from shark.case import Case, Row
-from shark.entry import Entry, Program
 from shark.errors import Cause, Skip, StageError
-from shark.journal import Journal
 from shark.pipeline.entries import Entries
 from shark.pipeline.modules import Module, Modules
-from shark.result import FORMAT, Accuracy, CaseResult
+from shark.schema import tensors
+from shark.schema.case import Case, Row
+from shark.schema.entry import Entry, Program
+from shark.schema.result import FORMAT, Accuracy, CaseResult
 from shark.settings import Settings
+from shark.system import machine
+from shark.system.journal import Journal
 from shark.toolchain import flags
 from shark.toolchain.devices import BACKENDS, Device
 from shark.toolchain.runner import Invocation, run_module

@@ -9,10 +9,10 @@ from collections.abc import Callable
 from contextlib import ExitStack
 
 from shark.bench import paired, quiet, search_space
-from shark.case import Case
 from shark.errors import StageError
 from shark.pipeline.pairing import contender
 from shark.pipeline.trial import Trial
+from shark.schema.case import Case
 from shark.settings import Settings
 from shark.toolchain import flagsets
 from shark.toolchain.flagsets import FlagSet

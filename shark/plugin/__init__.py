@@ -17,15 +17,15 @@ import msgspec
 import pytest
 
 from shark import settings as options
-from shark.case import Case, cases_of
 from shark.catalog import shards
 from shark.catalog.read import read_rows
 from shark.errors import UsageError
-from shark.files import key_of
 from shark.plugin.session import Session
 from shark.report.record import read_run
-from shark.result import CaseResult
+from shark.schema.case import Case, cases_of
+from shark.schema.result import CaseResult
 from shark.settings import Settings
+from shark.system.files import key_of
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,13 @@ from typing import Any
 import msgspec
 import pytest
 
-from shark.case import Case
 from shark.catalog.edit import edit_cells
 from shark.errors import Cause, SharkError, UsageError
-from shark.files import sha256_of
 from shark.report import record, terminal
-from shark.result import CaseResult, Outcome
+from shark.schema.case import Case
+from shark.schema.result import CaseResult, Outcome
 from shark.settings import Settings
+from shark.system.files import sha256_of
 from shark.toolchain.tools import Tools
 from shark.verify.refitting import changed_cells
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from shark.case import Case
+from shark.schema.case import Case
 
 
 def test_module(case: Case, check: Callable[[Case], None]) -> None:

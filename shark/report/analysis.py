@@ -7,7 +7,7 @@ from pathlib import Path
 from shark.bench.cost import Cost, total_of
 from shark.bench.peaks import Peaks
 from shark.bench.roofline import Point
-from shark.report.text import csv_bytes, milliseconds, scaled, table
+from shark.text import csv_bytes, milliseconds, scaled, table
 
 _SHOWN, _LABELLED = 12, 5
 

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from shark.errors import UsageError
-from shark.files import decode, encode
 from shark.report import record
 from shark.report.merge import Record
-from shark.result import FORMAT, Run
+from shark.schema.result import FORMAT, Run
 from shark.store.remote import Denied, Remote
+from shark.system.files import decode, encode
 
 _INDEX = "runs.json"  # for a web server that does not list its folders
 _DATED = re.compile(r"\d{4}-\d\d-\d\d_\w+(\.\d+)?")

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from shark.report.terminal import speedup
-from shark.report.text import csv_bytes
-from shark.result import FORMAT, CaseResult, Timing
+from shark.schema.result import FORMAT, CaseResult, Timing
+from shark.text import csv_bytes
 
 COLUMNS = (
     *("model", "engine", "dialect", "device", "shape_type", "data_type", "iter/sec", "ms/iter"),

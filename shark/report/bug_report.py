@@ -3,8 +3,8 @@
 import re
 from collections.abc import Mapping
 
-from shark.report.text import escape_markdown, table
-from shark.result import CaseResult
+from shark.schema.result import CaseResult
+from shark.text import escape_markdown, table
 
 
 def bug_report(result: CaseResult, versions: Mapping[str, str], command: str, alone: str) -> str:

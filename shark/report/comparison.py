@@ -6,7 +6,7 @@ import statistics
 from shark.bench.changes import Changes, Figure, Outcome
 from shark.bench.paired import Paired
 from shark.bench.significance import Shift
-from shark.report.text import escape_markdown, milliseconds, scaled, table
+from shark.text import escape_markdown, milliseconds, scaled, table
 
 _ORDER = ("slower", "faster", "inconclusive", "incomparable", "no change")
 

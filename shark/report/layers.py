@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
-from shark.report.text import csv_bytes, table
-from shark.result import Accuracy
-from shark.tensors import describe
+from shark.schema.result import Accuracy
+from shark.schema.tensors import describe
+from shark.text import csv_bytes, table
 from shark.verify.layer_search import Finding, Reading, snr
 
 _EXACT_DB = 160  # where the plot draws a layer that has no error

@@ -5,7 +5,7 @@ import dataclasses
 from collections.abc import Sequence
 
 from shark.errors import SharkError
-from shark.result import CaseResult, Run
+from shark.schema.result import CaseResult, Run
 
 Record = tuple[Run, list[CaseResult]]
 

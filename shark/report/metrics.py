@@ -3,7 +3,7 @@
 import collections
 from collections.abc import Sequence
 
-from shark.result import FORMAT, CaseResult, Run
+from shark.schema.result import FORMAT, CaseResult, Run
 
 
 def metrics(results: Sequence[CaseResult]) -> dict[str, float]:

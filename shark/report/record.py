@@ -8,15 +8,15 @@ from pathlib import Path
 
 import msgspec
 
-from shark import machine, packages
-from shark.case import Case
-from shark.commit import current_sha
 from shark.errors import SharkError, UsageError
-from shark.files import FormatError, decode, encode, write_atomically
 from shark.report.bench_csv import bench_csv
 from shark.report.terminal import ordered_dispatches
-from shark.result import FORMAT, CaseResult, Run
+from shark.schema.case import Case
+from shark.schema.result import FORMAT, CaseResult, Run
 from shark.settings import Settings
+from shark.system import machine, packages
+from shark.system.commit import current_sha
+from shark.system.files import FormatError, decode, encode, write_atomically
 from shark.toolchain.tools import Tools
 
 RUN, RESULTS, BENCH, SUMMARY = "run.json", "results.jsonl", "bench_results.csv", "summary.md"

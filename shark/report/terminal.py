@@ -5,10 +5,10 @@ import shlex
 import textwrap
 from collections.abc import Sequence
 
-from shark.case import SHAPES
-from shark.report.text import milliseconds, scaled, table
-from shark.result import CaseResult, Profile, Timing
+from shark.schema.case import SHAPES
+from shark.schema.result import CaseResult, Profile, Timing
 from shark.settings import Settings
+from shark.text import milliseconds, scaled, table
 
 
 def failure(result: CaseResult) -> str:

@@ -18,7 +18,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from shark.files import locked, sha256_of, write_atomically
+from shark.system.files import locked, sha256_of, write_atomically
 
 _LOCK = ".lock"
 # The cache may be given a folder that holds other things. Only its own items have a lock.

@@ -9,10 +9,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
-from shark.entry import FORMAT, MANIFEST, Entry, File, Manifest, Program
-from shark.files import FormatError, decode, encode, sha256_of
-from shark.inputs import TYPES
+from shark.schema.entry import FORMAT, MANIFEST, Entry, File, Manifest, Program
+from shark.schema.inputs import TYPES
 from shark.store.cache import Cache
+from shark.system.files import FormatError, decode, encode, sha256_of
 
 MAX_MANIFEST_BYTES = 16 << 20
 MAX_ENTRY_BYTES = 512 << 30

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from shark import tensors
-from shark.case import Row
-from shark.entry import FORMAT, Absence, InputSet, Manifest, Program, Tensor
 from shark.errors import StageError
-from shark.files import FormatError
-from shark.tensors import Array
+from shark.schema import tensors
+from shark.schema.case import Row
+from shark.schema.entry import FORMAT, Absence, InputSet, Manifest, Program, Tensor
+from shark.schema.tensors import Array
+from shark.system.files import FormatError
 
 MAX_NPZ_BYTES = 4 << 30
 

@@ -16,10 +16,10 @@ from urllib.parse import quote
 
 import fsspec
 
-from shark import packages
 from shark.errors import SharkError, UsageError
-from shark.files import FormatError
-from shark.journal import disk_is_full
+from shark.system import packages
+from shark.system.files import FormatError
+from shark.system.journal import disk_is_full
 from shark.urls import redact
 
 T = TypeVar("T")

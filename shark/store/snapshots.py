@@ -16,11 +16,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from shark.entry import MANIFEST, Entry
 from shark.errors import SharkError, UsageError
-from shark.files import FormatError, decode, encode
+from shark.schema.entry import MANIFEST, Entry
 from shark.store.manifests import MAX_MANIFEST_BYTES, SHA256, parse_manifest
 from shark.store.remote import Remote
+from shark.system.files import FormatError, decode, encode
 
 FORMAT = 1
 INDEX = "snapshot.json"

@@ -9,13 +9,13 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from shark.case import Row
-from shark.entry import MANIFEST, Entry, Manifest
-from shark.files import FormatError, key_of, write_atomically
-from shark.journal import Journal
+from shark.schema.case import Row
+from shark.schema.entry import MANIFEST, Entry, Manifest
 from shark.store import manifests, plain, snapshots
 from shark.store.cache import Cache
 from shark.store.remote import ATTEMPTS, Denied, Remote, Unreachable
+from shark.system.files import FormatError, key_of, write_atomically
+from shark.system.journal import Journal
 
 _VERSION = ".upstream"  # in a plain entry's item: the offer that it was made from, and the run
 

@@ -11,10 +11,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from shark import process
 from shark.errors import StageError
-from shark.journal import Journal
-from shark.result import CompileCost
+from shark.schema.result import CompileCost
+from shark.system import process
+from shark.system.journal import Journal
 from shark.toolchain.flags import REPLACED
 from shark.toolchain.tools import Tools
 

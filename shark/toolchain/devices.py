@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from shark import machine, process
-from shark.case import device_kind
 from shark.errors import StageError
-from shark.journal import Journal
+from shark.schema.case import device_kind
+from shark.system import machine, process
+from shark.system.journal import Journal
 from shark.toolchain.tools import Tools
 
 # IREE has no code generator for sm_90 or sm_100. The module holds PTX, which newer GPUs load.

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from shark.journal import Journal
+from shark.system.journal import Journal
 from shark.toolchain import compiler, timer
 from shark.toolchain.runner import Invocation
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from shark import machine
-from shark.entry import Program
+from shark.schema.entry import Program
+from shark.system import machine
 from shark.toolchain.devices import BACKENDS, Device
 
 _PIPELINE = "--iree-preprocessing-pass-pipeline"

@@ -6,10 +6,10 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from shark.case import Case
-from shark.catalog import cells
 from shark.errors import UsageError
-from shark.files import FormatError, decode
+from shark.schema import cells
+from shark.schema.case import Case
+from shark.system.files import FormatError, decode
 
 FORMAT = 1
 

@@ -6,10 +6,10 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from shark import process
 from shark.errors import StageError
-from shark.journal import Journal
-from shark.result import CaseResult
+from shark.schema.result import CaseResult
+from shark.system import process
+from shark.system.journal import Journal
 
 _MAX_DISPATCHES_TRIED = 40
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from iree import runtime
 
-from shark.entry import SCOPE
 from shark.errors import StageError
-from shark.process import excerpt
-from shark.tensors import Array, dtype_of, type_of
+from shark.schema.entry import SCOPE
+from shark.schema.tensors import Array, dtype_of, type_of
+from shark.system.process import excerpt
 
 _ELEMENTS = {
     "i1": "BOOL_8",

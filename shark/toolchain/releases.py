@@ -5,10 +5,10 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
-from shark import process
 from shark.errors import StageError
-from shark.journal import Journal
 from shark.store.cache import Cache
+from shark.system import process
+from shark.system.journal import Journal
 
 VERSION = re.compile(r"\d+\.\d+\.\d+(rc\d+)?")
 _PIP = (sys.executable, "-m", "pip", "--disable-pip-version-check", "--no-input")

@@ -7,12 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from shark import process, tensors
-from shark.entry import SCOPE, InputSet, Program, Tensor
 from shark.errors import StageError
-from shark.inputs import TYPES
-from shark.journal import Journal
-from shark.tensors import Array
+from shark.schema import tensors
+from shark.schema.entry import SCOPE, InputSet, Program, Tensor
+from shark.schema.inputs import TYPES
+from shark.schema.tensors import Array
+from shark.system import process
+from shark.system.journal import Journal
 from shark.toolchain.devices import Device
 from shark.toolchain.tools import Tools
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from iree.compiler import ir
 
-from shark.entry import SCOPE
+from shark.schema.entry import SCOPE
 from shark.toolchain.dispatches import layers_in
 
 # A value is (the position of its operation in the function, which result). An argument's

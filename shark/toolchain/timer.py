@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from shark import process
 from shark.errors import StageError
-from shark.journal import Journal
+from shark.system import process
+from shark.system.journal import Journal
 from shark.toolchain.runner import Invocation, check
 
 TOOL = "iree-benchmark-module"

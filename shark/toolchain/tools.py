@@ -7,10 +7,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from shark import process
 from shark.errors import StageError, UsageError
-from shark.files import key_of
-from shark.journal import Journal
+from shark.system import process
+from shark.system.files import key_of
+from shark.system.journal import Journal
 
 SUPPORTED = ((3, 12), (3, 14))
 # The commands on PATH are Python launchers, which add up to 0.6 s a call and can hide a crash.

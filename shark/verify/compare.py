@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from shark.case import Tolerance
 from shark.errors import StageError
-from shark.result import Accuracy
-from shark.tensors import Array, describe, type_of
+from shark.schema.case import Tolerance
+from shark.schema.result import Accuracy
+from shark.schema.tensors import Array, describe, type_of
 
 Named = Sequence[tuple[str, Array]]
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from shark.case import Tolerance
+from shark.schema.case import Tolerance
 from shark.verify.compare import Named, accepts
 
 

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from shark.entry import Tensor
+from shark.schema.entry import Tensor
 from shark.toolchain.slicing import Graph, Value, fits
 
 # The layers that an operation belongs to, from the name in its location.

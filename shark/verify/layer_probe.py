@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from shark import tensors
-from shark.case import Tolerance
-from shark.entry import InputSet, Program, Tensor
-from shark.journal import Journal
+from shark.schema import tensors
+from shark.schema.case import Tolerance
+from shark.schema.entry import InputSet, Program, Tensor
 from shark.store.manifests import element_bytes
+from shark.system.journal import Journal
 from shark.toolchain import compiler, slicing
 from shark.toolchain.runner import Invocation, run_module
 from shark.toolchain.slicing import Graph, Value

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from shark.errors import StageError
-from shark.result import Accuracy
+from shark.schema.result import Accuracy
 from shark.verify.layer_map import Layer
 
 # Rounding alone leaves each type well above these, in dB. Integers are judged by the row's atol.

@@ -4,8 +4,8 @@ import dataclasses
 import sys
 from collections.abc import Iterable
 
-from shark.case import Case, Mark, Row
-from shark.result import CaseResult
+from shark.schema.case import Case, Mark, Row
+from shark.schema.result import CaseResult
 
 _ORDER = ("fetch", "import", "compile", "run", "compare", "benchmark")
 

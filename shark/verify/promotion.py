@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from shark.result import CaseResult, Run
+from shark.schema.result import CaseResult, Run
 
 
 def faults(run: Run, results: Sequence[CaseResult]) -> list[str]:

@@ -4,8 +4,8 @@ import dataclasses
 import re
 from collections.abc import Sequence
 
-from shark.case import SHAPES, Case, Mark, Row
-from shark.result import CaseResult
+from shark.schema.case import SHAPES, Case, Mark, Row
+from shark.schema.result import CaseResult
 from shark.verify.marks import observed
 
 

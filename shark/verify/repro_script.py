@@ -5,8 +5,8 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from shark.case import Tolerance
-from shark.entry import SCOPE, InputSet, Program, Tensor
+from shark.schema.case import Tolerance
+from shark.schema.entry import SCOPE, InputSet, Program, Tensor
 from shark.store.manifests import element_bytes
 from shark.toolchain.runner import buffer_type
 

@@ -6,7 +6,7 @@ import pytest
 
 from shark.bench import significance
 from shark.bench.steps import find_steps
-from shark.result import Dispatch, Profile
+from shark.schema.result import Dispatch, Profile
 from tests import runs
 from tests.programs import X, matmuls, rotation
 from tests.runs import result

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shark.case import Mark, Tolerance
 from shark.catalog.edit import edit_cells
 from shark.catalog.read import read_rows
 from shark.errors import UsageError
+from shark.schema.case import Mark, Tolerance
 
 CLEAN = "model_name,framework,rtol,xfail_cpu,xfail_reason\norg/a,torch,0.01,True,x\nb,tf,0.5,,\n"
 

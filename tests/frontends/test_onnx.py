@@ -7,7 +7,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 import shark
-from shark import packages
+from shark.system import packages
 from tests import graphs
 from tests.programs import BF16
 

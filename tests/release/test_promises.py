@@ -24,7 +24,7 @@ RELEASED = json.loads((SAMPLES / "interface.json").read_text())
 def user(suite, monkeypatch):
     """A user's folder as the release left it, on a machine that has no framework."""
     shutil.copytree(SAMPLES, suite.root, dirs_exist_ok=True)
-    monkeypatch.setattr("shark.packages.version", lambda name: None)
+    monkeypatch.setattr("shark.system.packages.version", lambda name: None)
     return suite
 
 

@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from shark import tensors
-from shark.case import Tolerance
-from shark.inputs import TYPES
+from shark.schema import tensors
+from shark.schema.case import Tolerance
+from shark.schema.inputs import TYPES
 from shark.verify.compare import compare_outputs, measure, round_up
 
 seeded = settings(derandomize=True, deadline=None, max_examples=200)

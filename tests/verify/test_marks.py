@@ -3,9 +3,9 @@ import sys
 
 import pytest
 
-from shark.case import Case, Row
-from shark.catalog.cells import marks
 from shark.pipeline.trial import blank_result
+from shark.schema.case import Case, Row
+from shark.schema.cells import marks
 from shark.verify.marks import judge
 from shark.verify.refitting import refit
 

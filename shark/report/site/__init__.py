@@ -14,11 +14,11 @@ import msgspec
 
 from shark.bench import changes
 from shark.bench.steps import find_steps
-from shark.files import decode, encode
 from shark.report import comparison, metrics, terminal
 from shark.report.archive import Stored
 from shark.report.merge import Record
-from shark.result import NATIVE, CaseResult
+from shark.schema.result import NATIVE, CaseResult
+from shark.system.files import decode, encode
 from shark.verify.refitting import headline
 
 FORMAT = 1

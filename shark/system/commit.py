@@ -1,9 +1,9 @@
 """The commit that a run or a snapshot is named after."""
 
-from shark import process
 from shark.errors import StageError
-from shark.journal import Journal
 from shark.settings import Settings
+from shark.system import process
+from shark.system.journal import Journal
 
 
 def current_sha(settings: Settings) -> str:

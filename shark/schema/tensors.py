@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shark.entry import Tensor
 from shark.errors import StageError
-from shark.inputs import TYPE_OF_DTYPE, TYPES
+from shark.schema.entry import Tensor
+from shark.schema.inputs import TYPE_OF_DTYPE, TYPES
 
 Array = NDArray[Any]
 

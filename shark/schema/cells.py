@@ -7,10 +7,10 @@ from collections.abc import Callable, Collection
 from functools import cache, partial
 from typing import Any
 
-from shark.case import DEVICES, FRAMEWORKS, MARK_STAGES, PRESETS, SHAPES, Mark
 from shark.errors import UsageError
-from shark.inputs import parse_inputs
-from shark.source import parse_source
+from shark.schema.case import DEVICES, FRAMEWORKS, MARK_STAGES, PRESETS, SHAPES, Mark
+from shark.schema.inputs import parse_inputs
+from shark.schema.source import parse_source
 
 _DIALECTS = ("linalg", "tm_tensor", "torch", "onnx", "stablehlo", "mhlo", "tosa", "auto")
 _SYSTEMS = {"linux": "linux", "macos": "darwin", "darwin": "darwin", "windows": "win32"}

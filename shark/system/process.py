@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from shark.errors import StageError
-from shark.journal import Journal
+from shark.system.journal import Journal
 
 _OWN_FAULT = {signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGILL, signal.SIGFPE}
 _OWN_FAULT |= {signal.SIGTRAP}

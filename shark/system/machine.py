@@ -6,8 +6,8 @@ import platform
 import sys
 from pathlib import Path
 
-from shark import process
-from shark.journal import Journal
+from shark.system import process
+from shark.system.journal import Journal
 
 # What decides the code that `--iree-llvmcpu-target-cpu=host` generates, on x86 and Arm.
 _CPU_KEYS = ("model name", "vendor_id", "cpu family", "model", "flags", "Features", "CPU part")

@@ -1,0 +1,1 @@
+"""Frozen values, and the formats in which they are stored."""

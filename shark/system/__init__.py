@@ -1,0 +1,1 @@
+"""Processes, files, locks, the machine and its installed packages."""
