@@ -8,8 +8,8 @@ from pathlib import Path
 
 from benchmarks import CATALOGUE
 from shark.catalog.read import read_rows
-from shark.report.record import read_run
 from shark.report.terminal import grid
+from shark.runs.record import read_run
 from shark.schema.case import cases_of
 from shark.verify.marks import judge
 

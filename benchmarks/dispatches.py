@@ -8,10 +8,10 @@ from torch.utils.flop_counter import FlopCounterMode
 from benchmarks import catalogue_case, timed
 from shark import frontends
 from shark.bench import cost, profile
+from shark.diagnose.analyze import costs as analysis
 from shark.frontends.model import prepared_model
 from shark.frontends.torch_model import to_torch
-from shark.pipeline import analysis
-from shark.pipeline.measuring import profile_of
+from shark.pipeline.benchmark import profile_of
 from shark.pipeline.trial import Trial
 from shark.schema import tensors
 from shark.settings import Settings

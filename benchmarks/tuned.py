@@ -8,8 +8,8 @@ import sys
 from pathlib import Path
 
 from benchmarks import catalogue_case
-from shark.pipeline.pairing import race
-from shark.report.record import read_run
+from shark.runs.pairing import race
+from shark.runs.record import read_run
 from shark.settings import Settings
 from shark.text import milliseconds, table
 from shark.toolchain.flagsets import FlagSet

@@ -6,7 +6,7 @@ import numpy as np
 
 from shark.bench import stats
 from shark.pipeline.trial import blank_result
-from shark.report import record
+from shark.runs import record
 from shark.schema.case import Case, Row
 from shark.schema.result import FORMAT, Run
 

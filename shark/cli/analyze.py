@@ -24,9 +24,9 @@ def analyze(arguments: argparse.Namespace) -> int:
     With --compile_only, it only counts.
     """
     from shark.bench import cost
-    from shark.pipeline import analysis
+    from shark.diagnose.analyze import costs as analysis
+    from shark.diagnose.analyze import views
     from shark.pipeline.trial import Trial
-    from shark.report import analysis as views
     from shark.system.files import encode
 
     case, settings = shared.case_of(arguments)

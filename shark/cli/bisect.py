@@ -11,9 +11,9 @@ from shark.bench import quiet
 from shark.cli import arguments as shared
 from shark.errors import UsageError
 from shark.settings import Settings
+from shark.store import releases
 from shark.store.cache import Cache
 from shark.system.journal import Journal
-from shark.toolchain import releases
 from shark.toolchain.tools import Tools
 
 
@@ -34,7 +34,7 @@ def bisect(arguments: argparse.Namespace) -> int:
 
     If --good is the newer of the two, this finds where the fault was fixed.
     """
-    from shark.pipeline.bisecting import Bisection
+    from shark.diagnose.bisect import Bisection
 
     case, settings = shared.case_of(arguments)
     names = _series(arguments.good, arguments.between, arguments.bad, settings)

@@ -22,7 +22,8 @@ def check(arguments: argparse.Namespace) -> int:
     The default device is cpu.
     """
     from shark.pipeline import run_case
-    from shark.report import record, terminal
+    from shark.report import terminal
+    from shark.runs import record
     from shark.system.files import key_of
     from shark.toolchain.tools import Tools
 

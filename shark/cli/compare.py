@@ -15,7 +15,7 @@ from shark.system.files import encode
 
 if TYPE_CHECKING:
     from shark.bench.paired import Paired
-    from shark.report.merge import Record
+    from shark.runs.merge import Record
 
 
 def declare(commands: Any) -> None:
@@ -37,8 +37,8 @@ def compare(arguments: argparse.Namespace) -> int:
     With --paired MODEL, time two toolchains or two flag sets in alternation instead:
     shark compare --paired my/model -- None "data-tiling --device_allocator=caching"
     """
-    from shark.bench import changes
     from shark.report import comparison
+    from shark.runs import changes
 
     data: object
     if arguments.model:
@@ -60,7 +60,7 @@ def compare(arguments: argparse.Namespace) -> int:
 
 def _stored(base: str, new: str) -> "tuple[Record, Record]":
     """Of dated runs, the new one is the newest, and the base the last good one before it."""
-    from shark.report import archive
+    from shark.runs import archive
 
     bases, newest = archive.find_runs([base]), archive.find_runs([new])[-1]
     if not (chosen := archive.last_good(bases, newest.run) if bases[0].folder else bases[0]):
@@ -70,8 +70,9 @@ def _stored(base: str, new: str) -> "tuple[Record, Record]":
 
 def _paired(arguments: argparse.Namespace) -> "Paired":
     from shark.cli.bisect import toolchain
-    from shark.pipeline.pairing import race
-    from shark.toolchain import flagsets, releases
+    from shark.runs.pairing import race
+    from shark.store import releases
+    from shark.toolchain import flagsets
 
     case, settings = shared.case_of(arguments)
     held = ExitStack()

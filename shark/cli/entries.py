@@ -23,8 +23,8 @@ def declare(commands: Any) -> None:
 
 def list_rows(arguments: argparse.Namespace) -> int:
     """Show the list's rows, whether their entries are cached, and their known failures."""
-    from shark.pipeline.entries import Entries
-    from shark.pipeline.status import cached_entry
+    from shark.pipeline.needs import cached_entry
+    from shark.pipeline.obtain import Entries
 
     settings = options.from_options(arguments)
     entries = Entries(settings)
@@ -40,7 +40,7 @@ def list_rows(arguments: argparse.Namespace) -> int:
 
 def status(arguments: argparse.Namespace) -> int:
     """Say what a run would fetch, import or compile again, and why."""
-    from shark.pipeline.status import entry_plan, module_plan
+    from shark.pipeline.needs import entry_plan, module_plan
     from shark.pipeline.trial import stores
 
     settings = options.from_options(arguments)
@@ -60,7 +60,7 @@ def build(arguments: argparse.Namespace) -> int:
 
     A tank is read only for rows that have no source.
     """
-    from shark.pipeline.gathering import gather, made
+    from shark.runs.entries import gather, made
 
     settings, get = options.from_options(arguments), functools.partial(made, force=arguments.force)
     with ExitStack() as held:
@@ -72,7 +72,7 @@ def fetch(arguments: argparse.Namespace) -> int:
 
     A row that the tank lacks is built from its source.
     """
-    from shark.pipeline.gathering import fetched, gather
+    from shark.runs.entries import fetched, gather
 
     settings = options.from_options(arguments)
     if not settings.tank_url:

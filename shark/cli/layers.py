@@ -30,11 +30,11 @@ def layers(arguments: argparse.Namespace) -> int:
     Exits with 1 if the case fails or a layer is at fault.
     """
     from shark.bench import quiet
-    from shark.pipeline import layering
+    from shark.diagnose.layers import prepare as layering
+    from shark.diagnose.layers import search as layer_search
+    from shark.diagnose.layers import views
     from shark.pipeline.trial import Trial
-    from shark.report import layers as views
     from shark.system.files import encode
-    from shark.verify import layer_search
 
     case, settings = shared.case_of(arguments)
     folder, trial = (arguments.output / case.folder).absolute(), Trial(case, settings, sys.stderr)

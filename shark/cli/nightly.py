@@ -39,7 +39,7 @@ def nightly(arguments: argparse.Namespace) -> int:
     The tank's latest moves only if all is green and complete. With no --tank_url or
     --upload_url, the steps that need it are left out.
     """
-    from shark.pipeline import night
+    from shark.runs import nightly as night
 
     settings, folder = options.from_options(arguments, ci=True), arguments.output.absolute()
     folder.mkdir(parents=True, exist_ok=True)
@@ -62,7 +62,7 @@ def _open(settings: Settings, tags: Sequence[str]) -> str:
     """A row that cannot be built is left out, which keeps latest from moving."""
     from shark.catalog.read import read_rows, select_rows
     from shark.cli.tanks import write_snapshot
-    from shark.pipeline.gathering import gather, made
+    from shark.runs.entries import gather, made
     from shark.store.remote import Remote
 
     if not settings.tank_url:

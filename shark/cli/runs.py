@@ -29,8 +29,9 @@ def declare(commands: Any) -> None:
 
 def merge(arguments: argparse.Namespace) -> int:
     """Join the results of shards, or of runs on different devices. Exits with 1 unless green."""
-    from shark.report import merge as merging
-    from shark.report import record, terminal
+    from shark.report import terminal
+    from shark.runs import merge as merging
+    from shark.runs import record
 
     parts = [record.read_run(folder) for folder in arguments.folders]
     run, results = merging.merge(parts)
@@ -44,7 +45,7 @@ def merge(arguments: argparse.Namespace) -> int:
 
 def upload(arguments: argparse.Namespace) -> int:
     """Upload a run's results under <date>_<sha>."""
-    from shark.report import archive
+    from shark.runs import archive
 
     settings = options.from_options(arguments)
     if not settings.upload_url:
@@ -55,8 +56,8 @@ def upload(arguments: argparse.Namespace) -> int:
 
 def report(arguments: argparse.Namespace) -> int:
     """Build a static dashboard of the newest run, with trends from the earlier ones."""
-    from shark.report import archive
     from shark.report.site import NIGHTS, write_site
+    from shark.runs import archive
 
     if arguments.analysis and not arguments.analysis.is_dir():
         raise UsageError(f"--analysis: {arguments.analysis} is not a folder")

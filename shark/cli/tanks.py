@@ -45,11 +45,11 @@ def declare(commands: Any) -> None:
 
 def publish(arguments: argparse.Namespace) -> int:
     """Write the rows' entries to a tank as a dated snapshot, and move `latest` to it."""
-    from shark.pipeline.gathering import gather
-    from shark.report.record import read_run
+    from shark.runs.entries import gather
+    from shark.runs.promotion import objections
+    from shark.runs.record import read_run
     from shark.store import snapshots
     from shark.store.remote import Remote
-    from shark.verify.promotion import objections
 
     settings = options.from_options(arguments)
     rows, remote = shared.rows_of(arguments, settings), Remote(arguments.url, writing=True)

@@ -30,9 +30,10 @@ def tune(arguments: argparse.Namespace) -> int:
     from shark.catalog.edit import edit_cells
     from shark.catalog.read import read_rows
     from shark.catalog.sheet import read_sheet
-    from shark.pipeline import run_case, tuning
-    from shark.pipeline.pairing import race
+    from shark.diagnose.tune import search as tuning
+    from shark.pipeline import run_case
     from shark.report import comparison, terminal
+    from shark.runs.pairing import race
     from shark.schema.case import SHAPES, Case
     from shark.toolchain import flagsets
 

@@ -22,7 +22,7 @@ def run_case(
         _attempt(trial, entry)
         result = marks.judge(case, trial.finish())
         if settings.save_repro or settings.save_fails or settings.ci:
-            from shark.pipeline.reproducing import with_reproducer
+            from shark.pipeline.reproducer import with_reproducer
 
             return with_reproducer(trial, result)
     return result
@@ -34,7 +34,7 @@ def _attempt(trial: Trial, entry: Entry | None) -> None:
         with quiet.working():
             call = trial.check(entry)
         if settings.benchmark or settings.dispatch_benchmarks is not None:
-            from shark.pipeline.measuring import measure
+            from shark.pipeline.benchmark import measure
 
             measure(trial, call)
         trial.note(outcome="passed")

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from shark.errors import Cause, Skip, StageError
-from shark.pipeline.entries import Entries
-from shark.pipeline.modules import Module, Modules
+from shark.pipeline.compile import Module, Modules
+from shark.pipeline.obtain import Entries
 from shark.schema import tensors
 from shark.schema.case import Case, Row
 from shark.schema.entry import Entry, Program

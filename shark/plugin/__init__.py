@@ -17,11 +17,11 @@ import msgspec
 import pytest
 
 from shark import settings as options
-from shark.catalog import shards
 from shark.catalog.read import read_rows
 from shark.errors import UsageError
 from shark.plugin.session import Session
-from shark.report.record import read_run
+from shark.runs import shards
+from shark.runs.record import read_run
 from shark.schema.case import Case, cases_of
 from shark.schema.result import CaseResult
 from shark.settings import Settings

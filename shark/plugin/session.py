@@ -12,13 +12,14 @@ import pytest
 
 from shark.catalog.edit import edit_cells
 from shark.errors import Cause, SharkError, UsageError
-from shark.report import record, terminal
+from shark.report import terminal
+from shark.runs import record
+from shark.runs.update_xfails import changed_cells
 from shark.schema.case import Case
 from shark.schema.result import CaseResult, Outcome
 from shark.settings import Settings
 from shark.system.files import sha256_of
 from shark.toolchain.tools import Tools
-from shark.verify.refitting import changed_cells
 
 
 class Session:

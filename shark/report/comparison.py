@@ -3,9 +3,9 @@
 import collections
 import statistics
 
-from shark.bench.changes import Changes, Figure, Outcome
 from shark.bench.paired import Paired
 from shark.bench.significance import Shift
+from shark.runs.changes import Changes, Figure, Outcome
 from shark.text import escape_markdown, milliseconds, scaled, table
 
 _ORDER = ("slower", "faster", "inconclusive", "incomparable", "no change")

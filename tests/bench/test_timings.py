@@ -8,7 +8,7 @@ import pytest
 
 from shark.bench import stats
 from shark.errors import StageError
-from shark.report.record import read_run
+from shark.runs.record import read_run
 from shark.toolchain import timer
 from tests.programs import X, binary, matmuls, rotation
 

@@ -3,10 +3,10 @@ import json
 import numpy as np
 import pytest
 
-from shark.bench import search_space
 from shark.catalog.read import read_rows
-from shark.pipeline import tuning
-from shark.pipeline.bisecting import narrow
+from shark.diagnose.bisect import narrow
+from shark.diagnose.tune import search as tuning
+from shark.diagnose.tune import search_space
 from shark.toolchain import flagsets
 from tests.programs import BF16, matmuls, rotation
 

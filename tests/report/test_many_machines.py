@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shark.catalog.shards import assign
+from shark.runs.shards import assign
 from tests import runs
 from tests.programs import X, binary
 from tests.servers import free_port, listening

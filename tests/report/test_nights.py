@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from shark.report import archive
+from shark.runs import archive
 from shark.store import snapshots
 from shark.store.remote import Remote
 from tests import runs

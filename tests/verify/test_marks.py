@@ -4,10 +4,10 @@ import sys
 import pytest
 
 from shark.pipeline.trial import blank_result
+from shark.runs.update_xfails import refit
 from shark.schema.case import Case, Row
 from shark.schema.cells import marks
 from shark.verify.marks import judge
-from shark.verify.refitting import refit
 
 PASSED = {"outcome": "passed", "reached": "compare", "device_name": "d"}
 COMPILED = {"outcome": "skipped", "reached": "compile"}

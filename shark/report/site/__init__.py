@@ -12,14 +12,14 @@ from typing import Any
 
 import msgspec
 
-from shark.bench import changes
 from shark.bench.steps import find_steps
 from shark.report import comparison, metrics, terminal
-from shark.report.archive import Stored
-from shark.report.merge import Record
+from shark.runs import changes
+from shark.runs.archive import Stored
+from shark.runs.merge import Record
+from shark.runs.update_xfails import headline
 from shark.schema.result import NATIVE, CaseResult
 from shark.system.files import decode, encode
-from shark.verify.refitting import headline
 
 FORMAT = 1
 NIGHTS = 90

@@ -4,8 +4,8 @@ import dataclasses
 from typing import TYPE_CHECKING
 
 from shark import frontends
-from shark.pipeline.entries import Entries
-from shark.pipeline.modules import Key, Modules
+from shark.pipeline.compile import Key, Modules
+from shark.pipeline.obtain import Entries
 from shark.schema.case import SHAPES, Case, Row
 from shark.schema.entry import Entry
 from shark.store import manifests

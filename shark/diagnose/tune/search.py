@@ -8,10 +8,11 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 
-from shark.bench import paired, quiet, search_space
+from shark.bench import paired, quiet
+from shark.diagnose.tune import search_space
 from shark.errors import StageError
-from shark.pipeline.pairing import contender
 from shark.pipeline.trial import Trial
+from shark.runs.pairing import contender
 from shark.schema.case import Case
 from shark.settings import Settings
 from shark.toolchain import flagsets

@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
+from shark.diagnose.layers.search import Finding, Reading, snr
 from shark.schema.result import Accuracy
 from shark.schema.tensors import describe
 from shark.text import csv_bytes, table
-from shark.verify.layer_search import Finding, Reading, snr
 
 _EXACT_DB = 160  # where the plot draws a layer that has no error
 

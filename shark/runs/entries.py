@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from shark.bench import quiet
 from shark.errors import MissingFramework
 from shark.pipeline import failure_of
-from shark.pipeline.entries import Entries
+from shark.pipeline.obtain import Entries
 from shark.pipeline.trial import load_goldens, prove_goldens
 from shark.schema.case import SHAPES, Row
 from shark.schema.entry import Entry

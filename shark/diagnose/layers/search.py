@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from shark.diagnose.layers.matching import Layer
 from shark.errors import StageError
 from shark.schema.result import Accuracy
-from shark.verify.layer_map import Layer
 
 # Rounding alone leaves each type well above these, in dB. Integers are judged by the row's atol.
 _THRESHOLDS = {"f64": 160, "f32": 80, "cf32": 80, "cf64": 160, "f16": 40, "bf16": 25}

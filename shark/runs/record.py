@@ -60,7 +60,7 @@ class Recorder:
         )
         _write_views(self.folder, self.run, self.results)
         if self._settings.upload_url and not self._settings.shard:
-            from shark.report import archive
+            from shark.runs import archive
 
             try:
                 self.uploaded = archive.upload(self.folder, self._settings.upload_url, "")

@@ -8,8 +8,8 @@ from typing import Literal
 
 from shark.errors import SharkError, StageError
 from shark.pipeline import run_case
-from shark.pipeline.pairing import race
 from shark.report.comparison import paired_text
+from shark.runs.pairing import race
 from shark.schema.case import Case
 from shark.schema.result import CaseResult
 from shark.settings import Settings

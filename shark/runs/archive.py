@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from shark.errors import UsageError
-from shark.report import record
-from shark.report.merge import Record
+from shark.runs import record
+from shark.runs.merge import Record
 from shark.schema.result import FORMAT, Run
 from shark.store.remote import Denied, Remote
 from shark.system.files import decode, encode

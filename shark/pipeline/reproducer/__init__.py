@@ -8,8 +8,9 @@ from pathlib import Path
 
 from shark.bench import quiet
 from shark.errors import SharkError
+from shark.pipeline.reproducer import script as repro_script
+from shark.pipeline.reproducer.readme import bug_report
 from shark.pipeline.trial import Trial
-from shark.report.bug_report import bug_report
 from shark.schema import tensors
 from shark.schema.entry import InputSet, Program
 from shark.schema.result import FORMAT, CaseResult
@@ -21,7 +22,7 @@ from shark.toolchain.flags import named_file
 from shark.toolchain.isolation import failing_dispatch
 from shark.toolchain.runner import Invocation
 from shark.urls import redact
-from shark.verify import compare, repro_script
+from shark.verify import compare
 
 _RECORD = "case.json"
 

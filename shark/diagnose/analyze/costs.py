@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from shark.bench import cost, peaks, quiet, roofline
-from shark.pipeline.measuring import profile_of
+from shark.pipeline.benchmark import profile_of
 from shark.pipeline.trial import Trial
 from shark.toolchain import compiler, flags, operators
 from shark.toolchain.devices import unprobed

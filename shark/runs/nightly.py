@@ -3,16 +3,15 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from shark.bench import changes
 from shark.errors import SharkError, UsageError
-from shark.report import archive, comparison, record, terminal
-from shark.report.merge import Record, merge
+from shark.report import comparison, terminal
 from shark.report.site import NIGHTS, write_site
+from shark.runs import archive, changes, promotion, record
+from shark.runs.merge import Record, merge
 from shark.settings import Settings
 from shark.store import snapshots
 from shark.store.remote import Remote
 from shark.text import escape_markdown
-from shark.verify import promotion
 
 
 def close(

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from shark.diagnose.layers.matching import Layer
+from shark.diagnose.layers.search import Reading
 from shark.schema import tensors
 from shark.schema.case import Tolerance
 from shark.schema.entry import InputSet, Program, Tensor
@@ -18,8 +20,6 @@ from shark.toolchain import compiler, slicing
 from shark.toolchain.runner import Invocation, run_module
 from shark.toolchain.slicing import Graph, Value
 from shark.verify import compare
-from shark.verify.layer_map import Layer
-from shark.verify.layer_search import Reading
 
 _EXPOSED_BYTES = 256 << 20  # of layers in one module, which bounds the memory that a run takes
 

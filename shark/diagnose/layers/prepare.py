@@ -9,8 +9,12 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from shark import frontends
+from shark.diagnose.layers import matching as layer_map
+from shark.diagnose.layers import search as layer_search
+from shark.diagnose.layers.probe import Prober
+from shark.diagnose.layers.search import Reading
+from shark.diagnose.layers.taps import Tapped
 from shark.errors import StageError, UsageError
-from shark.frontends.taps import Tapped
 from shark.pipeline import run_case
 from shark.pipeline.trial import Trial
 from shark.schema import tensors
@@ -19,9 +23,6 @@ from shark.schema.entry import FORMAT, InputSet, Manifest, Tensor
 from shark.schema.result import CaseResult
 from shark.store import manifests
 from shark.toolchain import slicing
-from shark.verify import layer_map, layer_search
-from shark.verify.layer_probe import Prober
-from shark.verify.layer_search import Reading
 
 _MARGIN_DB = 6
 
@@ -44,7 +45,9 @@ def prepare(trial: Trial, channel_axis: int | None, scratch: Path) -> tuple[Prob
     with journal.stage("import"):
         request = frontends.locate(row, scratch, journal, trial.entry.manifest.recipe.revision)
         arguments = (request, trial.case.shape, call.folder, chosen.inputs, scratch)
-        tapped = frontends.call("shark.frontends.taps:tap", Tapped, scratch, journal, *arguments)
+        tapped = frontends.call(
+            "shark.diagnose.layers.taps:tap", Tapped, scratch, journal, *arguments
+        )
         own = [tensors.load(scratch, each) for each in tapped.outputs]
         if not all(each.passed for each in trial.compare(own, number)):
             raise StageError("the source no longer gives the entry's goldens: shark build --force")

@@ -1,0 +1,1 @@
+"""Why a case is wrong or slow: layers, analyze, tune and bisect."""

@@ -1,0 +1,1 @@
+"""`shark analyze`: FLOPs and bytes, and the dispatches that lose most time."""

@@ -1,0 +1,1 @@
+"""`shark layers`: the first layer whose value differs from the framework's."""

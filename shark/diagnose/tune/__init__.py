@@ -1,0 +1,1 @@
+"""`shark tune`: the fastest flags under which a case still passes."""

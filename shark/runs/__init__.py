@@ -1,0 +1,1 @@
+"""Many results: the record of a run, merging, the archive, changes and the nightly."""
