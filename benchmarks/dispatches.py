@@ -10,7 +10,7 @@ from shark import frontends
 from shark.bench import cost, profile
 from shark.diagnose.analyze import costs as analysis
 from shark.frontends.model import prepared_model
-from shark.frontends.torch_model import to_torch
+from shark.frontends.torch.model import to_torch
 from shark.pipeline.benchmark import profile_of
 from shark.pipeline.trial import Trial
 from shark.schema import tensors

@@ -156,11 +156,11 @@ def _entry(
 
 def _wrap(model: Any, example: Sequence[Any], row: Row) -> Any:
     if not _is_source(model):
-        from shark.frontends.torch_model import TorchModel
+        from shark.frontends.torch.model import TorchModel
 
         return TorchModel(copy.deepcopy(model), example)  # exporting marks a module's weights
     if row.framework != "onnx" or not Path(model).is_file():
         raise StageError("example arrays go with a torch module or an ONNX file; use inputs=")
-    from shark.frontends.onnx_model import with_example
+    from shark.frontends.onnx.model import with_example
 
     return with_example(Path(model), [np.asarray(each) for each in example])

@@ -37,12 +37,12 @@ class Framework:
 
 FRAMEWORKS = {
     "torch": Framework(
-        "shark.frontends.torch_sources", ("torch", "iree-turbine"), ("onnxscript", "onnxruntime")
+        "shark.frontends.torch.sources", ("torch", "iree-turbine"), ("onnxscript", "onnxruntime")
     ),
-    "onnx": Framework("shark.frontends.onnx_model", ("onnx", "onnxruntime")),
-    "tf": Framework("shark.frontends.tf_model", ("tensorflow", "tf2onnx"), ("onnxruntime",)),
+    "onnx": Framework("shark.frontends.onnx.model", ("onnx", "onnxruntime")),
+    "tf": Framework("shark.frontends.tf.model", ("tensorflow", "tf2onnx"), ("onnxruntime",)),
     "tflite": Framework(
-        "shark.frontends.tflite_model",
+        "shark.frontends.tflite.model",
         ("ai-edge-litert", "tosa-converter-for-tflite"),
         converts=True,
     ),

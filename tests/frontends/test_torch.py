@@ -81,7 +81,7 @@ def test_a_baseline_that_cannot_reach_the_device_is_labelled(suite, vulkan):
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs torch with a CUDA GPU")
 def test_a_cuda_baseline_runs_on_the_gpu_without_autograd():
-    from shark.frontends.torch_model import TorchModel
+    from shark.frontends.torch.model import TorchModel
 
     seen, layer = [], torch.nn.Linear(4, 4)
     layer.register_forward_hook(lambda _, __, y: seen.append((y.is_cuda, y.requires_grad)))
@@ -91,7 +91,7 @@ def test_a_cuda_baseline_runs_on_the_gpu_without_autograd():
 
 
 def test_a_baseline_runs_without_autograd():
-    from shark.frontends.torch_model import TorchModel
+    from shark.frontends.torch.model import TorchModel
 
     seen, layer = [], torch.nn.Linear(4, 4)
     layer.register_forward_hook(lambda _, __, y: seen.append(y.is_inference()))

@@ -23,13 +23,13 @@ def load(source: Source, path: Path) -> Model:
     if source.is_file and path.suffix.lower() == ".tflite":
         return TFLiteModel(path.read_bytes())
     if source.scheme != "py":
-        from shark.frontends import tf_model
+        from shark.frontends.tf import model as tf_model
 
         return _convert(tf_model.load(source, path), source.variant)
     made, example = call_recipe(source)
     if isinstance(made, bytes):
         return TFLiteModel(made)
-    from shark.frontends import tf_model
+    from shark.frontends.tf import model as tf_model
 
     return _convert(tf_model.wrap(made, example), source.variant)
 

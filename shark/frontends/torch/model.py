@@ -101,7 +101,7 @@ class TorchModel(Model):
             )
 
     def export(self, shape: str, folder: Path) -> Exported:
-        from shark.frontends.torch_export import export_program
+        from shark.frontends.torch.export import export_program
 
         return export_program(self.trace(shape), self.module, shape, folder)
 

@@ -11,7 +11,7 @@ from torch.nn.utils import parametrize
 
 from shark.errors import UsageError
 from shark.frontends.model import Exported, options_of
-from shark.frontends.torch_model import TorchModel
+from shark.frontends.torch.model import TorchModel
 from shark.schema.inputs import InputSpec, TensorSpec
 from shark.schema.source import Source
 from shark.schema.tensors import Array

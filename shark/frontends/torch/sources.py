@@ -8,7 +8,7 @@ import torch
 
 from shark.errors import UsageError
 from shark.frontends.model import Model, call_recipe, options_of
-from shark.frontends.torch_model import TorchModel, calibrate
+from shark.frontends.torch.model import TorchModel, calibrate
 from shark.schema.inputs import InputSpec, TensorSpec
 from shark.schema.source import Source
 
@@ -20,7 +20,7 @@ def load(source: Source, path: Path) -> Model:
     if source.scheme == "py":
         return TorchModel(*call_recipe(source))
     if source.scheme in ("hf", "config"):
-        from shark.frontends.torch_transformers import load_transformer
+        from shark.frontends.torch.transformers import load_transformer
 
         model: TorchModel = load_transformer(source, path)
     else:

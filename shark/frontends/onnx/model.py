@@ -169,12 +169,12 @@ class OnnxModel(Model):
         return self._call(self._reference, inputs)
 
     def export(self, shape: str, folder: Path) -> Exported:
-        from shark.frontends.onnx_export import export_proto
+        from shark.frontends.onnx.export import export_proto
 
         return export_proto(self.proto, self.spec, shape, folder)
 
     def tap(self, inputs: Sequence[Array], shape: str, keep: Keep) -> None:
-        from shark.frontends.onnx_export import as_imported
+        from shark.frontends.onnx.export import as_imported
 
         self.proto = as_imported(self.proto, self.spec, shape)
         graph, feed = self.proto.graph, self._feed(inputs)

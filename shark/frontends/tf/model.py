@@ -148,7 +148,7 @@ class TensorFlowModel(Model):
 
     def export(self, shape: str, folder: Path) -> Exported:
         if shape == "dynamic":  # TensorFlow's own routes to StableHLO fail on a dynamic batch
-            from shark.frontends.onnx_export import export_proto
+            from shark.frontends.onnx.export import export_proto
 
             proto = self._to_onnx(shape)
             return export_proto(proto, self._onnx_spec(), shape, folder)
@@ -181,7 +181,7 @@ class TensorFlowModel(Model):
 
     def tap(self, inputs: Sequence[Array], shape: str, keep: Keep) -> None:
         if shape == "dynamic":  # that program is made from ONNX, and has its nodes and layouts
-            from shark.frontends.onnx_model import OnnxModel
+            from shark.frontends.onnx.model import OnnxModel
 
             return OnnxModel(self._to_onnx(shape)).tap(inputs, shape, keep)
         if not isinstance(self.owner, keras.Model):

@@ -1,0 +1,1 @@
+"""ONNX: goldens from ONNX Runtime, and MLIR through IREE's importer."""

@@ -1,0 +1,1 @@
+"""TensorFlow: StableHLO for the static program, and ONNX for the dynamic one."""

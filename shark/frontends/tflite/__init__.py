@@ -1,0 +1,1 @@
+"""TFLite: goldens from the reference kernels, and TOSA for IREE."""

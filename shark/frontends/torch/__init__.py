@@ -1,0 +1,1 @@
+"""torch: goldens from eager mode, and MLIR through iree-turbine."""
