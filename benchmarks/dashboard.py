@@ -7,7 +7,7 @@ import shutil
 from playwright.sync_api import sync_playwright
 
 from benchmarks import scratch_suite, timed
-from tests import runs
+from tests import stored_runs
 
 CASES, NIGHTS = 1000, 90
 
@@ -18,7 +18,9 @@ if __name__ == "__main__":
         results = [dataclasses.replace(real, id=f"m{n}", model=f"m{n}") for n in range(CASES)]
         for night in range(NIGHTS):
             day = datetime.date(2026, 1, 1) + datetime.timedelta(night)
-            runs.write(suite.root / f"runs/{day}_abc", results, started=f"{day}T02:00:00+00:00")
+            stored_runs.write(
+                suite.root / f"runs/{day}_abc", results, started=f"{day}T02:00:00+00:00"
+            )
         size = sum(path.stat().st_size for path in suite.root.glob("runs/*/*"))
         seconds, ran = timed(suite.finish, suite.start("report", "runs"))
         assert ran.status == 0, ran.output

@@ -7,15 +7,17 @@ import pytest
 from shark.bench import significance
 from shark.bench.steps import find_steps
 from shark.schema.result import Dispatch, Profile
-from tests import runs
+from tests import stored_runs
 from tests.programs import X, matmuls, rotation
-from tests.runs import result
+from tests.stored_runs import result
 
 
 @pytest.fixture
 def compare(suite):
     def run(base, new, *words):
-        folders = [runs.write(suite.root / x, each) for x, each in (("base", base), ("new", new))]
+        folders = [
+            stored_runs.write(suite.root / x, each) for x, each in (("base", base), ("new", new))
+        ]
         ran = suite.shark("compare", *folders, "--json=out.json", "--markdown=out.md", *words)
         return ran.status, json.loads((suite.root / "out.json").read_text())
 
@@ -60,7 +62,7 @@ def test_latency(compare, base, new, verdict):
     [
         {"machine": "other"},
         {"entry": "other"},
-        {"timings": (runs.timing("shark_iree_c", 9, threads=1),)},
+        {"timings": (stored_runs.timing("shark_iree_c", 9, threads=1),)},
     ],
 )
 def test_what_is_not_comparable(compare, facts):
@@ -79,7 +81,7 @@ def test_of_dated_runs_the_newest_is_held_against_the_last_good_one_before_it(su
     for day, each in enumerate(
         [result("m", seconds=1), result("m", "failed"), result("m", seconds=3)], 1
     ):
-        runs.write(suite.root / f"runs/2026-01-0{day}_abc", [each], day)
+        stored_runs.write(suite.root / f"runs/2026-01-0{day}_abc", [each], day)
     ran = suite.shark("compare", "runs", "runs")
     assert ran.status == 1 and "slower: 1" in ran.output
 

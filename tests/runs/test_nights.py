@@ -11,9 +11,9 @@ from playwright.sync_api import expect, sync_playwright
 from shark.runs import archive
 from shark.store import snapshots
 from shark.store.remote import Remote
-from tests import runs
+from tests import stored_runs
 from tests.programs import BF16, matmuls, rotation
-from tests.runs import result
+from tests.stored_runs import result
 from tests.suite import needs
 
 HOSTILE = "<img src=x onerror=alert(1)></script>"
@@ -87,7 +87,7 @@ def test_a_lost_shard_is_uploaded_red_and_latest_stays(suite, bucket):
 
 
 def test_a_dated_run_is_never_overwritten_and_is_found_without_listings(suite, bucket):
-    url, folder = bucket("http"), runs.write(suite.root / "run", [result("m")])
+    url, folder = bucket("http"), stored_runs.write(suite.root / "run", [result("m")])
     (folder / ".env").write_text("not a result")
     assert [suite.shark("upload", folder, f"--upload_url={url}").status for _ in "12"] == [0, 0]
     assert not list(suite.tank.rglob(".env"))
@@ -111,7 +111,7 @@ def test_the_dashboard(suite, browse):
             HOSTILE, seconds=0.01 * (1 + (day > 5)), baseline=0.01, seed=day, notes=HOSTILE
         )
         slowed = result("slowed", seconds=1 + 2 * (day == 10), seed=day, tags=("vision",))
-        runs.write(
+        stored_runs.write(
             suite.root / f"runs/2026-01-{day:02}_abc", [real, stepped, slowed, *one_bug], day
         )
     assert suite.shark("report", "runs", "--analysis=shark_analysis", "-o", "my site").status == 0

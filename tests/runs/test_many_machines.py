@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shark.runs.shards import assign
-from tests import runs
+from tests import stored_runs
 from tests.programs import X, binary
 from tests.servers import free_port, listening
 from tests.suite import needs, wait_for
@@ -59,10 +59,10 @@ def test_an_earlier_runs_durations_balance_the_shards(suite):
     for name in "abc":
         suite.plain(name)
     times = {"a": 1, "b": 1, "c": 9}
-    earlier = [runs.result(name) for name in times]
+    earlier = [stored_runs.result(name) for name in times]
     for each in earlier:
         each.seconds["compile"] = times[each.model]
-    folder = runs.write(suite.root / "earlier", earlier)
+    folder = stored_runs.write(suite.root / "earlier", earlier)
     listed = suite.test("--collect-only", "-q", "--shard=1/2", f"--shard_times={folder}").output
     assert [f"[{name}_torch" in listed for name in times] == [False, False, True]
 
@@ -75,8 +75,8 @@ def test_an_earlier_runs_durations_balance_the_shards(suite):
     ],
 )
 def test_merge_refuses_runs_that_do_not_belong(suite, facts, words):
-    runs.write(suite.root / "one", [runs.result("a")])
-    runs.write(suite.root / "two", [runs.result("b")], **facts)
+    stored_runs.write(suite.root / "one", [stored_runs.result("a")])
+    stored_runs.write(suite.root / "two", [stored_runs.result("b")], **facts)
     ran = suite.shark("merge", "one", "two")
     assert ran.status == 1 and words in ran.output and not ran.folder.exists()
 

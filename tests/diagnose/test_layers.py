@@ -2,12 +2,12 @@ import csv
 import json
 
 import pytest
+from tests.verify.test_reproducers import replay
 
 from shark.store import manifests
 from shark.store.cache import Cache
 from tests import faults, graphs
 from tests.programs import BF16
-from tests.verify.test_reproducers import replay
 
 TORCH = """
 from torch import nn
