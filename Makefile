@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: models test lint nightly
+.PHONY: models test quick lint nightly
 
 # The smoke rows on the CPU, and the small one among them on Vulkan too, if there is a device.
 models: $(VENV)/.models
@@ -11,6 +11,12 @@ models: $(VENV)/.models
 
 test: $(VENV)/.test
 	$(BIN)/pytest --quiet --numprocesses=2 --dist=worksteal tests $(ARGS)
+
+# The tests that need no framework, bucket or browser, and that time nothing.
+NOT_QUICK := tests/frontends tests/diagnose/test_layers.py tests/runs/test_nights.py tests/test_tutorial.py
+quick: $(VENV)/.quick
+	$(BIN)/pytest --quiet --numprocesses=2 --dist=worksteal tests $(NOT_QUICK:%=--ignore=%) \
+		-m "not server and not slow" $(ARGS)
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .
@@ -30,6 +36,10 @@ $(VENV)/.models: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) ".[torch,onnx]"
 	touch $@
 
+$(VENV)/.quick: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) . hypothesis
+	touch $@
+
 $(VENV)/.test: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) ".[torch,onnx,tf,tflite,gcs,s3,dev]"
-	touch $@ $(VENV)/.models
+	touch $@ $(VENV)/.models $(VENV)/.quick

@@ -9,7 +9,8 @@ import numpy as np
 from benchmarks import scratch_suite, timed
 from shark.bench import engines, paired, significance, stats
 from shark.catalog.read import read_rows
-from shark.pipeline.trial import Trial
+from shark.pipeline import checked_module
+from shark.pipeline.context import case_context
 from shark.schema.case import Case
 from shark.settings import from_words
 from tests.programs import matmuls, rotation
@@ -20,16 +21,16 @@ TRIALS, THRESHOLD, BUDGET_S = 50, 0.05, 60
 def checked(suite, held, count):
     x = rotation(256)
     suite.plain(f"m{count}", matmuls(256, count), [x], [np.linalg.matrix_power(x, count + 1)])
-    trial = Trial(Case(read_rows(suite.list)[-1], "static", "cpu"), from_words(suite.options()))
-    held.enter_context(trial.held)
-    return trial.check(), trial.journal
+    case = Case(read_rows(suite.list)[-1], "static", "cpu")
+    context = held.enter_context(case_context(case, from_words(suite.options())))
+    return checked_module(case, context), context.journal
 
 
-def stored_run(call, journal):
+def stored_run(module, journal):
     """What --benchmark records for shark_iree_c, with its default counts."""
-    engine = engines.native(call, journal)
+    engine = engines.native(module, journal)
     engines.interleave([engine], stats.plans(None, None), str)
-    return engines.timing_of(engine, call, 100, False)
+    return engines.timing_of(engine, module, 100, False)
 
 
 if __name__ == "__main__":

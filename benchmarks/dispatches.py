@@ -6,41 +6,44 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks import catalogue_case, timed
-from shark import frontends
 from shark.bench import cost, profile
-from shark.diagnose.analyze import costs as analysis
+from shark.diagnose.analyze import costs
+from shark.frontends.locate import locate
 from shark.frontends.model import prepared_model
-from shark.frontends.torch.model import to_torch
+from shark.frontends.torch.arrays import to_torch
+from shark.pipeline import checked_module
 from shark.pipeline.benchmark import profile_of
-from shark.pipeline.trial import Trial
+from shark.pipeline.context import command_context
+from shark.pipeline.obtain import obtain
 from shark.schema import tensors
 from shark.settings import Settings
 
 
 @contextlib.contextmanager
-def trial_of(name):
-    trial = Trial(catalogue_case(name), Settings())
-    with trial.reporting(), trial.modules.cache.scratch() as scratch:
-        yield trial, scratch
+def opened(name):
+    case = catalogue_case(name)
+    with command_context(case, Settings()) as context, context.cache.scratch() as scratch:
+        yield case, context, scratch
 
 
 def profiles(name):
-    with trial_of(name) as (trial, scratch):
-        call = trial.check()
-        quick, found = timed(profile_of, trial, call, scratch)
-        slow, _ = timed(profile.one_by_one, call, trial.options, scratch, trial.journal)
+    with opened(name) as (case, context, scratch):
+        module = checked_module(case, context)
+        quick, found = timed(profile_of, module, scratch, context)
+        slow, _ = timed(profile.one_by_one, module, scratch, context.journal)
     share = sum(each.seconds for each in found.dispatches) / found.call_seconds
     print(f"{name}: {share:.1%} of the call; {quick:.2f} s against {slow:.1f} s one by one")
 
 
 def flops(name):
-    with trial_of(name) as (trial, scratch):
-        ours = cost.total_of(analysis.count(trial, cost.RULES)).flops
-        model = prepared_model(frontends.locate(trial.case.row, scratch, trial.journal))
-        inputs = trial.entry.manifest.programs["static"].sets[0].inputs
+    with opened(name) as (case, context, scratch):
+        ours = cost.total_of(costs.count_costs(case, cost.RULES, context)).flops
+        model = prepared_model(locate(case.row, scratch, context.journal))
+        entry = obtain(case.row, ["static"], context)
+        inputs = entry.manifest.programs["static"].sets[0].inputs
         model.module.set_attn_implementation("eager")  # the counter misses fused CPU attention
         with torch.no_grad(), FlopCounterMode(display=False) as counter:
-            model.flat(*(to_torch(tensors.load(trial.entry.path, each)) for each in inputs))
+            model.flat(*(to_torch(tensors.load(entry.path, each)) for each in inputs))
     theirs = counter.get_total_flops()
     print(f"{name}: {ours / 1e9:.3f} GFLOP; torch {theirs / 1e9:.3f} ({ours / theirs - 1:+.2%})")
 

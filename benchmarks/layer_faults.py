@@ -6,7 +6,8 @@ import re
 import shutil
 
 from benchmarks import CATALOGUE, catalogue_case, scratch_suite
-from shark.pipeline.trial import Trial
+from shark.pipeline.context import row_context
+from shark.pipeline.obtain import obtain
 from shark.settings import Settings
 from tests import faults
 
@@ -33,17 +34,19 @@ def blamed(suite, name):
 
 if __name__ == "__main__":
     for name, (count, pattern) in MODELS.items():
-        with scratch_suite() as suite, (trial := Trial(catalogue_case(name), Settings())).held:
-            mlir = trial.program().mlir
-            sites = faults.sites((trial.entry.path / mlir).read_text())
+        row = catalogue_case(name).row
+        with scratch_suite() as suite, row_context(row, Settings()) as context:
+            entry = obtain(row, ["static"], context)
+            mlir = entry.manifest.programs["static"].mlir
+            sites = faults.sites((entry.path / mlir).read_text())
             # Later lines overwrite earlier ones, which leaves each layer's last operation.
             layers = {
                 m[1]: line for line, place in sites.items() if (m := re.search(pattern, place))
             }
-            shutil.copytree(trial.entry.path, suite.tank / name)
+            shutil.copytree(entry.path, suite.tank / name)
             print(f"{name}, no fault: {blamed(suite, name)} is blamed", flush=True)
             for layer in random.Random(0).sample(sorted(layers), count):
-                faults.plant(trial.entry, layers[layer], suite.tank)
+                faults.plant(entry, layers[layer], suite.tank)
                 found = blamed(suite, name)
                 print(
                     f"  {layer}: {'found' if found == layer else f'MISSED, for {found}'}",

@@ -19,7 +19,7 @@ ENGINES = ("torch", "onnxruntime", "shark_python", "shark_iree_c")
 
 def cell(timing):
     low, high = map(milliseconds, timing.interval)
-    return f"{milliseconds(timing.median)} ({low}–{high})" + " †" * (not timing.comparable)
+    return f"{milliseconds(timing.median)} ({low}–{high})" + ("" if timing.comparable else " †")
 
 
 if __name__ == "__main__":

@@ -5,26 +5,31 @@ import os
 import shlex
 import sys
 from collections.abc import Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from shark.bench import quiet
 from shark.catalog.read import adhoc_row
 from shark.errors import CheckFailed, StageError, UsageError
-from shark.frontends import Request
+from shark.frontends.protocol import Request
 from shark.pipeline import run_case
-from shark.pipeline.trial import Trial, stores
+from shark.pipeline.compile import compile_module, plan_module
+from shark.pipeline.context import Context, case_context, row_context
+from shark.pipeline.device import find_device
+from shark.pipeline.import_ import program_of
+from shark.pipeline.obtain import obtain
 from shark.report.terminal import failure
-from shark.schema.case import SHAPES, Case, Row, Tolerance
+from shark.schema.case import Case
 from shark.schema.entry import Entry
+from shark.schema.names import SHAPES
 from shark.schema.result import CaseResult
+from shark.schema.row import Row, Tolerance
 from shark.schema.tensors import Array, describe, type_of
 from shark.settings import Settings, from_words
 from shark.store import manifests
-from shark.toolchain.runner import Invocation
+from shark.system import quiet
+from shark.toolchain.module import Module
 
 __all__ = ["CaseResult", "CompiledModel", "check", "compile"]
 
@@ -50,8 +55,8 @@ def check(
     row = _row(model, framework, inputs, flags, rtol=rtol, atol=atol, min_snr=min_snr)
     settings = _settings(device, cache)
     results = []
-    with ExitStack() as held:
-        entry = _entry(model, example, row, settings, held)
+    with row_context(row, settings) as context:
+        entry = _entry(model, example, row, context)
         for shape in SHAPES:
             result = run_case(Case(row, shape, settings.device[0]), settings, entry=entry)
             if result.outcome == "passed":
@@ -64,12 +69,16 @@ def check(
 class CompiledModel:
     """Made by `compile`. Call it on NumPy arrays: it returns one array, or a tuple of several."""
 
-    def __init__(self, call: Invocation) -> None:
+    def __init__(self, module: Module) -> None:
         from shark.toolchain.loaded import Loaded
 
-        self._example = call.program.sets[0]
+        self._example = module.program.sets[0]
         self._loaded = Loaded(
-            call.module, call.weights, call.program.function, call.device.uri, call.flags
+            module.path,
+            module.weights,
+            module.program.function,
+            module.device.uri,
+            module.run_flags,
         )
 
     def __call__(self, *inputs: Any) -> Any:
@@ -101,11 +110,14 @@ def compile(
     With `dynamic`, it takes any size within those that `inputs` gives a named dimension.
     """
     row, settings = _row(model, framework, inputs, flags), _settings(device, cache)
-    trial = Trial(Case(row, "dynamic" if dynamic else "static", settings.device[0]), settings)
-    with trial.held:
-        entry = _entry(model, example, row, settings, trial.held)
+    case = Case(row, "dynamic" if dynamic else "static", settings.device[0])
+    with case_context(case, settings) as context:
+        entry = _entry(model, example, row, context)
         with quiet.working():
-            return CompiledModel(trial.compile(entry, prove=False))
+            found = find_device(case, context)
+            entry = entry or obtain(row, [case.shape], context)
+            plan = plan_module(entry, program_of(entry, case.shape), found, case, context)
+            return CompiledModel(compile_module(plan, context))
 
 
 def _settings(device: str, cache: str | os.PathLike[str] | None) -> Settings:
@@ -133,25 +145,23 @@ def _row(
     return adhoc_row({**given, "inputs": inputs, "flags": words})
 
 
-def _entry(
-    model: Any, example: Sequence[Any], row: Row, settings: Settings, held: ExitStack
-) -> Entry | None:
+def _entry(model: Any, example: Sequence[Any], row: Row, context: Context) -> Entry | None:
     """The entry of a model that only this process can see. None for one that has a source."""
     if _is_source(model) and not example:
         return None
     from shark.frontends.build import write_entry
-    from shark.frontends.worker import explain
+    from shark.frontends.worker import framework_failure
 
-    cache = stores(settings)[0].cache
+    cache = context.cache
     request = Request(row.name, row.framework, row.source, row.inputs, str(row.home))
     slot = cache.entry_slot("python", row.folder)
     with quiet.working(), cache.scratch() as scratch:
         try:
             manifest = write_entry(_wrap(model, example, row), request, scratch)
         except Exception as error:
-            raise CheckFailed(f"{row.name} failed at import: {explain(error)}") from error
+            raise CheckFailed(f"{row.name} failed at import: {framework_failure(error)}") from error
         with cache.filling(slot):
-            return manifests.seal(cache, scratch, manifest, slot, held)
+            return manifests.seal(cache, scratch, manifest, slot, context.held)
 
 
 def _wrap(model: Any, example: Sequence[Any], row: Row) -> Any:
@@ -161,6 +171,6 @@ def _wrap(model: Any, example: Sequence[Any], row: Row) -> Any:
         return TorchModel(copy.deepcopy(model), example)  # exporting marks a module's weights
     if row.framework != "onnx" or not Path(model).is_file():
         raise StageError("example arrays go with a torch module or an ONNX file; use inputs=")
-    from shark.frontends.onnx.model import with_example
+    from shark.frontends.onnx.sources import with_example
 
     return with_example(Path(model), [np.asarray(each) for each in example])

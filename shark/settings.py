@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from shark.errors import UsageError
-from shark.schema.case import DEVICES, device_kind
-from shark.urls import redact
+from shark.schema.names import DEVICES, device_kind
+from shark.text import redact
 
 DEFAULT_DEVICES = ("cpu", "cuda", "vulkan")
 

@@ -1,9 +1,12 @@
-"""Figures and tables as plain text."""
+"""Text as users see it: tables, figures, excerpts of logs, and URLs without their secrets."""
 
 import csv
 import io
 import re
 from collections.abc import Iterable, Sequence
+
+_CREDENTIALS = re.compile(r"(?<=://)([^/\s:]+:(?!\d+/)\S*|[^/\s]*)@")  # a secret may hold a slash
+_QUERY = re.compile(r"""(://[^\s?'"]*)\?[^\s'"]*""")
 
 
 def table(rows: Sequence[Sequence[str]], markdown: bool = False) -> str:
@@ -52,3 +55,18 @@ def _spreadsheet_cell(value: object) -> object:
     if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
         return f"'{value}"  # or a spreadsheet would run it as a formula
     return value
+
+
+def excerpt(text: str, lines: int = 6) -> str:
+    """The start of a tool's complaint, short enough to read. MLIR's can run to megabytes."""
+    kept = [line for line in text[:200_000].splitlines() if line.strip()][:lines]
+    return "\n".join(line if len(line) <= 400 else line[:400] + "…" for line in kept)
+
+
+def redact(text: str) -> str:
+    """The text without the user, password and query of any URL in it."""
+    return _QUERY.sub(r"\1", _CREDENTIALS.sub("", text))
+
+
+def first_line(message: object) -> str:
+    return str(message).partition("\n")[0]

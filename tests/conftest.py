@@ -41,3 +41,15 @@ def suite(tmp_path, monkeypatch, new_cache):
 @pytest.fixture(scope="session")
 def vulkan():
     return needs(probe("vulkan", Tools()), "a Vulkan device: see shark doctor")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "server: needs a bucket's emulator or sshd")
+    config.addinivalue_line("markers", "slow: spends its time on timings, deadlines or races")
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m is applied
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if hasattr(item, "callspec") and item.callspec.params.get("kind") in ("gs", "s3"):
+            item.add_marker("server")

@@ -5,10 +5,10 @@ import dataclasses
 import numpy as np
 
 from shark.bench import stats
-from shark.pipeline.trial import blank_result
 from shark.runs import record
-from shark.schema.case import Case, Row
-from shark.schema.result import FORMAT, Run
+from shark.schema.case import Case
+from shark.schema.result import FORMAT, Run, blank_result
+from shark.schema.row import Row
 
 
 def timing(engine, seconds, seed=0, threads=2):

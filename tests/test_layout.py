@@ -1,44 +1,101 @@
-"""The direction of imports, and what stays unloaded."""
+"""The shape of the package, as docs/architecture.md describes it."""
 
 import ast
+import collections
+import graphlib
 import subprocess
 import sys
 from pathlib import Path
 
-PACKAGE = Path(__file__).parent.parent / "shark"
+import pytest
+
+from shark.schema.frameworks import FRAMEWORKS
+from shark.schema.names import DEVICES, device_kind
+from shark.schema.row import COLUMNS
+from shark.toolchain.devices import BACKENDS
+
+ROOT = Path(__file__).parent.parent
+PACKAGE = ROOT / "shark"
+# Imports point down this list, or stay on their line.
 LAYERS = (
-    ("catalog", "store", "frontends", "toolchain"),
-    ("verify", "bench"),
+    ("cli", "plugin", "api", "rootdir", "__init__", "__main__"),
+    ("diagnose",),
+    ("runs",),
     ("report",),
     ("pipeline",),
-    ("plugin", "api", "rootdir"),
-    ("cli", "__init__", "__main__"),
+    ("verify", "bench"),
+    ("catalog",),
+    ("store",),
+    ("frontends",),
+    ("toolchain",),
+    ("system",),
+    ("schema", "settings", "errors", "text"),
 )
-HEIGHT = {name: height for height, names in enumerate(LAYERS, 1) for name in names}
+DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
+FILES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in PACKAGE.rglob("*.py")
+}
 
 
-def imports(path):
+def imported_names(path):
+    """Those inside functions too."""
     for node in ast.walk(ast.parse(path.read_text())):
         if isinstance(node, ast.ImportFrom):
-            yield from (f"{node.module}.{each.name}" for each in node.names)
+            for each in node.names:
+                submodule = f"{node.module}.{each.name}"
+                yield submodule if submodule in FILES else node.module
         elif isinstance(node, ast.Import):
             yield from (each.name for each in node.names)
 
 
+IMPORTS = {module: set(imported_names(path)) for module, path in FILES.items()}
+
+
+def upward(imports):
+    def depth(module):
+        return DEPTH[f"{module}.__init__".split(".")[1]]
+
+    return [
+        f"{module} imports {name}"
+        for module, names in imports.items()
+        for name in names
+        if name.split(".")[0] in ("tank", "tests")
+        or (name in FILES and depth(name) < depth(module))
+    ]
+
+
 def test_imports_point_down():
-    wrong = []
-    for path in PACKAGE.rglob("*.py"):
-        own = HEIGHT.get(path.relative_to(PACKAGE).parts[0].removesuffix(".py"), 0)
-        for name in imports(path):
-            top, part, *_ = f"{name}.".split(".")
-            if top in ("tank", "tests") or (top == "shark" and HEIGHT.get(part, 0) > own):
-                wrong.append(f"{path.name} imports {name}")
-    assert not wrong
+    assert not upward(IMPORTS)
+    assert upward({"shark.report.terminal": {"shark.runs.record"}})
 
 
-def test_one_module_starts_processes():
-    starters = [x.name for x in PACKAGE.rglob("*.py") if "subprocess.Popen" in x.read_text()]
-    assert starters == ["process.py"]
+def test_imports_make_no_circle():
+    assert set(graphlib.TopologicalSorter(IMPORTS).static_order()) >= FILES.keys()
+    with pytest.raises(graphlib.CycleError):
+        graphlib.TopologicalSorter({**IMPORTS, "shark.errors": {"shark.settings"}}).prepare()
+
+
+def test_no_two_classes_share_a_name():
+    nodes = (node for path in FILES.values() for node in ast.parse(path.read_text()).body)
+    names = collections.Counter(node.name for node in nodes if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []
+
+
+@pytest.mark.parametrize(
+    ("text", "file"), [("subprocess.Popen", "process.py"), (', "-o", ', "compiler.py")]
+)
+def test_one_module_starts_processes_and_one_builds_compile_commands(text, file):
+    assert [path.name for path in FILES.values() if text in path.read_text()] == [file]
+
+
+def test_each_row_of_a_table_has_its_counterpart():
+    assert all(f"shark.frontends.{name}.sources" in FILES for name in FRAMEWORKS)
+    assert list(BACKENDS) == list(DEVICES)
+    assert all(device_kind(backend.driver) == kind for kind, backend in BACKENDS.items())
+    manual = (ROOT / "docs/list.md").read_text()
+    names = (x.name.replace(x.device, "<device>") if x.device else x.name for x in COLUMNS.values())
+    assert [name for name in names if f"`{name}`" not in manual] == []
 
 
 def test_collection_and_help_load_nothing_heavy():

@@ -29,7 +29,7 @@ _MOVES = (
 def loop_nest(op: Operator) -> float | None:
     """The rule for linalg: iterations times the arithmetic in one."""
     if op.name.startswith(("arith.", "math.")):  # a scalar operation on every element
-        return math.prod(op.outputs[0]) * op.name.startswith((*_ARITHMETIC, *_INTEGER))
+        return math.prod(op.outputs[0]) if op.name.startswith((*_ARITHMETIC, *_INTEGER)) else 0
     if op.loops is None:
         return None
     if op.name.endswith("_q") or "quantized" in op.name:

@@ -5,18 +5,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from shark import frontends
 from shark.bench import stats
 from shark.bench.stats import Plan
 from shark.bench.timed import Job, Sampled
 from shark.errors import StageError
-from shark.frontends import Request
+from shark.frontends.protocol import Request, call_and_measure
 from shark.schema import tensors
 from shark.schema.result import NATIVE, Timing
 from shark.schema.tensors import Array
 from shark.system.journal import Journal
+from shark.text import first_line
 from shark.toolchain import flags, timer
-from shark.toolchain.runner import Invocation
+from shark.toolchain.module import Module
 
 PYTHON, ONNX_RUNTIME = "shark_python", "onnxruntime"
 
@@ -41,8 +41,8 @@ class Engine:
     processes: list[Process] = field(default_factory=list)
 
 
-def native(call: Invocation, journal: Journal) -> Engine:
-    argv = timer.command(call)
+def native(module: Module, journal: Journal) -> Engine:
+    argv = timer.benchmark_command(module)
 
     @functools.cache
     def seconds() -> float:  # the tool takes counts, and knows no budget
@@ -54,33 +54,34 @@ def native(call: Invocation, journal: Journal) -> Engine:
         brief = plan.warmup_budget and warmup * seconds() < stats.LEAST_WARMUP_S
         settle = [f"--benchmark_min_warmup_time={stats.LEAST_WARMUP_S}"] if brief else []
         timed = timer.time_calls([*argv, *settle], warmup + count, journal)
-        return Process(timed.samples[warmup:], timed.peak_bytes, call.device.kind)
+        return Process(timed.samples[warmup:], timed.peak_bytes, module.device.kind)
 
     return Engine(NATIVE, sample)
 
 
-def python(call: Invocation, scratch: Path, journal: Journal) -> Engine:
-    module = (call.module, call.weights or "", call.program.function, call.device.uri, call.flags)
-    return Engine(PYTHON, _in_child("module", module, call, scratch, journal))
+def python(module: Module, scratch: Path, journal: Journal) -> Engine:
+    function, device = module.program.function, module.device.uri
+    arguments = (module.path, module.weights or "", function, device, module.run_flags)
+    return Engine(PYTHON, _in_child("module", arguments, module, scratch, journal))
 
 
 def baseline(
-    name: str, request: Request, tf32: bool, call: Invocation, scratch: Path, journal: Journal
+    name: str, request: Request, tf32: bool, module: Module, scratch: Path, journal: Journal
 ) -> Engine:
-    arguments = (request, flags.threads(call.device, call.flags), call.device.kind, tf32)
-    return Engine(name, _in_child("baseline", arguments, call, scratch, journal), baseline=True)
+    arguments = (request, flags.threads(module.device, module.run_flags), module.device.kind, tf32)
+    return Engine(name, _in_child("baseline", arguments, module, scratch, journal), baseline=True)
 
 
 def _in_child(
-    task: str, arguments: Sequence[object], call: Invocation, scratch: Path, journal: Journal
+    task: str, arguments: Sequence[object], module: Module, scratch: Path, journal: Journal
 ) -> Callable[[Plan], Process]:
     def sample(plan: Plan) -> Process:
-        job = Job(plan, str(call.folder), call.program.sets[0].inputs, str(scratch))
-        sampled, finished = frontends.measured_call(
+        job = Job(plan, str(module.entry.path), module.program.sets[0].inputs, str(scratch))
+        sampled, finished = call_and_measure(
             f"shark.bench.timed:{task}", Sampled, scratch, journal, job, *arguments
         )
         outputs = [tensors.load(scratch, tensor) for tensor in sampled.outputs]
-        device = sampled.device or call.device.kind
+        device = sampled.device or module.device.kind
         return Process(sampled.samples, finished.peak_bytes, device, outputs)
 
     return sample
@@ -99,34 +100,35 @@ def interleave(
                 measured = engine.sample(plan)
             except StageError as error:
                 if not engine.baseline or error.cause not in ("error", "crash", "setup"):
-                    raise StageError(f"{engine.name}: {error}", error.cause) from error
+                    raise error.within(engine.name) from error
                 engine.sample, engine.processes = None, []
-                engine.note = f"missing: {str(error).splitlines()[0]}"
+                engine.note = f"missing: {first_line(error)}"
                 continue
-            if problem := measured.outputs is not None and fault(measured.outputs):
+            problem = "" if measured.outputs is None else fault(measured.outputs)
+            if problem:
                 if not engine.baseline:
                     raise StageError(f"{engine.name} did not give the goldens: {problem}")
                 engine.wrong, engine.note = True, f"differs from the goldens: {problem}"
             engine.processes.append(Process(measured.samples, measured.peak_bytes, measured.device))
 
 
-def timing_of(engine: Engine, call: Invocation, wanted: int, tf32: bool) -> Timing:
+def timing_of(engine: Engine, module: Module, wanted: int, tf32: bool) -> Timing:
     if not engine.processes:
         return Timing(engine.name, comparable=False, note=engine.note)
     device = engine.processes[0].device
     count = sum(len(each.samples) for each in engine.processes)
-    notes = [
-        engine.note,
-        f"ran on {device}, not {call.device.kind}" * (device != call.device.kind),
-        "cut short by the time budget" * (count < wanted),
-    ]
+    notes = [engine.note] if engine.note else []
+    if device != module.device.kind:
+        notes.append(f"ran on {device}, not {module.device.kind}")
+    if count < wanted:
+        notes.append("cut short by the time budget")
     return stats.summarise(
         engine.name,
         [each.samples for each in engine.processes],
         device=device,
-        threads=flags.threads(call.device, call.flags) if device == "cpu" else 0,
+        threads=flags.threads(module.device, module.run_flags) if device == "cpu" else 0,
         peak_bytes=max((x.peak_bytes for x in engine.processes if x.peak_bytes), default=None),
         tf32=tf32 and engine.baseline and device == "cuda",
-        comparable=device == call.device.kind and not engine.wrong,
-        note="; ".join(filter(None, notes)),
+        comparable=device == module.device.kind and not engine.wrong,
+        note="; ".join(notes),
     )

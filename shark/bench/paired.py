@@ -7,11 +7,12 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from shark.bench import quiet, significance
-from shark.bench.significance import Shift, Verdict
+from shark.bench import significance
+from shark.schema.changes import Shift, Verdict
+from shark.system import quiet
 from shark.system.journal import Journal
 from shark.toolchain import timer
-from shark.toolchain.runner import Invocation
+from shark.toolchain.module import Module
 
 _PROCESS_S, _MAX_CALLS = 0.1, 200  # many short processes tell more than a few long ones
 
@@ -25,7 +26,7 @@ class Paired:
     pairs: list[tuple[float, float]]  # seconds a call: base, new
 
 
-def sampler(call: Invocation, journal: Journal) -> Sampler:
+def sampler(module: Module, journal: Journal) -> Sampler:
     """Each sample is the median call of a fresh process, after one call to warm up."""
     count = 1
 
@@ -33,7 +34,7 @@ def sampler(call: Invocation, journal: Journal) -> Sampler:
         nonlocal count
         journal.time_left = journal.timeout
         seconds = statistics.median(
-            timer.time_calls(timer.command(call), 1 + count, journal).samples[1:]
+            timer.time_calls(timer.benchmark_command(module), 1 + count, journal).samples[1:]
         )
         count = min(math.ceil(_PROCESS_S / seconds), _MAX_CALLS)
         return seconds

@@ -6,12 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from shark import frontends
-from shark.bench import quiet
+from shark.frontends.protocol import call_worker
 from shark.schema.entry import Program
+from shark.system import quiet
 from shark.system.journal import Journal
 from shark.toolchain import compiler, flags, timer
-from shark.toolchain.runner import Invocation
+from shark.toolchain.module import Module, run_command
 
 _REPEATS = 7
 _PROBES = """
@@ -35,12 +35,12 @@ class Peaks:
     method: str
 
 
-def measure(call: Invocation, scratch: Path, journal: Journal) -> Peaks:
-    if call.device.kind != "cpu":
-        return _with_iree(call, scratch, journal)
-    threads = flags.threads(call.device, call.flags)
+def measure_peaks(module: Module, scratch: Path, journal: Journal) -> Peaks:
+    if module.device.kind != "cpu":
+        return _with_iree(module, scratch, journal)
+    threads = flags.threads(module.device, module.run_flags)
     with quiet.timing():
-        return frontends.call("shark.bench.peaks:with_numpy", Peaks, scratch, journal, threads)
+        return call_worker("shark.bench.peaks:with_numpy", Peaks, scratch, journal, threads)
 
 
 def with_numpy(threads: int) -> Peaks:
@@ -61,14 +61,14 @@ def with_numpy(threads: int) -> Peaks:
     return Peaks(threads * 2 * side**3 / multiply, moved / add, method)
 
 
-def _with_iree(call: Invocation, scratch: Path, journal: Journal) -> Peaks:
-    side, length = (256, 2**20) if call.device.software else (4096, 2**26)
-    mlir, module = scratch / "probes.mlir", scratch / "probes.vmfb"
+def _with_iree(module: Module, scratch: Path, journal: Journal) -> Peaks:
+    side, length = (256, 2**20) if module.device.software else (4096, 2**26)
+    mlir, probes = scratch / "probes.mlir", scratch / "probes.vmfb"
     mlir.write_text(_PROBES.replace("N", str(side)).replace("M", str(length)))
-    options = flags.compile_flags(Program("", "", "auto", None, ()), "auto", call.device, ())
+    options = flags.compile_flags(Program("", "", "auto", None, ()), "auto", module.device, ())
     with quiet.working():
-        compiler.succeed([call.tools.path("iree-compile"), mlir, *options, "-o", module], journal)
-    argv = [str(call.tools.path(timer.TOOL)), f"--module={module}", f"--device={call.device.uri}"]
+        compiler.compile_file(module.tools, mlir, options, probes, journal)
+    argv = run_command(module.tools.path(timer.TOOL), probes, module.device, [])
 
     def best(function: str, inputs: list[str]) -> float:
         arguments = [f"--function={function}", *(f"--input={each}xf32=1" for each in inputs)]

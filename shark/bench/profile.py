@@ -8,36 +8,34 @@ import statistics
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-from shark.bench import quiet
 from shark.errors import StageError
 from shark.schema.result import Dispatch, Profile
+from shark.system import quiet
 from shark.system.journal import Journal
 from shark.toolchain import dispatches, timer
-from shark.toolchain.compiler import Rejected
-from shark.toolchain.dispatches import Source, Standalone
-from shark.toolchain.runner import Invocation
+from shark.toolchain.diagnostics import Rejected
+from shark.toolchain.dispatches import DispatchSource, Standalone
+from shark.toolchain.module import Module
 
 _WARMUP = 1
 _MIN_CALLS, _MAX_CALLS, _BUDGET_S = 2, 20, 0.5
 _ALONE_SAMPLES = 5
 
 
-def profile(
-    call: Invocation, flags: Sequence[str], estimate: float, scratch: Path, journal: Journal
-) -> Profile:
+def profile(module: Module, estimate: float, scratch: Path, journal: Journal) -> Profile:
     """`estimate` is a rough time of one call, which decides how many are made."""
-    sources = dispatches.sources(call.module.parent)
+    sources = dispatches.sources(module.path.parent)
     count = _WARMUP + max(_MIN_CALLS, min(_MAX_CALLS, int(_BUDGET_S / estimate)))
     with quiet.timing():
-        profiled = timer.profile_calls(call, count, scratch, journal)
+        profiled = timer.profile_calls(module, count, scratch, journal)
     if profiled:
         return from_events(sources, *profiled)
-    journal.warn(f"{call.device.kind} has no profile in this IREE: each dispatch was timed alone")
-    return one_by_one(call, flags, scratch, journal)
+    journal.warn(f"{module.device.kind} has no profile in this IREE: each dispatch was timed alone")
+    return one_by_one(module, scratch, journal)
 
 
 def from_events(
-    sources: Sequence[Source], calls: Sequence[float], events: Mapping[str, Sequence[float]]
+    sources: Sequence[DispatchSource], calls: Sequence[float], events: Mapping[str, Sequence[float]]
 ) -> Profile:
     """`calls` and each dispatch's `events` begin with the warm-up."""
     timed = len(calls) - _WARMUP
@@ -49,18 +47,16 @@ def from_events(
     return Profile("profile", statistics.fmean(calls[_WARMUP:]), _ranked(figures))
 
 
-def one_by_one(call: Invocation, flags: Sequence[str], scratch: Path, journal: Journal) -> Profile:
-    sources = dispatches.sources(call.module.parent)
+def one_by_one(module: Module, scratch: Path, journal: Journal) -> Profile:
+    sources = dispatches.sources(module.path.parent)
     commands = {}
     with quiet.working():
-        alone = dispatches.standalone(call, flags, scratch, journal)
+        alone = dispatches.standalone(module, scratch, journal)
         for source in sources:
             if mlir := alone.benchmark(source):
-                module = scratch / f"{source.number}.vmfb"
+                built = scratch / f"{source.number}.vmfb"
                 with contextlib.suppress(Rejected):
-                    _, commands[source] = dispatches.build_benchmark(
-                        call, flags, mlir, module, journal
-                    )
+                    _, commands[source] = dispatches.build_benchmark(module, mlir, built, journal)
     if missing := len(sources) - len(commands):
         journal.warn(
             f"{journal.label}: left out {missing} dispatches that are dynamic or do not build alone"
@@ -74,7 +70,7 @@ def one_by_one(call: Invocation, flags: Sequence[str], scratch: Path, journal: J
     return Profile("standalone", None, _ranked(figures))
 
 
-def _ranked(figures: Mapping[Source, tuple[float, float]]) -> tuple[Dispatch, ...]:
+def _ranked(figures: Mapping[DispatchSource, tuple[float, float]]) -> tuple[Dispatch, ...]:
     total = sum(seconds for _, seconds in figures.values()) or 1
     found = [
         Dispatch(source.number, source.name, calls, seconds, seconds / total, source.layers)
@@ -86,32 +82,30 @@ def _ranked(figures: Mapping[Source, tuple[float, float]]) -> tuple[Dispatch, ..
 def save_chosen(
     whole: Profile,
     numbers: Collection[int],
-    call: Invocation,
-    flags: Sequence[str],
+    module: Module,
     folder: Path,
     scratch: Path,
     journal: Journal,
 ) -> Profile:
     """Keep only these dispatches, each with its source and a benchmark of its own in `folder`."""
-    sources = [x for x in dispatches.sources(call.module.parent) if x.number in numbers]
+    sources = [x for x in dispatches.sources(module.path.parent) if x.number in numbers]
     for number in sorted(set(numbers) - {source.number for source in sources}):
         # Identical dispatches are merged into the first, so the numbers have gaps.
         journal.warn(f"{journal.label} has no dispatch {number}")
     commands: dict[str, str] = {}
     if sources:
         with quiet.working():
-            alone = dispatches.standalone(call, flags, scratch, journal)
-            commands = {x.name: _save(x, alone, call, flags, folder, journal) for x in sources}
+            alone = dispatches.standalone(module, scratch, journal)
+            commands = {x.name: _save(x, alone, module, folder, journal) for x in sources}
     chosen = (x for x in whole.dispatches if x.name in commands)
     kept = tuple(dataclasses.replace(x, command=commands[x.name]) for x in chosen)
     return dataclasses.replace(whole, dispatches=kept)
 
 
 def _save(
-    source: Source,
+    source: DispatchSource,
     alone: Standalone,
-    call: Invocation,
-    flags: Sequence[str],
+    module: Module,
     folder: Path,
     journal: Journal,
 ) -> str:
@@ -125,7 +119,7 @@ def _save(
         return ""
     mlir = shutil.copyfile(written, own / "benchmark.mlir")
     try:
-        steps = dispatches.build_benchmark(call, flags, mlir, own / "benchmark.vmfb", journal)
+        steps = dispatches.build_benchmark(module, mlir, own / "benchmark.vmfb", journal)
     except Rejected as error:
         journal.warn(f"{journal.label}: dispatch {source.number} does not build alone: {error}")
         return ""

@@ -3,14 +3,11 @@
 import math
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
 
 from scipy import special, stats
 
+from shark.schema.changes import Shift, Verdict
 from shark.schema.result import Timing
-
-Verdict = Literal["slower", "faster", "no change", "inconclusive", "incomparable"]
 
 THRESHOLD = 0.05  # the least change that counts, unless the user gives another
 ALPHA = 0.01  # the chance of any false alarm in a comparison
@@ -18,15 +15,6 @@ ALPHA = 0.01  # the chance of any false alarm in a comparison
 # and once a baseline that was timed alongside has been divided out.
 _DRIFT, _DRIFT_BESIDE_BASELINE = 0.08, 0.03
 _PRECISE = 1.25  # stored runs show "no change" only if their interval rules this ratio out
-
-
-@dataclass(frozen=True)
-class Shift:
-    """New over base."""
-
-    ratio: float
-    interval: tuple[float, float] | None  # None: too few processes to tell
-    p: float = 1.0
 
 
 def stored_shift(base: Timing, new: Timing, baselines: tuple[Timing, Timing] | None) -> Shift:

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from shark.bench.stats import LEAST_WARMUP_S, Plan
-from shark.frontends import Request
 from shark.frontends.model import prepared_model
+from shark.frontends.protocol import Request
 from shark.schema import tensors
 from shark.schema.entry import Tensor
 from shark.schema.tensors import Array

@@ -2,15 +2,16 @@
 
 import dataclasses
 import difflib
+import functools
 import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from shark.catalog.sheet import POSITIONAL, Record, Sheet, read_sheet
+from shark.catalog.sheet import POSITIONAL, Sheet, SheetRow, read_sheet
 from shark.errors import UsageError
-from shark.schema import cells
-from shark.schema.case import DEVICES, FRAMEWORKS, Row, Tolerance
+from shark.schema.frameworks import FRAMEWORKS
+from shark.schema.row import COLUMNS, Row
 from shark.schema.source import parse_source
 
 
@@ -18,12 +19,12 @@ def read_rows(path: Path) -> list[Row]:
     sheet = read_sheet(path)
     home = path.resolve().parent
     rows: dict[str, Row] = {}
-    for record in sheet.records:
-        values = _values(sheet, record)
+    for sheet_row in sheet.rows:
+        values = _values(sheet, sheet_row)
         try:
-            row = make_row(values, home, record.first)
+            row = make_row(values, home, sheet_row.first)
         except UsageError as error:
-            raise UsageError(f"{path}:{record.first}: {error}") from error
+            raise UsageError(f"{path}:{sheet_row.first}: {error}") from error
         # macOS folders ignore case and the form of accents.
         other = rows.setdefault(unicodedata.normalize("NFC", row.folder).casefold(), row)
         if other is not row:
@@ -41,8 +42,9 @@ def read_rows(path: Path) -> list[Row]:
 def select_rows(rows: Sequence[Row], names: Sequence[str], tags: Sequence[str] = ()) -> list[Row]:
     """The rows with one of the names and one of the tags. No names, or no tags, means any."""
     known = {name for row in rows for name in (row.name, row.folder)}
-    for name in set(names) - known:
-        raise UsageError(f"no row is named {name!r}{close_names(rows, name)}")
+    for name in names:
+        if name not in known:
+            raise UsageError(f"no row is named {name!r}{close_names(rows, name)}")
     chosen = [
         row
         for row in rows
@@ -61,11 +63,12 @@ def close_names(rows: Sequence[Row], name: str) -> str:
 def adhoc_row(texts: Mapping[str, str]) -> Row:
     """A row that is in no list, from the texts of its cells. It is named after its source."""
     values = _parsed(texts)
-    if source := parse_source(values["source"]) if "source" in values else None:
+    if "source" in values:
+        source = parse_source(values["source"])
         path = Path(source.name)
         if source.scheme == "file" and not path.exists():
             raise UsageError(f"{path} does not exist")
-        if source.scheme == "file" and path.is_dir() and not source.variant:
+        if source.scheme == "file" and path.is_dir() and not source.int8:
             values.setdefault("framework", "tf" if (path / "saved_model.pb").exists() else "onnx")
         name = path.resolve().name if source.scheme == "file" else source.name
         values.setdefault("model_name", name[-100:])
@@ -73,14 +76,28 @@ def adhoc_row(texts: Mapping[str, str]) -> Row:
 
 
 def amend_row(row: Row, texts: Mapping[str, str]) -> Row:
-    """A row with other inputs, flags or tolerances."""
-    values = _parsed(texts)
-    limits = {name: values.pop(name) for name in ("rtol", "atol", "min_snr") if name in values}
+    """A row with other text in some cells. New `flags` replace those for each device too."""
     if "flags" in texts:
-        values = {"flags": (), "device_flags": {}, "run_flags": {}, **values}
-    return dataclasses.replace(
-        row, tolerance=dataclasses.replace(row.tolerance, **limits), **values
-    )
+        row = dataclasses.replace(row, flags=(), device_flags={}, run_flags={})
+    return dataclasses.replace(row, **_fields(_parsed(texts)))
+
+
+@functools.cache
+def _parse(column: str, text: str) -> Any:
+    """Long lists repeat most of their cells."""
+    return COLUMNS[column].parse(text)
+
+
+def _fields(values: Mapping[str, Any]) -> dict[str, Any]:
+    """From values by column name to Row's fields."""
+    fields: dict[str, Any] = {}
+    for name, value in values.items():
+        column = COLUMNS[name]
+        if column.device:
+            fields.setdefault(column.field, {})[column.device] = value
+        else:
+            fields[column.field] = value
+    return fields
 
 
 def _parsed(texts: Mapping[str, str]) -> dict[str, Any]:
@@ -88,7 +105,7 @@ def _parsed(texts: Mapping[str, str]) -> dict[str, Any]:
     for column, text in texts.items():
         try:
             if text:
-                values[column] = cells.parse(column, text)
+                values[column] = _parse(column, text)
         except UsageError as error:
             raise UsageError(f"{column}: {error}") from error
     return values
@@ -99,49 +116,28 @@ def make_row(values: Mapping[str, Any], home: Path, line: int = 0) -> Row:
     if "model_name" not in values:
         raise UsageError("column model_name is empty")
     source = parse_source(values["source"]) if "source" in values else None
-    allowed = source.frameworks if source else FRAMEWORKS
+    allowed = source.frameworks if source else tuple(FRAMEWORKS)
     implied = source and len(allowed) <= 2
     framework = values.get("framework", allowed[0] if implied else "")
     if framework not in allowed:
         problem = f"{framework} cannot load {values['source']}" if framework else "empty"
         raise UsageError(f"column framework: {problem}; allowed: {', '.join(allowed)}")
     tags = values.get("tags", ())
-
-    def per_device(kind: str) -> dict[str, Any]:
-        return {d: values[f"{kind}_{d}"] for d in DEVICES if f"{kind}_{d}" in values}
-
-    return Row(
-        name=values["model_name"],
-        framework=framework,
-        dialect=values.get("dialect", "auto").replace("mhlo", "stablehlo"),
-        source=values.get("source", ""),
-        inputs=values.get("inputs", ""),
-        tolerance=Tolerance(**{k: values[k] for k in ("rtol", "atol", "min_snr") if k in values}),
-        first_output_only=values.get("out_type", "default") != "default",
-        flags=values.get("flags", ()),
-        device_flags=per_device("flags"),
-        run_flags=per_device("run_flags"),
-        xfails=per_device("xfail"),
-        xfail_systems=values.get("xfail_os", ()),
-        xfail_reason=values.get("xfail_reason", ""),
-        tags=(*tags, "seeded") if source and source.seeded and "seeded" not in tags else tags,
-        notes=values.get("notes", ""),
-        timeout=values.get("timeout"),
-        param_count=values.get("param_count"),
-        home=home,
-        line=line,
-    )
+    if source and source.seeded and "seeded" not in tags:
+        tags = (*tags, "seeded")
+    fields = _fields({**values, "framework": framework, "tags": tags})
+    return Row(**fields, home=home, line=line)
 
 
-def _values(sheet: Sheet, record: Record) -> dict[str, Any]:
-    where = f"{sheet.path}:{record.first}"
-    if not sheet.header and len(record.cells) < len(POSITIONAL) - 1:
+def _values(sheet: Sheet, sheet_row: SheetRow) -> dict[str, Any]:
+    where = f"{sheet.path}:{sheet_row.first}"
+    if not sheet.header and len(sheet_row.cells) < len(POSITIONAL) - 1:
         raise UsageError(
-            f"{where}: {len(record.cells)} columns, but a list without a header has 11 or 12: "
+            f"{where}: {len(sheet_row.cells)} columns, but a list without a header has 11 or 12: "
             + ", ".join(POSITIONAL)
         )
     values = {}
-    for index, text in enumerate(record.cells):
+    for index, text in enumerate(sheet_row.cells):
         column = sheet.columns[index] if index < len(sheet.columns) else ""
         if text and not column:
             raise UsageError(
@@ -150,7 +146,7 @@ def _values(sheet: Sheet, record: Record) -> dict[str, Any]:
             )
         try:
             if text:
-                values[column] = cells.parse(column, text)
+                values[column] = _parse(column, text)
         except UsageError as error:
             cut = "[" in text and "]" not in text.rpartition("[")[2]
             hint = f"; put quotes around a cell that contains {sheet.delimiter!r}" if cut else ""

@@ -1,4 +1,4 @@
-"""The list as a grid of text: its delimiter, header and records, and where each one lies."""
+"""The list as a grid of text: its delimiter, header and rows, and where each one lies."""
 
 import csv
 import difflib
@@ -8,25 +8,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from shark.errors import UsageError
-from shark.schema.case import DEVICES
+from shark.schema.row import COLUMNS
 
 MAX_BYTES = 32 << 20
 POSITIONAL = (
     *("model_name", "dialect", "framework", "rtol", "atol", "out_type", "flags"),
     *("xfail_cpu", "xfail_cuda", "xfail_vulkan", "xfail_reason", "xfail_os"),
 )
-COLUMNS = dict.fromkeys(
-    (
-        *POSITIONAL,
-        *("source", "inputs", "tags", "notes", "timeout", "min_snr", "param_count"),
-        *(f"{kind}_{device}" for kind in ("flags", "run_flags", "xfail") for device in DEVICES),
-    )
-)
 _DELIMITERS = ",;\t"
 
 
 @dataclass(frozen=True)
-class Record:
+class SheetRow:
+    """A row's cells as text, and its place in the file."""
+
     first: int  # line numbers, from 1; a quoted cell can span lines
     last: int
     cells: list[str]
@@ -37,18 +32,18 @@ class Sheet:
     path: Path
     lines: list[str]  # with their endings, and without the byte-order mark
     delimiter: str
-    header: Record | None
+    header: SheetRow | None
     columns: tuple[str, ...]
-    records: list[Record]
+    rows: list[SheetRow]
 
 
 def read_sheet(path: Path) -> Sheet:
     lines = io.StringIO(_read_text(path), newline="").readlines()
     delimiter, header_line = _find_header(lines)
-    records = _records(path, lines, delimiter, header_line or 1)
+    rows = _rows(path, lines, delimiter, header_line or 1)
     if not header_line:
-        return Sheet(path, lines, delimiter, None, POSITIONAL, records)
-    return Sheet(path, lines, delimiter, records[0], _columns(path, records[0]), records[1:])
+        return Sheet(path, lines, delimiter, None, POSITIONAL, rows)
+    return Sheet(path, lines, delimiter, rows[0], _columns(path, rows[0]), rows[1:])
 
 
 def _read_text(path: Path) -> str:
@@ -85,34 +80,33 @@ def _find_header(lines: list[str]) -> tuple[str, int | None]:
     return max(_DELIMITERS, key=text.count), None
 
 
-def _records(path: Path, lines: list[str], delimiter: str, start: int) -> list[Record]:
-    records = []
+def _rows(path: Path, lines: list[str], delimiter: str, start: int) -> list[SheetRow]:
+    rows = []
     source = enumerate(lines[start - 1 :], start)
     for first, line in source:
         if _is_comment(line):
             continue
-        last, cells = first, None
-        while cells is None:
-            try:
-                chunk = lines[first - 1 : last]
-                cells = next(csv.reader(chunk, delimiter=delimiter, skipinitialspace=True), [])
-                if '"' in line and _ends_in_quotes(chunk, delimiter):
-                    (last, _), cells = next(source), None
-            except (StopIteration, csv.Error) as error:
-                raise UsageError(f"{path}:{first}: a quote opens here and never closes") from error
+        last = first
+        try:
+            while '"' in line and _ends_in_quotes(lines[first - 1 : last], delimiter):
+                last, _ = next(source)
+            chunk = lines[first - 1 : last]
+            cells = next(csv.reader(chunk, delimiter=delimiter, skipinitialspace=True), [])
+        except (StopIteration, csv.Error) as error:
+            raise UsageError(f"{path}:{first}: a quote opens here and never closes") from error
         if any(stripped := [cell.strip() for cell in cells]):
-            records.append(Record(first, last, stripped))
-    return records
+            rows.append(SheetRow(first, last, stripped))
+    return rows
 
 
 def _ends_in_quotes(chunk: list[str], delimiter: str) -> bool:
-    """Whether the record would run on into a further line."""
+    """Whether the row would run on into a further line."""
     reader = csv.reader([*chunk, "\n"], delimiter=delimiter, skipinitialspace=True)
     next(reader)
     return reader.line_num > len(chunk)
 
 
-def _columns(path: Path, header: Record) -> tuple[str, ...]:
+def _columns(path: Path, header: SheetRow) -> tuple[str, ...]:
     names = tuple(_column_name(cell) for cell in header.cells)
     for index, name in enumerate(names):
         where = f"{path}:{header.first}: column {index + 1}"

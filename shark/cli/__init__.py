@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from shark.errors import SharkError, UsageError
 from shark.system import packages
-from shark.urls import redact
+from shark.text import redact
 
 # In the order of --help. Each imports what a command needs only when that command runs.
 _MODULES = (

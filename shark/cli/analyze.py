@@ -24,22 +24,22 @@ def analyze(arguments: argparse.Namespace) -> int:
     With --compile_only, it only counts.
     """
     from shark.bench import cost
-    from shark.diagnose.analyze import costs as analysis
     from shark.diagnose.analyze import views
-    from shark.pipeline.trial import Trial
+    from shark.diagnose.analyze.costs import count_costs, roofline_of
+    from shark.pipeline.context import command_context
     from shark.system.files import encode
 
     case, settings = shared.case_of(arguments)
     rules, folder = cost.load_rules(arguments.rules), arguments.output / case.folder
-    with (trial := Trial(case, settings, sys.stderr)).reporting():
-        costs = analysis.count(trial, rules)
+    with command_context(case, settings, sys.stderr) as context:
+        costs = count_costs(case, rules, context)
         print(f"{case}\n\n{views.costs_text(costs)}\n")
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "roofline.png").unlink(missing_ok=True)
         (folder / "operators.csv").write_bytes(views.costs_csv(costs))
         data = {"format": FORMAT, "case": case.id, "total": cost.total_of(costs)}
         if not settings.compile_only:
-            measured = analysis.measure(trial, rules)
+            measured = roofline_of(case, rules, context)
             data |= {"peaks": measured.peaks, "dispatches": measured.points}
             print(views.losses_text(measured.peaks, measured.points), end="\n\n")
             views.draw_roofline(str(case), measured.peaks, measured.points, folder / "roofline.png")

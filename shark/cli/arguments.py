@@ -1,17 +1,24 @@
 """Arguments that several commands share."""
 
 import argparse
+import sys
 from collections.abc import Callable, Collection
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from shark import settings as options
 from shark.catalog.read import adhoc_row, amend_row, close_names, read_rows, select_rows
 from shark.errors import UsageError
-from shark.schema.case import FRAMEWORKS, Case, Row
+from shark.schema.case import Case
+from shark.schema.frameworks import FRAMEWORKS
+from shark.schema.row import COLUMNS, Row
 from shark.settings import Settings
+from shark.store import releases
+from shark.store.cache import Cache
+from shark.system.journal import Journal
 
-Run = Callable[[argparse.Namespace], int]
+Handler = Callable[[argparse.Namespace], int]
 PLACES = ("models", "tank_url", "shark_prefix", "local_tank_cache")
 ENTRY_OPTIONS = (*PLACES, "update_tank", "stage_timeout")
 MODULE_OPTIONS = (
@@ -21,16 +28,12 @@ MODULE_OPTIONS = (
     "enable_conv_transform",
     "model_config_path",
 )
-_CELLS = {
-    "inputs": "shapes, types and ranges, as in 'x:f32[batch,3]=0..1 batch=1/2'",
-    "flags": "presets or compiler flags, as in --flags=data-tiling",
-    "rtol": "relative tolerance (0.001)",
-    "atol": "absolute tolerance (0.0001)",
-    "min_snr": "the least signal-to-noise ratio, in dB",
-}
+_OPTION_COLUMNS = [column for column in COLUMNS.values() if column.is_option]
 
 
-def command(commands: Any, name: str, run: Run, shared: Collection[str]) -> argparse.ArgumentParser:
+def command(
+    commands: Any, name: str, run: Handler, shared: Collection[str]
+) -> argparse.ArgumentParser:
     """Add a command. Its function's docstring is its help, and `shared` names settings."""
     text = run.__doc__ or ""
     parser: argparse.ArgumentParser = commands.add_parser(
@@ -60,14 +63,15 @@ def declare_model(parser: argparse.ArgumentParser, flag: str = "") -> None:
     named: dict[str, Any] = {"dest": "model"} if flag else {}
     parser.add_argument(flag or "model", metavar="MODEL", help=text, **named)
     parser.add_argument("--framework", choices=FRAMEWORKS, help="where the model leaves it open")
-    for name, text in _CELLS.items():
-        option(parser, name, help=text)
+    for column in _OPTION_COLUMNS:
+        option(parser, column.name, help=column.help)
 
 
 def row_of(arguments: argparse.Namespace, settings: Settings) -> Row:
     """The list's row with the arguments in place of its cells, or a row made for a source."""
     name, framework = arguments.model, arguments.framework
-    cells = {cell: text for cell in _CELLS if (text := getattr(arguments, cell)) is not None}
+    given = {column.name: getattr(arguments, column.name) for column in _OPTION_COLUMNS}
+    cells = {column: text for column, text in given.items() if text is not None}
     listed = arguments.shark_models or settings.models.exists()
     rows = read_rows(settings.models) if listed else []
     found = [x for x in rows if name in (x.name, x.folder) and framework in (None, x.framework)]
@@ -107,3 +111,12 @@ def case_of(arguments: argparse.Namespace) -> tuple[Case, Settings]:
         raise UsageError("this command takes one device")
     shape = "dynamic" if getattr(arguments, "dynamic", False) else "static"
     return Case(row_of(arguments, settings), shape, settings.device[0]), settings
+
+
+def pip_journal(settings: Settings) -> Journal:
+    return Journal("pip", settings.stage_timeout, sys.stderr)
+
+
+def iree_folder(name: str, settings: Settings, held: ExitStack) -> Path:
+    """The folder that an argument names: a build, or a release such as 3.12.0."""
+    return releases.folder_of(name, Cache(settings.cache_dir), pip_journal(settings), held)

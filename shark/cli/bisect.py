@@ -2,19 +2,14 @@
 
 import argparse
 import functools
-import sys
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from shark.bench import quiet
 from shark.cli import arguments as shared
 from shark.errors import UsageError
 from shark.settings import Settings
 from shark.store import releases
-from shark.store.cache import Cache
-from shark.system.journal import Journal
-from shark.toolchain.tools import Tools
 
 
 def declare(commands: Any) -> None:
@@ -41,26 +36,13 @@ def bisect(arguments: argparse.Namespace) -> int:
     say = functools.partial(print, flush=True)
     say(f"{case}, over {', '.join(names)}")
     with ExitStack() as held:
-        folder_of = functools.cache(lambda name: toolchain(name, settings, held))
+        folder_of = functools.cache(lambda name: shared.iree_folder(name, settings, held))
         limits = arguments.threshold / 100, arguments.budget
         found = Bisection(case, settings, folder_of, *limits, lambda x: say(f"  {x}")).run(names)
     say(f"first bad: {found.first_bad}; last good: {found.last_good}")
     if found.skipped:
         say(f"between them, and unable to judge the case: {', '.join(found.skipped)}")
     return 0
-
-
-def toolchain(name: str, settings: Settings, held: ExitStack) -> Path:
-    """The folder of a build, or of a release, which is installed if need be."""
-    if Path(name).is_dir():
-        Tools(folder := Path(name).absolute()).warnings()  # refuses a folder with no tools
-        return folder
-    with quiet.working():
-        return releases.install(name, Cache(settings.cache_dir), _journal(settings), held)
-
-
-def _journal(settings: Settings) -> Journal:
-    return Journal("pip", settings.stage_timeout, sys.stderr)
 
 
 def _series(good: str, between: list[str], bad: str, settings: Settings) -> list[str]:
@@ -72,8 +54,10 @@ def _series(good: str, between: list[str], bad: str, settings: Settings) -> list
         raise UsageError("a toolchain is named twice")
     if between or any(Path(name).is_dir() for name in names):
         return names
-    known = releases.published("rc" in good + bad, _journal(settings))
-    for name in {good, bad} - {*known}:
-        raise UsageError(f"IREE {name} is not published; these are: {', '.join(known)}")
-    known = known if known.index(good) < known.index(bad) else known[::-1]
+    known = releases.published("rc" in good + bad, shared.pip_journal(settings))
+    for name in (good, bad):
+        if name not in known:
+            raise UsageError(f"IREE {name} is not published; these are: {', '.join(known)}")
+    if known.index(good) > known.index(bad):
+        known.reverse()
     return known[known.index(good) : known.index(bad) + 1]

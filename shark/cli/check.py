@@ -24,6 +24,7 @@ def check(arguments: argparse.Namespace) -> int:
     from shark.pipeline import run_case
     from shark.report import terminal
     from shark.runs import record
+    from shark.runs.recorder import Recorder
     from shark.system.files import key_of
     from shark.toolchain.tools import Tools
 
@@ -36,15 +37,18 @@ def check(arguments: argparse.Namespace) -> int:
     row = shared.row_of(arguments, settings)
     notes = [*settings.notices(), *Tools(settings.iree_dir).warnings()]
     cases = cases_of([row], settings.devices)
-    recorder = record.Recorder(settings, [case.id for case in cases], key_of(row.source))
+    recorder = Recorder(settings, [case.id for case in cases], key_of(row.source))
     for case in cases:
-        recorder.add(case, result := run_case(case, settings, sys.stderr))
+        result = run_case(case, settings, sys.stderr)
+        recorder.add(case, result)
         if result.red:
             print(terminal.failure(result))
         elif result.outcome == "passed":
             print(terminal.success(result))
     recorder.close(True, record.nothing_checked(recorder.results))
-    notes += [*recorder.run.problems, *[f"uploaded: {recorder.uploaded}"] * bool(recorder.uploaded)]
+    notes += recorder.run.problems
+    if recorder.uploaded:
+        notes.append(f"uploaded: {recorder.uploaded}")
     for text in terminal.sections(recorder.results, settings).values():
         print(f"\n{text}")
     print("", *notes, *terminal.footnotes(recorder.results, settings), sep="\n")

@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any
 from shark.cli import arguments as shared
 from shark.errors import UsageError
 from shark.schema.case import Case
+from shark.schema.changes import FORMAT
 from shark.settings import Settings
 from shark.system.files import encode
 
 if TYPE_CHECKING:
     from shark.bench.paired import Paired
-    from shark.runs.merge import Record
+    from shark.schema.result import Record
 
 
 def declare(commands: Any) -> None:
@@ -44,7 +45,7 @@ def compare(arguments: argparse.Namespace) -> int:
     if arguments.model:
         timed = _paired(arguments)
         text = markdown = comparison.paired_text(timed) + "\n"
-        data, regressed = {"format": changes.FORMAT, **vars(timed)}, timed.verdict == "slower"
+        data, regressed = {"format": FORMAT, **vars(timed)}, timed.verdict == "slower"
     else:
         base, new = _stored(arguments.base, arguments.new)
         data = found = changes.between(base, new, arguments.threshold / 100)
@@ -63,13 +64,13 @@ def _stored(base: str, new: str) -> "tuple[Record, Record]":
     from shark.runs import archive
 
     bases, newest = archive.find_runs([base]), archive.find_runs([new])[-1]
-    if not (chosen := archive.last_good(bases, newest.run) if bases[0].folder else bases[0]):
+    chosen = archive.last_good(bases, newest.run) if bases[0].folder else bases[0]
+    if not chosen:
         raise UsageError(f"{bases[0].remote.label} has no green run from before {newest.name}")
     return chosen.read(), newest.read()
 
 
 def _paired(arguments: argparse.Namespace) -> "Paired":
-    from shark.cli.bisect import toolchain
     from shark.runs.pairing import race
     from shark.store import releases
     from shark.toolchain import flagsets
@@ -79,7 +80,8 @@ def _paired(arguments: argparse.Namespace) -> "Paired":
 
     def side(text: str) -> tuple[Case, Settings]:
         if releases.VERSION.fullmatch(text) or (text and Path(text[:255]).is_dir()):
-            return case, dataclasses.replace(settings, iree_dir=toolchain(text, settings, held))
+            folder = shared.iree_folder(text, settings, held)
+            return case, dataclasses.replace(settings, iree_dir=folder)
         if text.endswith((".json", ".mlir")) and Path(text).is_file():
             return case, dataclasses.replace(settings, model_config_path=Path(text).absolute())
         try:

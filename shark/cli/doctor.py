@@ -18,7 +18,7 @@ def declare(commands: Any) -> None:
 
 def doctor(arguments: argparse.Namespace) -> int:
     """Show the tools, frameworks and devices that are found, and how to get the rest."""
-    from shark.frontends import FRAMEWORKS
+    from shark.schema.frameworks import FRAMEWORKS
     from shark.toolchain import devices
     from shark.toolchain.tools import Tools
 
@@ -47,8 +47,12 @@ def doctor(arguments: argparse.Namespace) -> int:
         rows.append([extra, present if whole else f"missing: {packages.install_command(extra)}"])
     for kind, backend in devices.BACKENDS.items():
         if device := devices.probe(kind, tools):
-            notes = [device.name, device.target and f"target {device.target}"]
-            rows.append([kind, ", ".join(filter(None, [*notes, "software" * device.software]))])
+            notes = [device.name]
+            if device.target:
+                notes.append(f"target {device.target}")
+            if device.software:
+                notes.append("software")
+            rows.append([kind, ", ".join(notes)])
         else:
             rows.append([kind, f"absent: {backend.remedy}; --compile_only works without it"])
     print(table(rows))

@@ -9,7 +9,20 @@ from shark import settings as options
 from shark.cli import arguments as shared
 from shark.errors import UsageError
 from shark.schema.case import cases_of
+from shark.schema.entry import Entry
+from shark.schema.names import SHAPES
+from shark.schema.row import Row
+from shark.settings import Settings
 from shark.text import scaled, table
+
+_PLANS = {
+    "use": "",
+    "repair": "fetch: ",
+    "fetch": "fetch, then compile: ",
+    "import": "import, then compile: ",
+    "skip": "import, then compile: ",
+    "fail": "fails at fetch: ",
+}
 
 
 def declare(commands: Any) -> None:
@@ -23,14 +36,10 @@ def declare(commands: Any) -> None:
 
 def list_rows(arguments: argparse.Namespace) -> int:
     """Show the list's rows, whether their entries are cached, and their known failures."""
-    from shark.pipeline.needs import cached_entry
-    from shark.pipeline.obtain import Entries
-
     settings = options.from_options(arguments)
-    entries = Entries(settings)
     lines = [["model", "framework", "parameters", "entry", "tags", "known failures"]]
     for row in shared.rows_of(arguments, settings):
-        entry, state = cached_entry(entries, row)
+        entry, state = _cached_entry(row, settings)
         marks = [f"{kind} {' '.join(map(str, each))}" for kind, each in row.xfails.items() if each]
         count = scaled((entry and entry.manifest.param_count) or row.param_count)
         lines.append([row.name, row.framework, count, state, " ".join(row.tags), "; ".join(marks)])
@@ -38,19 +47,41 @@ def list_rows(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def _cached_entry(row: Row, settings: Settings) -> tuple[Entry | None, str]:
+    """The row's entry in the cache, and a word for its state. The tank is not asked."""
+    from shark.pipeline import needs, survey
+    from shark.pipeline.context import row_context
+
+    with row_context(row, settings) as context:
+        tank = context.memory.tank
+        if tank and (fetched := survey.fetched_entries(row, context.cache, tank)):
+            return fetched[0], "fetched"
+        facts = survey.survey(row, SHAPES, context, tank=None)
+    if cached := needs.decide(row, facts).cached:
+        return cached.entry, "built"
+    return (facts.built[0].entry, "outdated") if facts.built else (None, "not cached")
+
+
 def status(arguments: argparse.Namespace) -> int:
     """Say what a run would fetch, import or compile again, and why."""
-    from shark.pipeline.needs import entry_plan, module_plan
-    from shark.pipeline.trial import stores
+    from shark.pipeline import needs, survey
+    from shark.pipeline.compile import describe_plan, plan_module
+    from shark.pipeline.context import row_context
+    from shark.pipeline.device import present_device
 
     settings = options.from_options(arguments)
-    entries, modules = stores(settings)
     for row in shared.rows_of(arguments, settings):
-        entry, plan = entry_plan(entries, row)
-        print(f"{row.name} ({row.framework}): {plan}")
-        for case in cases_of([row], settings.devices) if entry else ():
-            if entry and (plan := module_plan(modules, case, entry)):
-                print(f"  {case.shape} {case.device}: {plan}")
+        with row_context(row, settings) as context:
+            need = needs.decide(row, survey.survey(row, SHAPES, context, context.memory.tank))
+            print(f"{row.name} ({row.framework}): {_PLANS[need.action]}{need.reason}")
+            if not need.cached:
+                continue
+            entry = need.cached.entry
+            for case in cases_of([row], settings.devices):
+                program = entry.manifest.programs.get(case.shape)
+                if program and (device := present_device(case, context)):
+                    plan = plan_module(entry, program, device, case, context)
+                    print(f"  {case.shape} {case.device}: {describe_plan(plan, context)}")
     print("Run and compare always happen.")
     return 0
 
@@ -60,11 +91,13 @@ def build(arguments: argparse.Namespace) -> int:
 
     A tank is read only for rows that have no source.
     """
-    from shark.runs.entries import gather, made
+    from shark.runs.entries import from_the_source, gather
 
-    settings, get = options.from_options(arguments), functools.partial(made, force=arguments.force)
+    settings = options.from_options(arguments)
+    get = functools.partial(from_the_source, force=arguments.force)
     with ExitStack() as held:
-        return 0 if gather(shared.rows_of(arguments, settings), settings, held, get)[1] else 1
+        _, all_well = gather(shared.rows_of(arguments, settings), settings, held, get)
+    return 0 if all_well else 1
 
 
 def fetch(arguments: argparse.Namespace) -> int:
@@ -72,11 +105,12 @@ def fetch(arguments: argparse.Namespace) -> int:
 
     A row that the tank lacks is built from its source.
     """
-    from shark.runs.entries import fetched, gather
+    from shark.runs.entries import from_the_tank, gather
 
     settings = options.from_options(arguments)
     if not settings.tank_url:
         raise UsageError("there is no tank: give --tank_url, or make entries with `shark build`")
 
     with ExitStack() as held:
-        return 0 if gather(shared.rows_of(arguments, settings), settings, held, fetched)[1] else 1
+        _, all_well = gather(shared.rows_of(arguments, settings), settings, held, from_the_tank)
+    return 0 if all_well else 1

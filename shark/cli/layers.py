@@ -29,29 +29,30 @@ def layers(arguments: argparse.Namespace) -> int:
 
     Exits with 1 if the case fails or a layer is at fault.
     """
-    from shark.bench import quiet
-    from shark.diagnose.layers import prepare as layering
-    from shark.diagnose.layers import search as layer_search
     from shark.diagnose.layers import views
-    from shark.pipeline.trial import Trial
+    from shark.diagnose.layers.culprit import save_layer
+    from shark.diagnose.layers.prepare import prepare
+    from shark.diagnose.layers.search import search_layers
+    from shark.pipeline.context import command_context
+    from shark.system import quiet
     from shark.system.files import encode
 
     case, settings = shared.case_of(arguments)
-    folder, trial = (arguments.output / case.folder).absolute(), Trial(case, settings, sys.stderr)
-    with trial.reporting(), trial.modules.cache.scratch() as scratch:
+    folder = (arguments.output / case.folder).absolute()
+    with command_context(case, settings, sys.stderr) as context, context.cache.scratch() as scratch:
+        prober, fault = prepare(case, arguments.channels, scratch, context)
+        print(f"{case} fails: {fault}\n" if fault else f"{case} passes\n", flush=True)
         with quiet.working():
-            prober, fault = layering.prepare(trial, arguments.channels, scratch)
-            print(f"{case} {'fails: ' + fault if fault else 'passes'}\n", flush=True)
-            found = layer_search.search(prober, bool(fault), arguments.threshold, print)
+            found = search_layers(prober, bool(fault), arguments.threshold, print)
         print(views.layers_text(found, None if arguments.all else _CONTEXT), end="\n\n")
-        print(views.verdict(found, bool(fault)))
+        print(views.conclusion(found, bool(fault)))
         folder.mkdir(parents=True, exist_ok=True)
         for earlier in (folder / "tank", *folder.glob("layer_*_static_*")):
             shutil.rmtree(earlier, ignore_errors=True)
         for name in _WRITTEN:
             (folder / name).unlink(missing_ok=True)
         if found.culprit and not found.needs_context:
-            saved = layering.save_layer(trial, prober, found.culprit, folder)
+            saved = save_layer(case, prober, found.culprit, folder, context)
             print(f"its reproducer: {saved.reproducer or 'none, since it passed as an entry'}")
     (folder / "layers.csv").write_bytes(views.layers_csv(found.readings))
     if arguments.channels is not None:

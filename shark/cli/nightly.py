@@ -39,7 +39,7 @@ def nightly(arguments: argparse.Namespace) -> int:
     The tank's latest moves only if all is green and complete. With no --tank_url or
     --upload_url, the steps that need it are left out.
     """
-    from shark.runs import nightly as night
+    from shark.runs.nightly import close
 
     settings, folder = options.from_options(arguments, ci=True), arguments.output.absolute()
     folder.mkdir(parents=True, exist_ok=True)
@@ -52,7 +52,7 @@ def nightly(arguments: argparse.Namespace) -> int:
         parts = [folder / "part"]
         shutil.rmtree(parts[0], ignore_errors=True)
         _test(settings, snapshot, arguments.tag, parts[0], arguments.rest)
-    problems = night.close(settings, parts, arguments.parts or len(parts), snapshot, folder, print)
+    problems = close(settings, parts, arguments.parts or len(parts), snapshot, folder, print)
     if problems:
         print("the night is red:", *problems[:10], sep="\n  ", file=sys.stderr)
     return int(bool(problems))
@@ -62,7 +62,7 @@ def _open(settings: Settings, tags: Sequence[str]) -> str:
     """A row that cannot be built is left out, which keeps latest from moving."""
     from shark.catalog.read import read_rows, select_rows
     from shark.cli.tanks import write_snapshot
-    from shark.runs.entries import gather, made
+    from shark.runs.entries import from_the_source, gather
     from shark.store.remote import Remote
 
     if not settings.tank_url:
@@ -70,7 +70,9 @@ def _open(settings: Settings, tags: Sequence[str]) -> str:
     rows = select_rows(read_rows(settings.models), (), tags)
     remote = Remote(settings.tank_url, writing=True)
     with ExitStack() as held:
-        found, _ = gather(rows, dataclasses.replace(settings, update_tank=True), held, made)
+        found, _ = gather(
+            rows, dataclasses.replace(settings, update_tank=True), held, from_the_source
+        )
         return write_snapshot(remote, found, settings).name
 
 

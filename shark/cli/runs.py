@@ -56,12 +56,12 @@ def upload(arguments: argparse.Namespace) -> int:
 
 def report(arguments: argparse.Namespace) -> int:
     """Build a static dashboard of the newest run, with trends from the earlier ones."""
-    from shark.report.site import NIGHTS, write_site
     from shark.runs import archive
+    from shark.runs.dashboard import NIGHTS, build_dashboard
 
     if arguments.analysis and not arguments.analysis.is_dir():
         raise UsageError(f"--analysis: {arguments.analysis} is not a folder")
     runs = archive.find_runs(arguments.runs)[-(arguments.last or NIGHTS) :]
-    write_site(runs, arguments.analysis, arguments.output)
+    build_dashboard(runs, arguments.analysis, arguments.output)
     print(f"{arguments.output / 'index.html'} (runs: {len(runs)})")
     return 0

@@ -95,7 +95,8 @@ def list_snapshots(arguments: argparse.Namespace) -> int:
     if latest and latest not in found:  # a web server need not list its folders
         found.append(latest)
     rows = [
-        [x.name, x.published[:19], str(len(x.entries)), "latest" * (x == latest)] for x in found
+        [x.name, x.published[:19], str(len(x.entries)), "latest" if x == latest else ""]
+        for x in found
     ]
     print(table([["snapshot", "published (UTC)", "entries", ""], *rows]))
     return 0

@@ -30,11 +30,12 @@ def tune(arguments: argparse.Namespace) -> int:
     from shark.catalog.edit import edit_cells
     from shark.catalog.read import read_rows
     from shark.catalog.sheet import read_sheet
-    from shark.diagnose.tune import search as tuning
+    from shark.diagnose.tune.search import search_flags
     from shark.pipeline import run_case
     from shark.report import comparison, terminal
     from shark.runs.pairing import race
-    from shark.schema.case import SHAPES, Case
+    from shark.schema.case import Case
+    from shark.schema.names import SHAPES
     from shark.toolchain import flagsets
 
     case, settings = shared.case_of(arguments)
@@ -45,8 +46,9 @@ def tune(arguments: argparse.Namespace) -> int:
     if arguments.save:
         arguments.save.parent.mkdir(parents=True, exist_ok=True)
     say = functools.partial(print, flush=True)
-    say(f"{case}, starting from: {(start := flagsets.of_case(case))}")
-    best = tuning.search(case, settings, arguments.search_budget, lambda line: say(f"  {line}"))
+    start = flagsets.of_case(case)
+    say(f"{case}, starting from: {start}")
+    best = search_flags(case, settings, arguments.search_budget, lambda line: say(f"  {line}"))
     if best == start:
         say("nothing faster was found")
         return 0

@@ -13,6 +13,7 @@ from shark.runs.pairing import race
 from shark.schema.case import Case
 from shark.schema.result import CaseResult
 from shark.settings import Settings
+from shark.text import first_line
 
 Judgement = tuple[Literal["good", "bad", "skipped"], str]
 
@@ -26,17 +27,17 @@ class Boundary:
 
 def narrow(names: Sequence[str], judge: Callable[[str], Judgement]) -> Boundary:
     """The first name is known to be good, and the last bad."""
-    open_ = list(names)
-    while len(open_) > 2:
-        middle = len(open_) // 2
-        match judge(open_[middle])[0]:
+    remaining = list(names)
+    while len(remaining) > 2:
+        middle = len(remaining) // 2
+        match judge(remaining[middle])[0]:
             case "good":
-                open_ = open_[middle:]
+                remaining = remaining[middle:]
             case "bad":
-                open_ = open_[: middle + 1]
+                remaining = remaining[: middle + 1]
             case "skipped":
-                del open_[middle]
-    good, bad = open_
+                del remaining[middle]
+    good, bad = remaining
     return Boundary(good, bad, list(names[names.index(good) + 1 : names.index(bad)]))
 
 
@@ -59,8 +60,9 @@ class Bisection:
             try:
                 found = self._judge(name, names[0], bad)
             except StageError as error:
-                found = ("skipped", str(error).splitlines()[0])
-            self.say(f"{name}: {found[0]}" + (found[1] and f" ({found[1]})"))
+                found = ("skipped", first_line(error))
+            verdict, why = found
+            self.say(f"{name}: {verdict} ({why})" if why else f"{name}: {verdict}")
             return found
 
         if judge(names[-1])[0] != "bad":
@@ -80,11 +82,8 @@ class Bisection:
         result = self._result(name)
         if not _fine(result):
             same = result.stage == bad.stage and result.stage in ("compile", "run", "compare")
-            able = (
-                result.cause in ("error", "crash", "timeout")
-                and "cannot parse" not in result.message
-            )
-            return "bad" if same and able else "skipped", _reason(result)
+            by_iree = result.cause in ("error", "crash", "timeout")
+            return "bad" if same and by_iree else "skipped", _reason(result)
         if not _fine(bad) or self.settings.compile_only:
             return "good", ""
         timed = race(self._with(good), self._with(name), self.threshold, self.budget, None)
@@ -98,4 +97,4 @@ def _fine(result: CaseResult) -> bool:
 
 
 def _reason(result: CaseResult) -> str:
-    return f"{result.stage or 'skipped'}: {result.message.splitlines()[0][:200]}"
+    return f"{result.stage or 'skipped'}: {first_line(result.message)[:200]}"

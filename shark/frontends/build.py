@@ -8,9 +8,10 @@ import sysconfig
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from shark.frontends import Request, seeding
+from shark.frontends import seeding
 from shark.frontends.model import Example, Model, load_model
-from shark.frontends.worker import explain
+from shark.frontends.protocol import Request
+from shark.frontends.worker import framework_failure
 from shark.schema import tensors
 from shark.schema.entry import FORMAT, Absence, InputSet, Manifest, Program, Recipe
 from shark.schema.inputs import parse_inputs
@@ -39,9 +40,11 @@ def write_entry(model: Model, request: Request, folder: Path) -> Manifest:
         try:
             programs["dynamic"] = _program(model, "dynamic", dynamic, folder)
         except Exception as error:  # the static case stands without it
-            if (failure := explain(error)).cause != "error":
+            failure = framework_failure(error)
+            if failure.cause != "error":
                 raise
-            absent["dynamic"] = Absence(str(failure).partition("\nat /")[0], failed=True)
+            absent["dynamic"] = Absence(failure.diagnostic, failed=True)
+    users_goldens = given_only and all(example.outputs for example in model.examples)
     return Manifest(
         FORMAT,
         request.name,
@@ -49,9 +52,7 @@ def write_entry(model: Model, request: Request, folder: Path) -> Manifest:
         programs,
         absent,
         Recipe(request.source, request.inputs, request.revision),
-        goldens_by="user"
-        if given_only and all(x.outputs for x in model.examples)
-        else request.framework,
+        goldens_by="user" if users_goldens else request.framework,
         param_count=model.param_count,
     )
 

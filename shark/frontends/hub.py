@@ -8,11 +8,10 @@ from pathlib import Path
 
 import huggingface_hub
 
-from shark.errors import StageError
-from shark.frontends import Request
+from shark.errors import StageError, disk_is_full
+from shark.frontends.protocol import Request
 from shark.schema.source import parse_source
-from shark.system.journal import disk_is_full
-from shark.system.process import excerpt
+from shark.text import excerpt
 
 
 def current_revision(repo: str, revision: str) -> str:

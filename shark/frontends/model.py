@@ -1,4 +1,4 @@
-"""What each framework's module provides."""
+"""What a frontend provides: a Model, from `load(source, path)` in its folder's sources.py."""
 
 import importlib
 import json
@@ -15,7 +15,8 @@ from typing import Any
 import numpy as np
 
 from shark.errors import MissingFramework, UsageError
-from shark.frontends import FRAMEWORKS, Request, seeding
+from shark.frontends import seeding
+from shark.frontends.protocol import Request
 from shark.schema.inputs import InputSpec, parse_inputs
 from shark.schema.source import Source, parse_source
 from shark.schema.tensors import Array
@@ -93,7 +94,7 @@ def load_model(request: Request) -> Model:
     os.chdir(request.home)
     sys.path.insert(0, request.home)
     source = parse_source(request.source)
-    module = importlib.import_module(FRAMEWORKS[request.framework].module)
+    module = importlib.import_module(f"shark.frontends.{request.framework}.sources")
     model: Model = module.load(source, Path(request.download or source.name))
     return model
 

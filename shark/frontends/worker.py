@@ -1,4 +1,4 @@
-"""The child side of `frontends.call`: python -m shark.frontends.worker TASK REQUEST REPLY."""
+"""The child side of `call_worker`: python -m shark.frontends.worker TASK REQUEST REPLY."""
 
 import os
 import pkgutil
@@ -9,10 +9,9 @@ from pathlib import Path
 
 import msgspec
 
-from shark.errors import MissingFramework, SharkError, StageError
-from shark.frontends import Reply
-from shark.system.journal import disk_is_full
-from shark.system.process import excerpt
+from shark.errors import MissingFramework, SharkError, StageError, disk_is_full
+from shark.frontends.protocol import Reply
+from shark.text import excerpt
 
 _PACKAGE = Path(__file__).parent.parent
 # Raised by a line of the suite, these are its own bugs. Other types come from native libraries.
@@ -29,7 +28,7 @@ def _answer(task: str, request: bytes) -> Reply:
     return Reply(function(*arguments))
 
 
-def explain(error: Exception) -> StageError:
+def framework_failure(error: Exception) -> StageError:
     """What a framework's exception means for the case."""
     if isinstance(error, StageError):
         return error
@@ -38,10 +37,13 @@ def explain(error: Exception) -> StageError:
     if disk_is_full(error) or "No space left on device" in str(error):
         return StageError(f"the disk is full: {excerpt(str(error), 1)}", "machine")
     frame = traceback.extract_tb(error.__traceback__)[-1]
-    text = f"{type(error).__name__}: {excerpt(str(error))}\nat {frame.filename}:{frame.lineno}"
+    text = f"{type(error).__name__}: {excerpt(str(error))}"
+    place = [f"at {frame.filename}:{frame.lineno}"]
     if isinstance(error, _BUGS) and Path(frame.filename).is_relative_to(_PACKAGE):
-        return StageError(f"a bug in the suite: {text}", "harness")
-    return StageError(text, "machine" if isinstance(error, MemoryError | ImportError) else "error")
+        return StageError(f"a bug in the suite: {text}", "harness", advice=place)
+    if isinstance(error, MemoryError | ImportError):
+        return StageError(text, "machine", advice=place)
+    return StageError(text, advice=place)
 
 
 def main() -> None:
@@ -52,7 +54,7 @@ def main() -> None:
         reply = Reply(error=str(error), missing_framework=True)
     except Exception as error:
         traceback.print_exc()
-        failure = explain(error)
+        failure = framework_failure(error)
         reply = Reply(error=str(failure), cause=failure.cause)
     Path(reply_file).write_bytes(msgspec.json.encode(reply))
     os._exit(0)  # unloading a framework takes seconds

@@ -1,64 +1,65 @@
-"""One case, through every stage, to its result."""
+"""One case, through every stage, to its result. Each stage has a file of its name."""
 
-import traceback
 from typing import TextIO
 
-from shark.bench import quiet
-from shark.errors import Cause, MissingFramework, SharkError, Skip, StageError, UsageError
-from shark.pipeline.trial import Trial
+from shark.errors import as_shark_error
+from shark.pipeline.benchmark import time_dispatches, time_engines
+from shark.pipeline.compare import compare
+from shark.pipeline.compile import compile_module, plan_module
+from shark.pipeline.context import Context, case_context
+from shark.pipeline.device import find_device
+from shark.pipeline.import_ import proven_program
+from shark.pipeline.obtain import obtain
+from shark.pipeline.outcome import Attempt, result_of
+from shark.pipeline.reproducer import with_reproducer
+from shark.pipeline.run import run
 from shark.schema.case import Case
 from shark.schema.entry import Entry
 from shark.schema.result import CaseResult
 from shark.settings import Settings
-from shark.system.journal import disk_is_full
+from shark.system import quiet
+from shark.toolchain.module import Module
 from shark.verify import marks
 
 
 def run_case(
     case: Case, settings: Settings, out: TextIO | None = None, entry: Entry | None = None
 ) -> CaseResult:
-    """Never raises for a failing case. `entry` stands in for the fetch and import stages."""
-    with (trial := Trial(case, settings, out)).held:
-        _attempt(trial, entry)
-        result = marks.judge(case, trial.finish())
-        if settings.save_repro or settings.save_fails or settings.ci:
-            from shark.pipeline.reproducer import with_reproducer
-
-            return with_reproducer(trial, result)
-    return result
-
-
-def _attempt(trial: Trial, entry: Entry | None) -> None:
-    case, settings = trial.case, trial.settings
-    try:
-        with quiet.working():
-            call = trial.check(entry)
-        if settings.benchmark or settings.dispatch_benchmarks is not None:
-            from shark.pipeline.benchmark import measure
-
-            measure(trial, call)
-        trial.note(outcome="passed")
-    except MissingFramework as error:
-        own = marks.marks_of(case.row, case.kind)
-        if settings.ci and not any(
-            x.stage == "import" and x.applies(case.shape, True) for x in own
-        ):
-            trial.fail(str(error), "machine")
-        else:
-            trial.note(message=str(error))
-    except Skip as error:
-        trial.note(message=str(error))
-    except Exception as error:
-        trial.fail(*failure_of(error))
+    """Never raises for a failing case. An `entry` that is given is not fetched or imported."""
+    device = program = module = outputs = accuracy = timings = profile = error = None
+    with case_context(case, settings, out) as context:
+        try:
+            with quiet.working():
+                device = find_device(case, context)
+                entry = entry or obtain(case.row, [case.shape], context)  # fetch, or import
+                program = proven_program(entry, case.shape, case.row, context)
+                module = plan_module(entry, program, device, case, context)
+                module = compile_module(module, context)
+                outputs = run(module, context)
+                accuracy = compare(outputs, module, case.row, context)
+            timings = time_engines(module, case, context)
+            profile = time_dispatches(module, case, context)
+        except Exception as raised:
+            error = as_shark_error(raised)
+        attempt = Attempt(
+            case, device, entry, program, module, outputs, accuracy, timings, profile, error
+        )
+        result = marks.judge(case, result_of(attempt, context))
+        return with_reproducer(result, attempt, context)
 
 
-def failure_of(error: Exception) -> tuple[str, Cause]:
-    if isinstance(error, StageError):
-        return str(error), error.cause
-    if isinstance(error, SharkError):
-        return str(error), "setup" if isinstance(error, UsageError) else "error"
-    if disk_is_full(error):
-        return f"the disk is full: {error}", "machine"
-    if isinstance(error, OSError | MemoryError):
-        return f"{type(error).__name__}: {error}", "machine"
-    return f"a bug in the suite: {error!r}\n{''.join(traceback.format_exception(error))}", "harness"
+def compiled_module(case: Case, context: Context) -> Module:
+    """The stages up to compile, for a command that goes on in its own way. Failures are raised."""
+    with quiet.working():
+        device = find_device(case, context)
+        entry = obtain(case.row, [case.shape], context)
+        program = proven_program(entry, case.shape, case.row, context)
+        return compile_module(plan_module(entry, program, device, case, context), context)
+
+
+def checked_module(case: Case, context: Context) -> Module:
+    """Likewise, up to compare: the module has given the goldens."""
+    module = compiled_module(case, context)
+    with quiet.working():
+        compare(run(module, context), module, case.row, context)
+    return module

@@ -4,101 +4,101 @@ import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from shark import frontends
-from shark.bench import engines, profile, quiet, stats
+from shark.bench import engines, profile, stats
 from shark.bench.engines import Engine
 from shark.errors import MissingFramework, StageError
-from shark.frontends import Request
-from shark.pipeline.trial import Trial
-from shark.schema.result import Profile
+from shark.frontends import requirements
+from shark.frontends.locate import locate
+from shark.frontends.protocol import Request, call_worker
+from shark.pipeline.compare import compare_set
+from shark.pipeline.context import Context
+from shark.schema.case import Case
+from shark.schema.frameworks import FRAMEWORKS
+from shark.schema.result import Profile, Timing
 from shark.schema.tensors import Array
-from shark.system import packages
-from shark.toolchain.runner import Invocation
+from shark.system import packages, quiet
+from shark.text import first_line
+from shark.toolchain.module import Module
 
 
-def measure(trial: Trial, call: Invocation) -> None:
-    with trial.journal.stage("benchmark"), trial.modules.cache.scratch() as scratch:
-        if trial.settings.benchmark:
-            _time(trial, call, scratch)
-        if (numbers := trial.settings.dispatch_benchmarks) is not None:
-            _time_dispatches(trial, call, numbers, scratch)
-    trial.note(reached="benchmark")
-
-
-def profile_of(trial: Trial, call: Invocation, scratch: Path) -> Profile:
-    journal, flags = trial.journal, trial.options
-    estimate = journal.seconds["run"] / len(call.program.sets)
-    return profile.profile(call, flags, estimate, scratch, journal)
-
-
-def _time(trial: Trial, call: Invocation, scratch: Path) -> None:
-    settings, journal = trial.settings, trial.journal
+def time_engines(module: Module, case: Case, context: Context) -> tuple[Timing, ...] | None:
+    """With --benchmark: the module's speed, beside its framework's."""
+    settings, journal = context.settings, context.journal
+    if not settings.benchmark:
+        return None
 
     def fault(outputs: Sequence[Array]) -> str:
         try:
-            wrong = [each for each in trial.compare(outputs) if not each.passed]
+            wrong = [each for each in compare_set(outputs, 0, module, case.row) if not each.passed]
         except StageError as error:
             return str(error)
-        return "".join(f'"{x.name}" is off by up to {x.max_error}' for x in wrong[:1])
+        return f'"{wrong[0].name}" is off by up to {wrong[0].max_error}' if wrong else ""
 
-    with quiet.working():
-        chosen = _baselines(trial, call, scratch)
-    chosen[1:1] = [engines.python(call, scratch, journal), engines.native(call, journal)]
-    plans = stats.plans(settings.num_warmup_iterations, settings.num_iterations)
-    with quiet.timing():
-        journal.say(f"timing {', '.join(engine.name for engine in chosen if engine.sample)}")
-        engines.interleave(chosen, plans, fault)
-    wanted = sum(plan.iterations for plan in plans)
-    trial.note(
-        timings=tuple(engines.timing_of(x, call, wanted, settings.enable_tf32) for x in chosen)
-    )
+    with journal.stage("benchmark"), context.cache.scratch() as scratch:
+        with quiet.working():
+            framework, *others = _baselines(module, case, scratch, context)
+        ours = [engines.python(module, scratch, journal), engines.native(module, journal)]
+        chosen = [framework, *ours, *others]
+        plans = stats.plans(settings.num_warmup_iterations, settings.num_iterations)
+        with quiet.timing():
+            journal.say(f"timing {', '.join(engine.name for engine in chosen if engine.sample)}")
+            engines.interleave(chosen, plans, fault)
+        wanted = sum(plan.iterations for plan in plans)
+        return tuple(engines.timing_of(x, module, wanted, settings.enable_tf32) for x in chosen)
 
 
-def _baselines(trial: Trial, call: Invocation, scratch: Path) -> list[Engine]:
+def time_dispatches(module: Module, case: Case, context: Context) -> Profile | None:
+    """With --dispatch_benchmarks: where in the module the time goes."""
+    numbers, journal = context.settings.dispatch_benchmarks, context.journal
+    if numbers is None:
+        return None
+    with journal.stage("benchmark"), context.cache.scratch() as scratch:
+        folder = context.settings.dispatch_benchmarks_dir / case.folder
+        for earlier in folder.glob("dispatch_[0-9]*"):
+            shutil.rmtree(earlier)
+        whole = profile_of(module, scratch, context)
+        if not numbers:
+            return whole
+        return profile.save_chosen(whole, numbers, module, folder, scratch, journal)
+
+
+def profile_of(module: Module, scratch: Path, context: Context) -> Profile:
+    """For a module that has been run in this context."""
+    estimate = context.journal.seconds["run"] / len(module.program.sets)
+    return profile.profile(module, estimate, scratch, context.journal)
+
+
+def _baselines(module: Module, case: Case, scratch: Path, context: Context) -> list[Engine]:
     """The row's own framework, then ONNX Runtime if it is asked for."""
-    row, journal, recipe = trial.case.row, trial.journal, trial.entry.manifest.recipe
-    framework = frontends.FRAMEWORKS[row.framework]
+    row, journal, settings = case.row, context.journal, context.settings
+    framework = FRAMEWORKS[row.framework]
 
     def source() -> Request:
         if not row.source:  # a tank's own word for the source is never run: it may name code
             raise MissingFramework("the row has no source")
-        frontends.require(row)
-        return frontends.locate(row, scratch, journal, recipe.revision)
+        requirements.require(row)
+        return locate(row, scratch, journal, module.entry.manifest.recipe.revision)
 
     def own() -> Request:
         if not framework.converts:
             return source()
-        return frontends.call(
-            "shark.bench.timed:saved", Request, scratch, journal, source(), scratch
-        )
+        return call_worker("shark.bench.timed:saved", Request, scratch, journal, source(), scratch)
 
     def as_onnx() -> Request:
         if not all(map(packages.version, framework.to_onnx)):
             raise MissingFramework(f"needs ONNX Runtime: {packages.install_command('onnx')}")
-        arguments = (source(), trial.case.shape, scratch)
-        return frontends.call("shark.bench.timed:as_onnx", Request, scratch, journal, *arguments)
+        arguments = (source(), case.shape, scratch)
+        return call_worker("shark.bench.timed:as_onnx", Request, scratch, journal, *arguments)
 
     def engine(name: str, request: Callable[[], Request]) -> Engine:
         try:
-            tf32 = trial.settings.enable_tf32
-            return engines.baseline(name, request(), tf32, call, scratch, journal)
+            return engines.baseline(name, request(), settings.enable_tf32, module, scratch, journal)
         except (MissingFramework, StageError) as error:
-            if isinstance(error, StageError) and error.cause in ("timeout", "machine", "harness"):
+            if error.cause in ("timeout", "machine", "harness"):
                 raise
-            return Engine(name, None, note=f"missing: {str(error).splitlines()[0]}")
+            return Engine(name, None, note=f"missing: {first_line(error)}")
 
     found = [engine(row.framework, own)]
-    if trial.settings.onnx_bench and framework.to_onnx:
+    if settings.onnx_bench and framework.to_onnx:
         found.append(engine(engines.ONNX_RUNTIME, as_onnx))
     return found
-
-
-def _time_dispatches(trial: Trial, call: Invocation, numbers: Sequence[int], scratch: Path) -> None:
-    folder = trial.settings.dispatch_benchmarks_dir / trial.case.folder
-    for earlier in folder.glob("dispatch_[0-9]*"):
-        shutil.rmtree(earlier)
-    found = profile_of(trial, call, scratch)
-    if numbers:
-        flags = trial.options
-        found = profile.save_chosen(found, numbers, call, flags, folder, scratch, trial.journal)
-    trial.note(profile=found)

@@ -1,169 +1,126 @@
 """The compile stage: a case's module, from the cache or the compiler."""
 
-import contextlib
 import dataclasses
-import functools
 import shlex
-from collections.abc import Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
 
 from shark.errors import StageError
+from shark.pipeline.context import Context
 from shark.schema.case import Case
-from shark.schema.entry import Entry
-from shark.schema.result import CompileCost
+from shark.schema.entry import Entry, Program
 from shark.settings import Settings
-from shark.store.cache import Cache
+from shark.store import modules
+from shark.store.modules import ModuleKey, ModuleNote
 from shark.system import machine
-from shark.system.files import FormatError, decode, encode, key_of
-from shark.system.journal import Journal
-from shark.toolchain import compiler, devices, flags, flagsets
+from shark.system.files import key_of
+from shark.toolchain import compiler, flags, flagsets
 from shark.toolchain.devices import Device
+from shark.toolchain.diagnostics import Rejected
 from shark.toolchain.flagsets import FlagSet
-from shark.toolchain.tools import Tools
-
-FORMAT = 1
-_RECORD = "module.json"
+from shark.toolchain.module import Module
 
 
-@dataclass(frozen=True)
-class Key:
-    """All that decides what the compiler writes. The names are what `shark status` shows."""
-
-    mlir: str
-    flags: tuple[str, ...]
-    files_named_by_flags: dict[str, str]
-    cpu: str
-    compiler: str
-
-
-@dataclass(frozen=True)
-class Record:
-    format: int
-    key: Key
-    version: str
-    command: str
-    sha256: str = ""
-    cost: CompileCost | None = None
-    rejection: str = ""
+def plan_module(
+    entry: Entry, program: Program, device: Device, case: Case, context: Context
+) -> Module:
+    """The module that the case is to have: its flags, and its place in the cache."""
+    with context.journal.stage("compile"):
+        chosen = chosen_flags(case, context.settings)
+        extra = flags.for_release(chosen.flags, context.tools.release())
+        compile_flags = tuple(flags.compile_flags(program, case.row.dialect, device, extra))
+        run_flags = tuple(flags.run_flags(device, chosen.run_flags))
+        for flag in flags.idle_flags(device, compile_flags):
+            context.journal.warn(f"{case.row.name}: {flag} has no effect on {case.kind}")
+        slot = context.cache.module_slot(f"{case.row.folder}_{case.shape}_{case.kind}")
+        item = slot / key_of(_key(entry, program, compile_flags, context))
+    path = item / compiler.MODULE
+    return Module(context.tools, entry, program, device, compile_flags, run_flags, path)
 
 
-@dataclass(frozen=True)
-class Module:
-    folder: Path
-    record: Record
+def compile_module(plan: Module, context: Context) -> Module:
+    """The planned module, once it is in the cache. A rejection is cached too."""
+    cache, journal, item = context.cache, context.journal, plan.path.parent
+    with journal.stage("compile"), cache.filling(item.parent):
+        note = modules.read_note(cache, item) if cache.hold(item, context.held) else None
+        lacks_phases = note and note.cost and not note.cost.phases
+        if note and not (context.settings.benchmark and lacks_phases):
+            journal.commands.append(note.command)
+            cost = note.cost and dataclasses.replace(note.cost, cached=True)
+        else:
+            with cache.scratch() as scratch:
+                note = _compile(plan, scratch, context)
+                modules.write_note(scratch, note)
+                cache.commit(scratch, item, context.held)
+            cost = note.cost
+        if note.rejection:
+            raise _rejection(note, plan, context.settings)
+    return dataclasses.replace(plan, cost=cost)
 
-    @property
-    def path(self) -> Path:
-        return self.folder / compiler.MODULE
+
+def chosen_flags(case: Case, settings: Settings) -> FlagSet:
+    """What the row and the options add to the device's own flags."""
+    for_device = flagsets.configured(flagsets.of_case(case), settings.model_config_path)
+    chosen = (*case.row.flags, *for_device.flags)
+    if settings.enable_conv_transform:
+        chosen += ("nhcw-nhwc",)
+    return dataclasses.replace(for_device, flags=chosen)
 
 
-class Modules:
-    """One for each run: it identifies the compiler and probes each device once."""
+def describe_plan(plan: Module, context: Context) -> str:
+    """What `compile_module` would do, and why."""
+    cache, item = context.cache, plan.path.parent
+    if note := modules.read_note(cache, item):
+        return "the compiler's rejection is cached" if note.rejection else "the module is cached"
+    if item.exists():
+        return "compile: the cached module is damaged"
+    key = _key(plan.entry, plan.program, plan.compile_flags, context)
+    notes = (modules.read_note(cache, other) for other in cache.items(item.parent))
+    changes = [key.changes_since(note.key) for note in notes if note]
+    fewest = min(changes, key=len, default=["it is not cached"])
+    return f"compile: {'; '.join(fewest)}"
 
-    def __init__(self, settings: Settings) -> None:
-        self.settings, self.cache = settings, Cache(settings.cache_dir)
-        self.tools = Tools(settings.iree_dir)
-        self._devices: dict[str, Device | None] = {}
 
-    @functools.cached_property
-    def version(self) -> str:
-        return self.tools.compiler_version()
+def _key(entry: Entry, program: Program, options: tuple[str, ...], context: Context) -> ModuleKey:
+    digest = context.cache.digest
+    return ModuleKey(
+        mlir=entry.manifest.files[program.mlir].sha256,
+        flags=options,
+        files_named_by_flags={x: digest(Path(x)) for x in map(flags.named_file, options) if x},
+        cpu=key_of(machine.cpu()) if any(flag.endswith("=host") for flag in options) else "",
+        compiler=context.tools.compiler_id(digest),
+    )
 
-    def device(self, case: Case) -> Device | None:
-        if case.device not in self._devices:
-            target = self.settings.target(case.kind)
-            self._devices[case.device] = (
-                devices.unprobed(case.device, target)
-                if self.settings.compile_only
-                else devices.probe(case.device, self.tools, target)
-            )
-        return self._devices[case.device]
 
-    def flag_set(self, case: Case) -> FlagSet:
-        """The row's flags for the case's device, as --model_config_path leaves them."""
-        return flagsets.configured(flagsets.of_case(case), self.settings.model_config_path)
+def _compile(plan: Module, scratch: Path, context: Context) -> ModuleNote:
+    tools, journal = context.tools, context.journal
+    # Results show the command without the flags that only gather figures into a scratch folder.
+    argv = compiler.compile_command(
+        tools.path(compiler.TOOL), plan.mlir, plan.compile_flags, plan.path
+    )
+    key = _key(plan.entry, plan.program, plan.compile_flags, context)
+    note = ModuleNote(modules.FORMAT, key, tools.compiler_version(), shlex.join(argv))
+    before = len(journal.commands)
+    try:
+        cost = compiler.compile_with_cost(plan, scratch, journal, timed=context.settings.benchmark)
+    except Rejected as error:
+        (scratch / compiler.MODULE).unlink(missing_ok=True)
+        unparsed = not compiler.parses(tools, plan.mlir, journal)
+        return dataclasses.replace(note, rejection=error.diagnostic, unparsed=unparsed)
+    finally:
+        journal.commands[before:] = [note.command]
+    digest = context.cache.digest(scratch / compiler.MODULE)
+    return dataclasses.replace(note, sha256=digest, cost=cost)
 
-    def own_flags(self, case: Case) -> tuple[str, ...]:
-        """What the row and the options add to the device's flags."""
-        layout = ["nhcw-nhwc"] * self.settings.enable_conv_transform
-        return (*case.row.flags, *self.flag_set(case).flags, *layout)
 
-    def flags(self, case: Case, entry: Entry, device: Device) -> list[str]:
-        program = entry.manifest.programs[case.shape]
-        own = flags.for_release(self.own_flags(case), self.tools.release())
-        return flags.compile_flags(program, case.row.dialect, device, own)
-
-    def key(self, case: Case, entry: Entry, options: Sequence[str]) -> Key:
-        return Key(
-            entry.manifest.files[entry.manifest.programs[case.shape].mlir].sha256,
-            tuple(options),
-            {x: self.cache.digest(Path(x)) for x in map(flags.named_file, options) if x},
-            key_of(machine.cpu()) if any(flag.endswith("=host") for flag in options) else "",
-            self.tools.compiler_id(self.cache.digest),
-        )
-
-    def slot(self, case: Case) -> Path:
-        return self.cache.module_slot(f"{case.row.folder}_{case.shape}_{case.kind}")
-
-    def path(self, case: Case, entry: Entry, options: Sequence[str]) -> Path:
-        return self.slot(case) / key_of(self.key(case, entry, options)) / compiler.MODULE
-
-    def record(self, item: Path) -> Record | None:
-        """What the cache holds there, if it is sound."""
-        with contextlib.suppress(FileNotFoundError, FormatError):
-            record = decode((item / _RECORD).read_bytes(), Record, FORMAT, str(item))
-            if record.rejection or self.cache.digest(item / compiler.MODULE) == record.sha256:
-                return record
-        return None
-
-    def obtain(
-        self, case: Case, entry: Entry, options: Sequence[str], journal: Journal, held: ExitStack
-    ) -> Module:
-        key, slot = self.key(case, entry, options), self.slot(case)
-        item = slot / key_of(key)
-        with self.cache.filling(slot):
-            record = self.record(item) if self.cache.hold(item, held) else None
-            untimed = record and record.cost and self.settings.benchmark and not record.cost.phases
-            if record and not untimed:
-                journal.commands.append(record.command)
-                cost = record.cost and dataclasses.replace(record.cost, cached=True)
-                record = dataclasses.replace(record, cost=cost)
-            else:
-                with self.cache.scratch() as scratch:
-                    record = self._compile(case, entry, key, scratch, item, journal)
-                    (scratch / _RECORD).write_bytes(encode(record))
-                    self.cache.commit(scratch, item, held)
-        if record.rejection:
-            raise StageError(f"{record.rejection}\nfull log: {item / compiler.LOG}")
-        return Module(item, record)
-
-    def _compile(
-        self, case: Case, entry: Entry, key: Key, scratch: Path, item: Path, journal: Journal
-    ) -> Record:
-        mlir = entry.path / entry.manifest.programs[case.shape].mlir
-        argv = [self.tools.path("iree-compile"), mlir, *key.flags, "-o", item / compiler.MODULE]
-        record = Record(FORMAT, key, self.version, shlex.join(map(str, argv)))
-        before = len(journal.commands)
-        try:
-            timed = self.settings.benchmark
-            cost = compiler.compile_module(self.tools, mlir, key.flags, scratch, journal, timed)
-        except compiler.Rejected as error:
-            (scratch / compiler.MODULE).unlink(missing_ok=True)
-            if compiler.parses(self.tools, mlir, journal):
-                return dataclasses.replace(record, rejection=str(error))
-            rebuild = shlex.join(["shark", "build", "--force", case.row.name])
-            message = (
-                f"this compiler cannot parse the stored MLIR: {error}\n"
-                f"rebuild the entry from the row's source: {rebuild}"
-                + "\nif --iree_dir is older than the installed IREE, install its version first"
-                * bool(self.settings.iree_dir)
-                + "\nthen run without --tank_url, and publish it" * bool(self.settings.tank_url)
-            )
-            return dataclasses.replace(record, rejection=message)
-        finally:
-            # The same compile, without the flags that only gather figures into a scratch folder.
-            journal.commands[before:] = [record.command]
-        digest = self.cache.digest(scratch / compiler.MODULE)
-        return dataclasses.replace(record, sha256=digest, cost=cost)
+def _rejection(note: ModuleNote, plan: Module, settings: Settings) -> StageError:
+    log = f"full log: {plan.path.with_name(compiler.LOG)}"
+    if not note.unparsed:
+        return StageError(note.rejection, advice=[log])
+    rebuild = shlex.join(["shark", "build", "--force", plan.entry.manifest.model])
+    advice = [f"rebuild the entry from the row's source: {rebuild}"]
+    if settings.iree_dir:
+        advice.append("if --iree_dir is older than the installed IREE, install its version first")
+    if settings.tank_url:
+        advice.append("then run without --tank_url, and publish it")
+    diagnostic = f"this compiler cannot parse the stored MLIR: {note.rejection}"
+    return StageError(diagnostic, "setup", advice=[*advice, log])

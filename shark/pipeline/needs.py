@@ -1,102 +1,123 @@
-"""What a run would do again, and why, found without doing it."""
+"""What a row needs before it can be compiled, and why. Nothing here reads or writes.
 
-import dataclasses
-from typing import TYPE_CHECKING
+The pipeline acts on the answer (obtain.py), and `shark status` prints it.
+"""
 
-from shark import frontends
-from shark.pipeline.compile import Key, Modules
-from shark.pipeline.obtain import Entries
-from shark.schema.case import SHAPES, Case, Row
+from dataclasses import dataclass
+from typing import Literal
+
 from shark.schema.entry import Entry
-from shark.store import manifests
-from shark.system.files import key_of
-
-if TYPE_CHECKING:
-    from shark.store.tank import Tank
-
-_CHANGES = {
-    "mlir": "the MLIR",
-    "files_named_by_flags": "a file that a flag names",
-    "cpu": "the CPU",
-    "compiler": "the compiler's build",
-}
+from shark.schema.row import Row
 
 
-def cached_entry(entries: Entries, row: Row) -> tuple[Entry | None, str]:
-    """The row's entry in the cache, and a word for its state. The tank is not asked."""
-    if entries.tank and (fetched := entries.cached_from(entries.tank, row)):
-        return fetched[0], "fetched"
-    entry, reasons = _built(entries, row)
-    if entry:
-        return entry, "outdated" if reasons else "built"
-    return None, "not cached"
+@dataclass(frozen=True)
+class Cached:
+    """An entry in the cache."""
+
+    entry: Entry
+    damaged: tuple[str, ...] = ()  # files that are absent, or are not what the manifest says
+    outdated: tuple[str, ...] = ()  # how it differs from what its origin would give now
 
 
-def _built(entries: Entries, row: Row) -> tuple[Entry | None, list[str]]:
-    """The best entry that was built here, and why it will not do."""
-    slot = entries.cache.entry_slot("built", row.folder)
-    found = []
-    for entry in manifests.cached_entries(entries.cache, slot) if row.source else ():
-        damaged = manifests.unsound_files(entries.cache, entry, SHAPES)
-        found.append((entry, entries.staleness(entry, row) or [f"{x} is damaged" for x in damaged]))
-    return min(found, key=lambda each: bool(each[1]), default=(None, ["it has not been built"]))
+@dataclass(frozen=True)
+class TankFacts:
+    """What a tank has for a row."""
+
+    label: str
+    cached: tuple[Cached, ...]  # fetched earlier, the most recently used first
+    unreachable: str = ""  # why it gave no answer
+    offers: bool = False
+    plain: bool = False  # its entry is in the plain layout
+    differences: tuple[str, ...] = ()  # between its entry and the row
+    lacks_snapshot: bool = False
+    looked_at: str = ""
+    denial: str = ""
 
 
-def entry_plan(entries: Entries, row: Row) -> tuple[Entry | None, str]:
-    """The entry that a run would use, if it is in the cache, and what the run would do."""
-    if entries.tank and (plan := _tank_plan(entries, entries.tank, row)):
-        return plan
+@dataclass(frozen=True)
+class Facts:
+    tank: TankFacts | None
+    built: tuple[Cached, ...]  # imported on this machine, the most recently used first
+    missing_packages: tuple[str, ...]  # that importing the row's source takes
+    update: bool  # --update_tank
+
+
+@dataclass(frozen=True)
+class Need:
+    # "repair" fetches some files of a cached entry, and "skip" is for want of the framework.
+    action: Literal["use", "repair", "fetch", "import", "skip", "fail"]
+    reason: str
+    cached: Cached | None = None  # what is used or repaired
+    warning: str = ""
+    from_source: bool = False  # the entry is this machine's own, and not a tank's
+
+
+def decide(row: Row, facts: Facts) -> Need:
+    """A tank's entry wins over the row's source."""
+    tank = facts.tank
+    if not tank:
+        return _from_source(row, facts)
+    if tank.unreachable:
+        return _without_tank(row, facts, tank)
+    current = next((each for each in tank.cached if not each.outdated), None)
+    if current and not current.damaged:
+        return Need("use", "the entry is up to date", current)
+    if current and not tank.plain:
+        return Need("repair", f"{len(current.damaged)} of its files are absent or damaged", current)
+    if not current and tank.cached and not tank.cached[0].damaged and not facts.update:
+        change = "has changed in" if tank.offers else "is no longer in"
+        return Need(
+            "use",
+            "the tank differs: the cached entry is used, unless --update_tank",
+            tank.cached[0],
+            f"{row.name} {change} {tank.label}: the cached entry was used; "
+            "--update_tank replaces it",
+        )
+    if tank.offers and not tank.differences:
+        return Need("fetch", "the tank differs" if tank.cached else "it is not cached")
+    return _without_offer(row, facts, tank)
+
+
+def _without_tank(row: Row, facts: Facts, tank: TankFacts) -> Need:
+    down = f"the tank {tank.label} is unreachable"
+    if sound := next((each for each in tank.cached if not each.damaged), None):
+        reason = "the tank is unreachable: the cached entry is used"
+        return Need("use", reason, sound, f"{down}: using cached entries")
     if not row.source:
-        return None, "fails at fetch: no tank has it, and the row has no source"
-    entry, reasons = _built(entries, row)
-    if not reasons:
-        return entry, "the entry is up to date"
-    missing = "".join(f"; needs {name}" for name in frontends.missing_packages(row))
-    return None, f"import, then compile: {'; '.join(reasons)}{missing}"
+        return Need("fail", f"{row.name} is not in the cache; {tank.unreachable}")
+    return _from_source(row, facts, f"{down}: using the rows' sources")
 
 
-def _tank_plan(entries: Entries, tank: "Tank", row: Row) -> tuple[Entry | None, str] | None:
-    from shark.store.remote import Unreachable
-
-    cached = entries.cached_from(tank, row)
-    run = entries.settings.run_id if entries.settings.update_tank else ""
-    try:
-        offer = tank.find(row)
-    except Unreachable:
-        return (cached[0], "the tank is unreachable: the cached entry is used") if cached else None
-    for entry in cached:
-        if offer and tank.is_current(entry, offer, run):
-            if absent := manifests.unsound_files(entries.cache, entry, SHAPES):
-                return entry, f"fetch: {len(absent)} of its files are absent or damaged"
-            return entry, "the entry is up to date"
-    if cached and not entries.settings.update_tank:
-        return cached[0], "the tank differs: the cached entry is used, unless --update_tank"
-    if offer and (offer.plain or not entries.differences(tank.manifest(offer)[1].recipe, row)):
-        return None, f"fetch, then compile: {'the tank differs' if cached else 'it is not cached'}"
-    if frontends.missing_packages(row) if offer else tank.lacks_snapshot():
-        return None, f"fails at fetch: {tank.label} has no entry that matches the row"
-    return None
+def _without_offer(row: Row, facts: Facts, tank: TankFacts) -> Need:
+    if tank.offers:
+        problem = f"the entry for {row.name} in {tank.label} is not this row's: "
+        problem += tank.differences[0]
+        if not row.source or facts.missing_packages:
+            return Need("fail", problem)
+        return _from_source(row, facts, f"{problem}; it is built from its source instead")
+    if not row.source or tank.lacks_snapshot:
+        return Need(
+            "fail", f"no entry for {row.name} ({row.framework}); looked at {tank.looked_at}"
+        )
+    lacking = f"{tank.label} lacks some rows{tank.denial}: they are built from their sources"
+    return _from_source(row, facts, lacking)
 
 
-def module_plan(modules: Modules, case: Case, entry: Entry) -> str:
-    """Empty for a case that would not be compiled."""
-    if case.shape not in entry.manifest.programs or not (device := modules.device(case)):
-        return ""
-    key, slot = modules.key(case, entry, modules.flags(case, entry, device)), modules.slot(case)
-    if record := modules.record(slot / key_of(key)):
-        return "the compiler's rejection is cached" if record.rejection else "the module is cached"
-    if (slot / key_of(key)).exists():
-        return "compile: the cached module is damaged"
-    earlier = filter(None, map(modules.record, modules.cache.items(slot)))
-    changes = min((_changes(x.key, key) for x in earlier), key=len, default=["it is not cached"])
-    return f"compile: {'; '.join(changes)}"
-
-
-def _changes(old: Key, new: Key) -> list[str]:
-    before, after = dataclasses.asdict(old), dataclasses.asdict(new)
-    changes = [f"{what} changed" for name, what in _CHANGES.items() if before[name] != after[name]]
-    if old.flags != new.flags:
-        added = [f"+{flag}" for flag in new.flags if flag not in old.flags]
-        removed = [f"without {flag}" for flag in old.flags if flag not in new.flags]
-        changes.append(f"the flags changed ({', '.join(added + removed) or 'their order'})")
-    return changes
+def _from_source(row: Row, facts: Facts, warning: str = "") -> Need:
+    if not row.source:
+        return Need(
+            "fail",
+            f"no entry for {row.name} ({row.framework}): the row has no source, "
+            "and there is no tank to look in (--tank_url)",
+        )
+    for each in facts.built:
+        if not each.outdated and not each.damaged:
+            return Need("use", "the entry is up to date", each, warning, from_source=True)
+    reasons = ["it has not been built"]
+    if facts.built:
+        newest = facts.built[0]
+        reasons = [*newest.outdated] or [f"{name} is damaged" for name in newest.damaged]
+    reasons += [f"needs {name}" for name in facts.missing_packages]
+    if facts.missing_packages:
+        return Need("skip", "; ".join(reasons), warning=warning)
+    return Need("import", "; ".join(reasons), warning=warning, from_source=True)

@@ -83,7 +83,7 @@ def _leave_garbage() -> None:
 
 def _durations(settings: Settings) -> dict[str, float]:
     seconds: dict[str, float] = collections.defaultdict(float)
-    for result in read_run(settings.shard_times)[1] if settings.shard_times else ():
+    for result in read_run(settings.shard_times).results if settings.shard_times else ():
         seconds[f"{result.model} {result.framework}"] += sum(result.seconds.values())
     return seconds
 
@@ -118,7 +118,8 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     others = {item for item in models if shard_of[models[item]] != index}
     config.hook.pytest_deselected(items=list(others))
     items[:] = [item for item in items if item not in others]
-    plan = key_of({cases[item].id: shard_of[model] for item, model in models.items()}) * bool(cases)
+    division = {cases[item].id: shard_of[model] for item, model in models.items()}
+    plan = key_of(division) if division else ""
     if session := config.pluginmanager.get_plugin("shark-session"):
         session.plan = plan
     getattr(config, "workeroutput", {})["shark_plan"] = plan

@@ -14,9 +14,10 @@ from shark.catalog.edit import edit_cells
 from shark.errors import Cause, SharkError, UsageError
 from shark.report import terminal
 from shark.runs import record
+from shark.runs.recorder import Recorder
 from shark.runs.update_xfails import changed_cells
 from shark.schema.case import Case
-from shark.schema.result import CaseResult, Outcome
+from shark.schema.result import CaseResult, Outcome, blank_result
 from shark.settings import Settings
 from shark.system.files import sha256_of
 from shark.toolchain.tools import Tools
@@ -29,7 +30,7 @@ class Session:
         self._by_id = {case.id.encode("unicode_escape").decode(): case for case in cases}
         self._selected: dict[str, Case] = {}
         self._results: dict[str, CaseResult] = {}
-        self._recorder: record.Recorder | None = None
+        self._recorder: Recorder | None = None
         self.plan = ""
         self._deaths: list[str] = []
         self._problems: list[str] = []
@@ -53,7 +54,7 @@ class Session:
         try:
             self._notes += tools.warnings()
             ids = [case.id for case in self._selected.values()]
-            self._recorder = record.Recorder(self.settings, ids, sha256_of(self.settings.models))
+            self._recorder = Recorder(self.settings, ids, sha256_of(self.settings.models))
         except (OSError, SharkError) as error:
             raise pytest.UsageError(f"cannot start the run: {error}") from None
         if threading.current_thread() is threading.main_thread():
@@ -87,8 +88,6 @@ class Session:
             self._problems.append(f"cannot write the results: {error}")
 
     def _add_blank(self, nodeid: str, outcome: Outcome, message: str) -> None:
-        from shark.pipeline.trial import blank_result
-
         blank = blank_result(self._selected[nodeid])
         cause: Cause | None = "machine" if outcome == "failed" else None
         self._add(nodeid, dataclasses.replace(blank, outcome=outcome, message=message, cause=cause))
@@ -114,7 +113,8 @@ class Session:
                 self._update_xfails(self._recorder.run.list_hash)
             self._recorder.close(not unreached, list(dict.fromkeys(self._problems)), self.plan)
             self._problems = list(self._recorder.run.problems)
-            self._notes += [f"uploaded: {self._recorder.uploaded}"] * bool(self._recorder.uploaded)
+            if self._recorder.uploaded:
+                self._notes.append(f"uploaded: {self._recorder.uploaded}")
         except (OSError, SharkError) as error:
             self._problems.append(f"cannot finish the run: {error}")
         if self._problems and not exitstatus:

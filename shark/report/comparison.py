@@ -4,8 +4,7 @@ import collections
 import statistics
 
 from shark.bench.paired import Paired
-from shark.bench.significance import Shift
-from shark.runs.changes import Changes, Figure, Outcome
+from shark.schema.changes import Changes, Figure, OutcomeChange, Shift
 from shark.text import escape_markdown, milliseconds, scaled, table
 
 _ORDER = ("slower", "faster", "inconclusive", "incomparable", "no change")
@@ -59,7 +58,7 @@ def paired_text(paired: Paired) -> str:
     return f"{paired.verdict}: {shift_text(paired.shift)}; {figures}"
 
 
-def _outcomes(outcomes: list[Outcome]) -> list[list[str]]:
+def _outcomes(outcomes: list[OutcomeChange]) -> list[list[str]]:
     return [
         ["case", "base", "new", ""],
         *([x.case, x.base, x.new, x.message[:200]] for x in outcomes),

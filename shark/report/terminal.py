@@ -5,7 +5,7 @@ import shlex
 import textwrap
 from collections.abc import Sequence
 
-from shark.schema.case import SHAPES
+from shark.schema.names import SHAPES
 from shark.schema.result import CaseResult, Profile, Timing
 from shark.settings import Settings
 from shark.text import milliseconds, scaled, table
@@ -19,7 +19,8 @@ def failure(result: CaseResult) -> str:
         lines.append(f"command: {result.commands[-1]}")
     if result.stage == "compare" and result.accuracy and result.source:
         words = [result.model, "--framework", result.framework, "--device", result.device]
-        words += ["--dynamic"] * (result.shape == "dynamic")
+        if result.shape == "dynamic":
+            words.append("--dynamic")
         lines.append(f"find the layer: shark layers {shlex.join(words)}")
     if result.reproducer:
         lines.append(f"reproducer: {result.reproducer}")
@@ -71,26 +72,23 @@ def sections(results: Sequence[CaseResult], settings: Settings) -> dict[str, str
 
 def footnotes(results: Sequence[CaseResult], settings: Settings) -> list[str]:
     """Which devices were run, why cases were skipped, each warning once, and where files are."""
-    lines = dict.fromkeys(
-        f"{r.device}: run on {r.device_name}{' (a software device)' * r.software}"
-        if r.device_name
-        else f"{r.device}: compiled only, not run"
-        for r in results
-        if r.reached in ("compile", "run", "compare", "benchmark")
-    )
-    skips = collections.Counter(
-        r.message for r in results if r.outcome == "skipped" and not r.tried
-    )
-    profiled = any(result.profile for result in results)
-    warnings = dict.fromkeys(warning for result in results for warning in result.warnings)
-    return [
-        *lines,
-        *(f"{count} skipped: {reason}" for reason, count in skips.items()),
-        *(f"warning: {warning}" for warning in warnings),
-        *([f"dispatch timings: {settings.dispatch_benchmarks_dir}"] if profiled else []),
-        *([f"reproducers: {settings.repro_dir}"] if any(x.reproducer for x in results) else []),
-        f"results: {settings.results_dir}",
-    ]
+    compiled = [x for x in results if x.reached in ("compile", "run", "compare", "benchmark")]
+    lines = list(dict.fromkeys(map(_device_line, compiled)))
+    untried = [x.message for x in results if x.outcome == "skipped" and not x.tried]
+    lines += [f"{count} skipped: {why}" for why, count in collections.Counter(untried).items()]
+    lines += dict.fromkeys(f"warning: {warning}" for x in results for warning in x.warnings)
+    if any(result.profile for result in results):
+        lines.append(f"dispatch timings: {settings.dispatch_benchmarks_dir}")
+    if any(result.reproducer for result in results):
+        lines.append(f"reproducers: {settings.repro_dir}")
+    return [*lines, f"results: {settings.results_dir}"]
+
+
+def _device_line(result: CaseResult) -> str:
+    if not result.device_name:
+        return f"{result.device}: compiled only, not run"
+    software = " (a software device)" if result.software else ""
+    return f"{result.device}: run on {result.device_name}{software}"
 
 
 def speedup(result: CaseResult, timing: Timing) -> float | None:
@@ -115,7 +113,7 @@ def timings(results: Sequence[CaseResult]) -> str:
                     f"{ratio:.2f}x" if ratio else "-",
                     str(each.iterations),
                     scaled(each.peak_bytes, "B"),
-                    "; ".join(filter(None, ["noisy" * each.noisy, each.note])),
+                    "; ".join(filter(None, ["noisy" if each.noisy else "", each.note])),
                 ]
             )
     return table(rows)
@@ -135,7 +133,7 @@ def compile_costs(results: Sequence[CaseResult]) -> str:
                 str(cost.dispatch_count),
                 scaled(cost.transient_bytes, "B"),
                 f"{phase} {cost.phases[phase]:.1f} s" if phase else "-",
-                "from the cache" * cost.cached,
+                "from the cache" if cost.cached else "",
             ]
         )
     return table(rows)

@@ -10,8 +10,7 @@ from pathlib import Path
 
 from shark.errors import UsageError
 from shark.runs import record
-from shark.runs.merge import Record
-from shark.schema.result import FORMAT, Run
+from shark.schema.result import FORMAT, Record, Run
 from shark.store.remote import Denied, Remote
 from shark.system.files import decode, encode
 
@@ -39,12 +38,12 @@ class Stored:
         with tempfile.TemporaryDirectory() as scratch:
             file = Path(scratch, record.RESULTS)
             self.remote.download(f"{self.folder}{record.RESULTS}", file, _MAX_BYTES)
-            return self.run, record.parse_results(file.read_bytes(), self.name)
+            return Record(self.run, record.parse_results(file.read_bytes(), self.name))
 
 
 def upload(folder: Path, url: str, sha: str) -> str:
     """Returns where it went. Further runs of one day and commit are numbered: .2, .3…"""
-    run, remote = record.read_run(folder)[0], Remote(url, writing=True)
+    run, remote = record.read_run(folder).run, Remote(url, writing=True)
     if not (sha := sha or run.commit):
         raise UsageError("there is no commit to name the upload after: give --ci_sha")
     stem = f"{run.started[:10]}_{sha[:7]}"

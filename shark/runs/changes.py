@@ -3,76 +3,33 @@
 import collections
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from shark.bench import significance
-from shark.bench.significance import Shift, Verdict
-from shark.schema.result import NATIVE, CaseResult, Profile, Run, Timing
+from shark.schema.changes import FORMAT, Changes, Figure, Latency, OutcomeChange
+from shark.schema.result import NATIVE, CaseResult, Profile, Record, Timing
+from shark.text import first_line
 
-FORMAT = 1
 # The least changes worth a line. They are listed, and never fail a comparison.
 _SNR_DB, _COMPILE_RATIO, _COMPILE_S, _SIZE_RATIO, _MEMORY_RATIO = 6, 1.25, 1, 1.02, 1.15
 _MOVED_SHARE = 0.03
 
 
-@dataclass(frozen=True)
-class Outcome:
-    case: str
-    base: str
-    new: str
-    message: str = ""
-
-
-@dataclass(frozen=True)
-class Figure:
-    case: str
-    what: str
-    unit: str
-    base: float
-    new: float
-
-
-@dataclass(frozen=True)
-class Latency:
-    case: str
-    verdict: Verdict
-    base: float
-    new: float
-    shift: Shift | None = None
-    note: str = ""
-
-
-@dataclass(frozen=True)
-class Changes:
-    format: int
-    new_failures: list[Outcome]
-    newly_marked: list[Outcome]
-    fixes: list[Outcome]
-    vanished: list[Outcome]
-    latency: list[Latency]
-    figures: list[Figure]
-    dispatches: list[Figure]
-    notes: list[str]
-
-    @property
-    def regressed(self) -> bool:
-        slower = any(each.verdict == "slower" for each in self.latency)
-        return bool(self.new_failures or self.vanished or slower)
-
-
-def between(
-    base: tuple[Run, Sequence[CaseResult]],
-    new: tuple[Run, Sequence[CaseResult]],
-    threshold: float = significance.THRESHOLD,
-) -> Changes:
-    before, after = ({result.id: result for result in run[1]} for run in (base, new))
+def between(base: Record, new: Record, threshold: float = significance.THRESHOLD) -> Changes:
+    before = {result.id: result for result in base.results}
+    after = {result.id: result for result in new.results}
     kinds = collections.defaultdict(list)
     for case in before | after:
         old, now = before.get(case), after.get(case)
-        message = now.message.partition("\n")[0] if now else ""
-        kinds[_kind(old, now)].append(Outcome(case, _state(old), _state(now), message))
+        message = first_line(now.message) if now else ""
+        kinds[_kind(old, now)].append(OutcomeChange(case, _describe(old), _describe(now), message))
     both = [(before[case], after[case]) for case in after if case in before]
-    alike = [(a, b) for a, b in both if not _obstacle(a, b)]
+    figures, dispatches = [], []
+    for old, now in both:
+        if not _obstacle(old, now):
+            figures += list(_figures(old, now))
+            if old.profile and now.profile:
+                dispatches += _moved(now.id, old.profile, now.profile)
+    runs = {"base": base.run, "new": new.run}
     return Changes(
         FORMAT,
         new_failures=kinds["failure"],
@@ -80,33 +37,28 @@ def between(
         fixes=kinds["fix"],
         vanished=kinds["vanished"],
         latency=_latency(both, threshold),
-        figures=[figure for pair in alike for figure in _figures(*pair)],
-        dispatches=[
-            x
-            for a, b in alike
-            if a.profile and b.profile
-            for x in _moved(b.id, a.profile, b.profile)
-        ],
-        notes=[
-            f"the {x} run did not finish"
-            for x, run in (("base", base), ("new", new))
-            if not run[0].finished
-        ],
+        figures=figures,
+        dispatches=dispatches,
+        notes=[f"the {name} run did not finish" for name, run in runs.items() if not run.finished],
     )
 
 
 def _state(result: CaseResult | None) -> str:
+    """Its outcome, or "absent" or "compiled"."""
     if not result:
         return "absent"
-    if result.outcome == "skipped" and result.tried:
-        return "compiled"
-    return f"{result.outcome} at {result.stage}" if result.stage else result.outcome
+    return "compiled" if result.outcome == "skipped" and result.tried else result.outcome
+
+
+def _describe(result: CaseResult | None) -> str:
+    return f"{result.outcome} at {result.stage}" if result and result.stage else _state(result)
 
 
 def _kind(old: CaseResult | None, now: CaseResult | None) -> str:
-    was, state = (_state(each).partition(" ")[0] for each in (old, now))
+    was, state = _state(old), _state(now)
     if state == "failed":
-        return "failure" if _state(old) != _state(now) else ""
+        as_before = was == "failed" and old and now and old.stage == now.stage
+        return "" if as_before else "failure"
     if state == "xfailed":
         return "marked" if was in ("passed", "compiled", "xpassed") else ""
     if state in ("absent", "skipped"):

@@ -4,40 +4,37 @@ import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 
-from shark.bench import quiet
-from shark.errors import MissingFramework
-from shark.pipeline import failure_of
-from shark.pipeline.obtain import Entries
-from shark.pipeline.trial import load_goldens, prove_goldens
-from shark.schema.case import SHAPES, Row
+from shark.errors import MissingFramework, SharkError, as_shark_error
+from shark.pipeline.context import Context, row_context
+from shark.pipeline.import_ import proven_program
+from shark.pipeline.obtain import obtain, obtain_from_source
 from shark.schema.entry import Entry
+from shark.schema.names import SHAPES
+from shark.schema.row import Row
 from shark.settings import Settings
-from shark.system.journal import Journal
-from shark.text import scaled
-from shark.urls import redact
+from shark.system import quiet
+from shark.text import redact, scaled
 from shark.verify.marks import expects_no_entry
 
 
-def fetched(entries: Entries, row: Row, journal: Journal, held: ExitStack) -> Entry:
-    if entries.tank:
-        entries.tank.find(row)  # a run falls back on the cache, which here would be no answer
-    return obtain(entries, row, journal, held)
+def as_a_run_would(row: Row, context: Context) -> Entry:
+    return obtain(row, SHAPES, context)
 
 
-def obtain(entries: Entries, row: Row, journal: Journal, held: ExitStack) -> Entry:
-    return entries.obtain(row, SHAPES, journal, held)
+def from_the_tank(row: Row, context: Context) -> Entry:
+    if tank := context.memory.tank:
+        tank.find(row)  # a run falls back on the cache, which here would be no answer
+    return obtain(row, SHAPES, context)
 
 
-def made(
-    entries: Entries, row: Row, journal: Journal, held: ExitStack, force: bool = False
-) -> Entry:
+def from_the_source(row: Row, context: Context, force: bool = False) -> Entry:
+    """A tank is read only for a row that has no source."""
     if row.source or force:
-        entry = entries.built(row, SHAPES, journal, held, force)
+        entry = obtain_from_source(row, SHAPES, context, force)
     else:
-        entry = obtain(entries, row, journal, held)
-    journal.current = "import"
-    for program in entry.manifest.programs.values():
-        prove_goldens(entry, load_goldens(entry, program, row), row, journal)
+        entry = obtain(row, SHAPES, context)
+    for shape in entry.manifest.programs:
+        proven_program(entry, shape, row, context)
     return entry
 
 
@@ -45,26 +42,32 @@ def gather(
     rows: list[Row],
     settings: Settings,
     held: ExitStack,
-    get: Callable[[Entries, Row, Journal, ExitStack], Entry] = obtain,
+    get: Callable[[Row, Context], Entry] = as_a_run_would,
 ) -> tuple[dict[str, Entry], bool]:
     """The rows' entries by folder, and whether all went well. Says what became of each."""
-    entries, found, well = Entries(settings), {}, True
+    found, all_well = {}, True
     for row in rows:
-        journal = Journal(f"{row.name} ({row.framework})", row.timeout or settings.stage_timeout)
-        journal.out = sys.stderr
+        context = held.enter_context(row_context(row, settings, sys.stderr))
+        label = context.journal.label
         try:
             with quiet.working():
-                entry = found[row.folder] = get(entries, row, journal, held)
+                entry = found[row.folder] = get(row, context)
             size = scaled(sum(file.size for file in entry.manifest.files.values()), "B")
-            print(f"{journal.label}: {' and '.join(entry.manifest.programs)}, {size}, {entry.path}")
-        except Exception as error:
-            message, cause = failure_of(error)
-            marked = expects_no_entry(mark for each in row.xfails.values() for mark in each)
-            known = marked and journal.current == "import" and cause in ("error", "crash")
-            known &= not isinstance(error, MissingFramework)
-            well &= known
-            what = "has no entry, as its marks expect" if known else f"failed at {journal.current}"
-            print(f"{journal.label} {what}: {redact(message)}", file=sys.stderr)
-        for warning in journal.warnings:
+            print(f"{label}: {' and '.join(entry.manifest.programs)}, {size}, {entry.path}")
+        except Exception as raised:
+            error = as_shark_error(raised)
+            if _is_expected(error, row):
+                what = "has no entry, as its marks expect"
+            else:
+                what, all_well = f"failed at {error.stage or 'fetch'}", False
+            print(f"{label} {what}: {redact(str(error))}", file=sys.stderr)
+        for warning in context.journal.warnings:
             print(f"warning: {redact(warning)}", file=sys.stderr)
-    return found, well
+    return found, all_well
+
+
+def _is_expected(error: SharkError, row: Row) -> bool:
+    if isinstance(error, MissingFramework) or error.stage != "import":
+        return False
+    marks = [mark for each in row.xfails.values() for mark in each]
+    return error.cause in ("error", "crash") and expects_no_entry(marks)

@@ -5,14 +5,13 @@ import dataclasses
 from collections.abc import Sequence
 
 from shark.errors import SharkError
-from shark.schema.result import CaseResult, Run
-
-Record = tuple[Run, list[CaseResult]]
+from shark.schema.result import Record, Run
 
 
 def merge(parts: Sequence[Record], expected: int = 0) -> Record:
     """Missing shards are among the merged run's problems. Parts that do not belong are refused."""
-    runs, results = [run for run, _ in parts], [x for _, each in parts for x in each]
+    runs = [part.run for part in parts]
+    results = [result for part in parts for result in part.results]
     if len({run.list_hash for run in runs}) > 1:
         raise SharkError("the runs are of different lists")
     compilers = {run.versions["iree-compile"] for run in runs} | {x.compiler for x in results}
@@ -35,7 +34,7 @@ def merge(parts: Sequence[Record], expected: int = 0) -> Record:
         green=finished and all(run.green for run in runs),
         problems=problems,
     )
-    return merged, results
+    return Record(merged, results)
 
 
 def missing_shards(runs: Sequence[Run]) -> list[str]:
@@ -45,7 +44,7 @@ def missing_shards(runs: Sequence[Run]) -> list[str]:
         if run.shard:
             index, count = map(int, run.shard.split("/"))
             plans[run.plan, count].add(index)
-    other = " (or divided other cases: give each the same options)" * (len(plans) > 1)
+    other = " (or divided other cases: give each the same options)" if len(plans) > 1 else ""
     return [
         f"shard {index}/{count} is missing{other}"
         for (_, count), present in plans.items()

@@ -5,9 +5,10 @@ from pathlib import Path
 
 from shark.errors import SharkError, UsageError
 from shark.report import comparison, terminal
-from shark.report.site import NIGHTS, write_site
 from shark.runs import archive, changes, promotion, record
-from shark.runs.merge import Record, merge
+from shark.runs.dashboard import NIGHTS, build_dashboard
+from shark.runs.merge import merge
+from shark.schema.result import Record
 from shark.settings import Settings
 from shark.store import snapshots
 from shark.store.remote import Remote
@@ -26,19 +27,21 @@ def close(
     records = [record.read_run(part) for part in parts if (part / record.RUN).exists()]
     if not records:
         raise SharkError("no part of the night left any results")
-    run, results = merge(records, expected)
-    record.write_run(out := folder / "results", run, results)
+    tonight = merge(records, expected)
+    run, results = tonight
+    out = folder / "results"
+    record.write_run(out, run, results)
     stored = archive.find_runs([settings.upload_url], required=False) if settings.upload_url else []
     earlier = [each for each in stored if each.run.started < run.started]
     problems = promotion.faults(run, results)
-    if _regressed(archive.last_good(earlier, run), (run, results), out / record.SUMMARY, say):
+    if _regressed(archive.last_good(earlier, run), tonight, out / record.SUMMARY, say):
         problems.append("it regressed against the last good night")
-    write_site([*earlier, *archive.find_runs([str(out)])][-NIGHTS:], None, folder / "site")
+    build_dashboard([*earlier, *archive.find_runs([str(out)])][-NIGHTS:], None, folder / "site")
     say(f"dashboard: {folder / 'site/index.html'}")
     if settings.upload_url:
         say(f"uploaded: {archive.upload(out, settings.upload_url, settings.ci_sha)}")
     if snapshot and not problems:
-        problems = _promote(settings.tank_url, snapshot, (run, results))
+        problems = _promote(settings.tank_url, snapshot, tonight)
         say("latest was not moved" if problems else f"latest is now {snapshot}")
     return problems
 
@@ -70,7 +73,7 @@ def _promote(url: str, name: str, tonight: Record) -> list[str]:
     # A row that failed to build earlier in the night may have been built by the tests.
     published = {"", *snapshot.entries.values()}
     against += [
-        f"{name} lacks the entry of {x.label}" for x in tonight[1] if x.entry not in published
+        f"{name} lacks the entry of {x.label}" for x in tonight.results if x.entry not in published
     ]
     if not against:
         snapshots.move_latest(remote, snapshot)

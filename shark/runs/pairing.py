@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
-from shark.bench import paired, quiet
-from shark.pipeline.trial import Trial
+from shark.bench import paired
+from shark.errors import StageError
+from shark.pipeline import checked_module
+from shark.pipeline.context import case_context
 from shark.schema.case import Case
 from shark.settings import Settings
 
@@ -13,11 +15,12 @@ from shark.settings import Settings
 @contextmanager
 def contender(case: Case, settings: Settings, out: TextIO | None) -> Iterator[paired.Sampler]:
     """Raises StageError unless the case passes: a wrong answer is never timed."""
-    trial = Trial(case, settings, out)
-    with trial.held:
-        with trial.naming_errors(), quiet.working():
-            call = trial.check()
-        yield paired.sampler(call, trial.journal)
+    with case_context(case, settings, out) as context:
+        try:
+            module = checked_module(case, context)
+        except StageError as error:
+            raise error.within(f"{case} failed at {error.stage}") from error
+        yield paired.sampler(module, context.journal)
 
 
 def race(

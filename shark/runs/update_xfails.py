@@ -1,11 +1,14 @@
 """--update_xfails: the marks and reasons that would fit a run's results."""
 
 import dataclasses
-import re
 from collections.abc import Sequence
 
-from shark.schema.case import SHAPES, Case, Mark, Row
+from shark.schema.case import Case
+from shark.schema.mark import Mark
+from shark.schema.names import SHAPES
 from shark.schema.result import CaseResult
+from shark.schema.row import Row
+from shark.toolchain.diagnostics import gist
 from shark.verify.marks import observed
 
 
@@ -67,14 +70,7 @@ def changed_cells(row: Row, results: Sequence[tuple[Case, CaseResult]]) -> dict[
             if observed(result) or not any(m.shape in (None, result.shape) for m in after):
                 reasons = [part for part in reasons if not part.startswith(prefix)]
             if observed(result):
-                reasons.append(prefix + headline(result.message))
+                reasons.append(prefix + gist(result.message))
     if cells and " | ".join(reasons) != row.xfail_reason:
         cells["xfail_reason"] = " | ".join(reasons)
     return cells
-
-
-def headline(message: str) -> str:
-    """The error itself, without its location or the operation that follows it."""
-    line = re.sub(r"^.*?\berror: ", "", message.partition("\n")[0]).replace(" | ", " ")
-    line = re.sub(r": %[\w:]+ = .*", "", line)
-    return line if len(line) <= 160 else line[:159] + "…"

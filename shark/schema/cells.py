@@ -3,13 +3,13 @@
 import math
 import re
 import shlex
-from collections.abc import Callable, Collection
-from functools import cache, partial
-from typing import Any
+from collections.abc import Collection
 
 from shark.errors import UsageError
-from shark.schema.case import DEVICES, FRAMEWORKS, MARK_STAGES, PRESETS, SHAPES, Mark
+from shark.schema.frameworks import FRAMEWORKS
 from shark.schema.inputs import parse_inputs
+from shark.schema.mark import MARK_STAGES, Mark
+from shark.schema.names import PRESETS, SHAPES
 from shark.schema.source import parse_source
 
 _DIALECTS = ("linalg", "tm_tensor", "torch", "onnx", "stablehlo", "mhlo", "tosa", "auto")
@@ -34,6 +34,18 @@ def choice(allowed: Collection[str], text: str) -> str:
     return text.lower()
 
 
+def framework(text: str) -> str:
+    return choice(FRAMEWORKS, text)
+
+
+def dialect(text: str) -> str:
+    return choice(_DIALECTS, text).replace("mhlo", "stablehlo")
+
+
+def first_output_only(text: str) -> bool:
+    return choice(("default", "tf_hf", "tf_vit"), text) != "default"
+
+
 def number(text: str, low: float = 0) -> float:
     if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
         as_decimal, as_thousands = text.replace(",", "."), text.replace(",", "")
@@ -45,6 +57,10 @@ def number(text: str, low: float = 0) -> float:
     if not low <= value < math.inf:
         raise UsageError(f"{text!r} is not allowed; allowed: a finite number from {low:g} up")
     return value
+
+
+def seconds(text: str) -> float:
+    return number(text, low=0.001)
 
 
 def count(text: str) -> int:
@@ -61,7 +77,9 @@ def words(text: str) -> list[str]:
 
 
 def flags(text: str) -> tuple[str, ...]:
-    parts = [p for word in words(text) for p in ([word] if word[:1] == "-" else word.split("/"))]
+    parts = []
+    for word in words(text):
+        parts += [word] if word.startswith("-") else word.split("/")
     for part in parts:
         if part.lower() not in PRESETS and not part.startswith("--iree-"):
             raise UsageError(
@@ -72,7 +90,8 @@ def flags(text: str) -> tuple[str, ...]:
 
 
 def run_flags(text: str) -> tuple[str, ...]:
-    for word in (found := words(text)):
+    found = words(text)
+    for word in found:
         if not word.startswith("--") or word.partition("=")[0] in _RESERVED_RUN_FLAGS:
             raise UsageError(
                 f"{word!r} is not allowed; allowed: flags of iree-run-module, separated by "
@@ -99,17 +118,19 @@ def marks(text: str) -> tuple[Mark, ...]:
 
 
 def systems(text: str) -> tuple[str, ...]:
-    words = re.findall(r"[^\s,;/]+", text.lower())
-    return tuple(_SYSTEMS[choice(_SYSTEMS, w)] for w in words if w not in ("none", "false"))
+    """As the values of sys.platform."""
+    names = re.findall(r"[^\s,;/]+", text.lower())
+    return tuple(_SYSTEMS[choice(_SYSTEMS, x)] for x in names if x not in ("none", "false"))
 
 
 def tags(text: str) -> tuple[str, ...]:
-    for tag in (words := re.findall(r"[^\s,;]+", text)):
+    found = re.findall(r"[^\s,;]+", text)
+    for tag in found:
         if tag in _PYTEST_MARKERS:
             raise UsageError(f"{tag!r} is one of pytest's own words; choose another tag")
         if not re.fullmatch(r"[^\W_][\w.-]*", tag):
             raise UsageError(f"{tag!r} is not allowed; allowed: letters, digits, _ . and -")
-    return tuple(words)
+    return tuple(found)
 
 
 def source(text: str) -> str:
@@ -120,31 +141,3 @@ def source(text: str) -> str:
 def inputs(text: str) -> str:
     parse_inputs(text)
     return " ".join(text.split())
-
-
-_PARSERS: dict[str, Callable[[str], Any]] = {
-    "model_name": name,
-    "dialect": partial(choice, _DIALECTS),
-    "framework": partial(choice, FRAMEWORKS),
-    "rtol": number,
-    "atol": number,
-    "out_type": partial(choice, ("default", "tf_hf", "tf_vit")),
-    "flags": flags,
-    "xfail_reason": str,
-    "xfail_os": systems,
-    "source": source,
-    "inputs": inputs,
-    "tags": tags,
-    "notes": str,
-    "timeout": partial(number, low=0.001),
-    "min_snr": number,
-    "param_count": count,
-    **{f"flags_{device}": flags for device in DEVICES},
-    **{f"run_flags_{device}": run_flags for device in DEVICES},
-    **{f"xfail_{device}": marks for device in DEVICES},
-}
-
-
-@cache
-def parse(column: str, text: str) -> Any:
-    return _PARSERS[column](text)

@@ -93,3 +93,8 @@ def _tensor(match: re.Match[str]) -> TensorSpec:
 
 def _number(text: str) -> float:
     return int(text) if text.lstrip("-").isdigit() else float(text)
+
+
+def element_bytes(element: str) -> int:
+    bits = int(re.findall(r"\d+", element)[0])
+    return max(1, bits // 8) * (2 if element.startswith("c") else 1)

@@ -1,9 +1,10 @@
 """What a case and a run leave behind: format 1, described in docs/formats.md."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from shark.errors import Cause, Stage
+from shark.schema.case import Case
 
 FORMAT = 1
 NATIVE = "shark_iree_c"  # the engine by which runs are compared
@@ -140,6 +141,26 @@ class CaseResult:
         return f"{self.model} ({self.framework}, {self.shape}, {self.device})"
 
 
+def blank_result(case: Case) -> CaseResult:
+    """The result of a case that nothing was done for: what its row alone says."""
+    row = case.row
+    return CaseResult(
+        format=FORMAT,
+        id=case.id,
+        model=row.name,
+        framework=row.framework,
+        shape=case.shape,
+        device=case.device,
+        outcome="skipped",
+        source=row.source,
+        param_count=row.param_count,
+        tags=row.tags,
+        notes=row.notes,
+        rtol=row.rtol,
+        atol=row.atol,
+    )
+
+
 @dataclass(frozen=True)
 class Run:
     format: int
@@ -155,3 +176,10 @@ class Run:
     finished: bool = False
     green: bool = False
     problems: tuple[str, ...] = ()  # what made the run red, other than its cases
+
+
+class Record(NamedTuple):
+    """All that a run leaves: run.json, and the lines of results.jsonl."""
+
+    run: Run
+    results: list[CaseResult]

@@ -42,6 +42,10 @@ class Cache:
     def entry_slot(self, origin: str, folder: str) -> Path:
         return self.root / "entries" / origin / folder
 
+    def built_slot(self, folder: str) -> Path:
+        """For the entries that were imported on this machine."""
+        return self.entry_slot("built", folder)
+
     def module_slot(self, name: str) -> Path:
         return self.root / "modules" / name
 

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from shark.schema.entry import FORMAT, MANIFEST, Entry, File, Manifest, Program
-from shark.schema.inputs import TYPES
+from shark.schema.inputs import TYPES, element_bytes
 from shark.store.cache import Cache
 from shark.system.files import FormatError, decode, encode, sha256_of
 
@@ -22,7 +22,7 @@ SHA256 = re.compile(r"[0-9a-f]{64}")
 
 def parse_manifest(data: bytes, what: str) -> Manifest:
     manifest = decode(data, Manifest, FORMAT, what)
-    for problem in _problems(manifest):
+    if problem := next(_problems(manifest), None):
         raise FormatError(f"{what} is refused: {problem}")
     return manifest
 
@@ -57,11 +57,6 @@ def _program_problems(program: Program, files: dict[str, File]) -> Iterator[str]
             yield f"{tensor.file} has no valid type and shape"
         elif files[tensor.file].size != math.prod(tensor.shape) * element_bytes(tensor.type):
             yield f"the size of {tensor.file} does not fit its shape"
-
-
-def element_bytes(element: str) -> int:
-    bits = int(re.findall(r"\d+", element)[0])
-    return max(1, bits // 8) * (2 if element.startswith("c") else 1)
 
 
 def cached_entries(cache: Cache, slot: Path) -> Iterator[Entry]:

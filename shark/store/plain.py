@@ -9,8 +9,8 @@ import numpy as np
 
 from shark.errors import StageError
 from shark.schema import tensors
-from shark.schema.case import Row
 from shark.schema.entry import FORMAT, Absence, InputSet, Manifest, Program, Tensor
+from shark.schema.row import Row
 from shark.schema.tensors import Array
 from shark.system.files import FormatError
 

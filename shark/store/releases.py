@@ -5,10 +5,14 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
+from packaging.version import Version
+
 from shark.errors import StageError
 from shark.store.cache import Cache
-from shark.system import process
+from shark.system import process, quiet
 from shark.system.journal import Journal
+from shark.text import excerpt
+from shark.toolchain.tools import Tools
 
 VERSION = re.compile(r"\d+\.\d+\.\d+(rc\d+)?")
 _PIP = (sys.executable, "-m", "pip", "--disable-pip-version-check", "--no-input")
@@ -16,13 +20,23 @@ _PIP = (sys.executable, "-m", "pip", "--disable-pip-version-check", "--no-input"
 
 def published(nightly: bool, journal: Journal) -> list[str]:
     """Oldest first, from the package index that pip is set up to use."""
-    argv = [*_PIP, "index", "versions", "iree-base-compiler", *["--pre"] * nightly]
+    argv = [*_PIP, "index", "versions", "iree-base-compiler"]
+    if nightly:
+        argv.append("--pre")
     finished = process.run(argv, journal)
     if not (listed := re.search(r"^Available versions: (.+)", finished.stdout, re.MULTILINE)):
-        raise StageError(
-            f"cannot list IREE's releases: {process.excerpt(finished.stderr)}", "machine"
-        )
-    return listed[1].split(", ")[::-1]
+        raise StageError(f"cannot list IREE's releases: {excerpt(finished.stderr)}", "machine")
+    return sorted(listed[1].split(", "), key=Version)
+
+
+def folder_of(name: str, cache: Cache, journal: Journal, held: ExitStack) -> Path:
+    """The folder of a build, or of a release, which is installed if need be."""
+    if Path(name).is_dir():
+        folder = Path(name).absolute()
+        Tools(folder).warnings()  # refuses a folder with no tools
+        return folder
+    with quiet.working():
+        return install(name, cache, journal, held)
 
 
 def install(version: str, cache: Cache, journal: Journal, held: ExitStack) -> Path:

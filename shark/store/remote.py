@@ -16,11 +16,10 @@ from urllib.parse import quote
 
 import fsspec
 
-from shark.errors import SharkError, UsageError
+from shark.errors import SharkError, UsageError, disk_is_full
 from shark.system import packages
 from shark.system.files import FormatError
-from shark.system.journal import disk_is_full
-from shark.urls import redact
+from shark.text import redact
 
 T = TypeVar("T")
 

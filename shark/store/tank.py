@@ -9,8 +9,8 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from shark.schema.case import Row
 from shark.schema.entry import MANIFEST, Entry, Manifest
+from shark.schema.row import Row
 from shark.store import manifests, plain, snapshots
 from shark.store.cache import Cache
 from shark.store.remote import ATTEMPTS, Denied, Remote, Unreachable
@@ -30,24 +30,31 @@ class Offer:
 
 
 class Tank:
+    """One for each run: it remembers what the store has answered."""
+
     def __init__(self, url: str, prefix: str, cache: Cache) -> None:
         self.remote, self.prefix, self.cache = Remote(url), prefix, cache
         self.label = f"{self.remote.label}/{prefix}"
         self.origin = key_of([self.remote.label, prefix])[:16]
         self._denied = False
+        self._manifests: dict[Offer, bytes] = {}
+        self._offers: dict[str, Offer | None] = {}
         self._down: Unreachable | None = None
 
     def slot(self, row: Row) -> Path:
         return self.cache.entry_slot(self.origin, row.folder)
 
     def places(self, row: Row) -> list[str]:
-        return [f"{self.prefix}/{row.folder}", *[row.folder] * (self.prefix == "latest")]
+        places = [f"{self.prefix}/{row.folder}"]
+        if self.prefix == "latest":  # a tank without snapshots has its entries at the top
+            places.append(row.folder)
+        return places
 
     def lacks_snapshot(self) -> bool:
         return self.prefix != "latest" and not self._snapshot
 
     def denial(self) -> str:
-        return " (access to some files was denied)" * self._denied
+        return " (access to some files was denied)" if self._denied else ""
 
     def where(self, row: Row) -> str:
         """Where `find` looks, for a message."""
@@ -55,11 +62,13 @@ class Tank:
         return ", ".join(f"{self.remote.label}/{place}" for place in places) + self.denial()
 
     def find(self, row: Row) -> Offer | None:
-        """Raises Unreachable. After one such failure, it does so at once."""
+        """Asks once for each row. Raises Unreachable; after one such failure, at once."""
+        if row.folder in self._offers:
+            return self._offers[row.folder]
         if self._down:
             raise self._down
         try:
-            return self._find(row)
+            return self._offers.setdefault(row.folder, self._find(row))
         except Unreachable as error:
             self._down = error
             raise
@@ -86,7 +95,9 @@ class Tank:
         for place in self.places(row):
             with self._absent_if_denied():
                 if data := self.remote.read(f"{place}/{MANIFEST}", manifests.MAX_MANIFEST_BYTES):
-                    return Offer(hashlib.sha256(data).hexdigest(), place)
+                    offer = Offer(hashlib.sha256(data).hexdigest(), place)
+                    self._manifests[offer] = data
+                    return offer
             if version := self._plain_version(row, place):
                 return Offer(version, place, plain=True)
         return None
@@ -103,8 +114,11 @@ class Tank:
             return None
 
         names = plain.plain_files(row).values()
-        with ThreadPoolExecutor(len(names)) as pool:
-            versions = list((map if self.remote.is_local else pool.map)(version, names))
+        if self.remote.is_local:
+            versions = [version(name) for name in names]
+        else:
+            with ThreadPoolExecutor(len(names)) as pool:
+                versions = list(pool.map(version, names))
         return key_of(versions) if any(versions) else None
 
     def is_current(self, entry: Entry, offer: Offer, in_run: str = "") -> bool:
@@ -116,11 +130,10 @@ class Tank:
         return version == offer.version and (self.remote.is_local or in_run in ("", run))
 
     def manifest(self, offer: Offer) -> tuple[bytes, Manifest]:
-        if offer.folder:
-            data = self.remote.read(f"{offer.folder}/{MANIFEST}", manifests.MAX_MANIFEST_BYTES)
-        else:
-            data = snapshots.read_manifest(self.remote, offer.version)
-        return data or b"", manifests.parse_manifest(data or b"", f"a manifest in {self.label}")
+        if offer not in self._manifests:
+            self._manifests[offer] = snapshots.read_manifest(self.remote, offer.version)
+        data = self._manifests[offer]
+        return data, manifests.parse_manifest(data, f"a manifest in {self.label}")
 
     def fetch(
         self, row: Row, offer: Offer, shapes: Sequence[str], journal: Journal, held: ExitStack

@@ -39,6 +39,7 @@ def write_atomically(path: Path, data: bytes) -> None:
 @contextmanager
 def locked(path: Path, *, shared: bool = False, wait: bool = True) -> Iterator[None]:
     """Hold a lock on a file. Raises BlockingIOError if it is taken and `wait` is off."""
+    # The filelock package has no shared flock, which the cache and the timings both need.
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
     try:
         mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX

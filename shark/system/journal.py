@@ -1,6 +1,5 @@
-"""What a case has done so far: its stage, time left, commands and warnings."""
+"""The clock and the log of one case. No decision is taken from what it has noted."""
 
-import errno
 import math
 import time
 from collections.abc import Iterator
@@ -8,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TextIO
 
-from shark.errors import Stage, StageError
+from shark.errors import Stage, StageError, at_stage
 
 
 @dataclass
@@ -16,7 +15,7 @@ class Journal:
     label: str = ""
     timeout: float = math.inf  # for each stage
     out: TextIO | None = None  # where long steps report progress
-    current: Stage = "fetch"
+    step: str = "fetch"  # what those reports name
     time_left: float = field(init=False)  # spent by tools and downloads, not by waiting for a lock
     seconds: dict[str, float] = field(default_factory=dict)
     commands: list[str] = field(default_factory=list)
@@ -27,11 +26,12 @@ class Journal:
 
     @contextmanager
     def stage(self, stage: Stage) -> Iterator[None]:
-        """Start a stage's clock. After an exception, `current` is the stage that raised it."""
-        self.current, self.time_left = stage, self.timeout
+        """Start a stage's clock. An error that leaves the block is this stage's."""
+        self.step, self.time_left = stage, self.timeout
         start = time.perf_counter()
         try:
-            yield
+            with at_stage(stage):
+                yield
         finally:
             spent = time.perf_counter() - start
             self.seconds[stage] = round(self.seconds.get(stage, 0) + spent, 4)
@@ -46,7 +46,3 @@ class Journal:
 
     def timed_out(self, what: str) -> StageError:
         return StageError(f"{what} was stopped at the deadline of {self.timeout:g} s", "timeout")
-
-
-def disk_is_full(error: BaseException) -> bool:
-    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)

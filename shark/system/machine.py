@@ -30,6 +30,7 @@ def cpu_name() -> str:
 @functools.cache
 def cores() -> int:
     """The physical cores that this process may use."""
+    # psutil counts the machine's physical cores, whatever the process's affinity.
     if sys.platform == "darwin":
         return os.cpu_count() or 1
     usable = os.sched_getaffinity(0)

@@ -17,9 +17,16 @@ from pathlib import Path
 
 from shark.errors import StageError
 from shark.system.journal import Journal
+from shark.text import excerpt
 
-_OWN_FAULT = {signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGILL, signal.SIGFPE}
-_OWN_FAULT |= {signal.SIGTRAP}
+_OWN_FAULT = {
+    signal.SIGSEGV,
+    signal.SIGABRT,
+    signal.SIGBUS,
+    signal.SIGILL,
+    signal.SIGFPE,
+    signal.SIGTRAP,
+}
 _FULL_DISK = re.compile("No space left on device|Disk quota exceeded|File too large")
 _KEPT_BYTES = 32 << 20
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
@@ -79,22 +86,20 @@ def run(
         raise StageError(f"the disk is full: {name} could not write\n{excerpt(stderr)}", "machine")
     # A script around a tool exits with 128 plus the signal that ended the tool.
     if child.returncode < 0 or 128 < child.returncode < 160:
-        number = abs(child.returncode) % 128
-        signal_name = {each.value: each.name for each in signal.Signals}.get(number, number)
-        message = f"{name} was killed by {signal_name}\n{excerpt(stderr)}".strip()
-        raise StageError(message, "crash" if number in _OWN_FAULT else "machine")
+        raise _killed(name, abs(child.returncode) % 128, stderr)
     return Finished(child.returncode, printed, stderr, seconds, peak)
 
 
-def excerpt(text: str, lines: int = 6) -> str:
-    """The start of a tool's complaint, short enough to read. MLIR's can run to megabytes."""
-    kept = [line for line in text[:200_000].splitlines() if line.strip()][:lines]
-    return "\n".join(line if len(line) <= 400 else line[:400] + "…" for line in kept)
+def _killed(name: str, number: int, stderr: str) -> StageError:
+    known = {each.value: each for each in signal.Signals}.get(number)
+    message = f"{name} was killed by {known.name if known else number}\n{excerpt(stderr)}"
+    return StageError(message.strip(), "crash" if known in _OWN_FAULT else "machine", signal=known)
 
 
 @contextlib.contextmanager
 def _group() -> Iterator[int]:
     """A process group that ends with this process, even one that is killed outright."""
+    # psutil can end a tree only while we live to ask, and misses a child whose parent has gone.
     # The leader waits for the end of a pipe that only this process holds open.
     leader = ["/bin/sh", "-c", "read _; kill -KILL 0"]
     quiet = subprocess.DEVNULL
@@ -107,19 +112,20 @@ def _group() -> Iterator[int]:
 def _wait(child: subprocess.Popen[bytes], group: int, journal: Journal) -> tuple[bool, int | None]:
     """Reap the child and end its process group. Returns (timed out, peak memory)."""
     done, expired = threading.Event(), threading.Event()
-    sampled: list[int] = []
+    sampled_peak = None
 
     def watch() -> None:
+        nonlocal sampled_peak
         start, report_at, pause = time.monotonic(), 10, 0.001
         while not done.wait(pause):
             pause = min(2 * pause, 0.05)
             elapsed = time.monotonic() - start
-            sampled[:] = _high_water(child.pid) or sampled
+            sampled_peak = _high_water(child.pid) or sampled_peak
             if elapsed > journal.time_left:
                 expired.set()
                 _kill_group(group)
             elif elapsed > report_at:
-                journal.say(f"{journal.current}, {report_at} s so far")
+                journal.say(f"{journal.step}, {report_at} s so far")
                 report_at += 30
 
     watcher = threading.Thread(target=watch, daemon=True)
@@ -135,15 +141,17 @@ def _wait(child: subprocess.Popen[bytes], group: int, journal: Journal) -> tuple
     # A child's ru_maxrss starts from its parent's, so below that only a sample tells the truth.
     if usage.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss:
         return expired.is_set(), usage.ru_maxrss * _RSS_UNIT
-    return expired.is_set(), max(sampled, default=None)
+    return expired.is_set(), sampled_peak
 
 
-def _high_water(pid: int) -> list[int]:
+def _high_water(pid: int) -> int | None:
+    """The most memory that a running process has held so far."""
     try:
         status = Path(f"/proc/{pid}/status").read_bytes()
     except OSError:
-        return []
-    return [int(kib) * 1024 for kib in re.findall(rb"VmHWM:\s*(\d+)", status)]
+        return None
+    kibibytes = re.search(rb"VmHWM:\s*(\d+)", status)
+    return int(kibibytes[1]) * 1024 if kibibytes else None
 
 
 def _kill_group(pid: int) -> None:

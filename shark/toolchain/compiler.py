@@ -4,7 +4,6 @@ import collections
 import contextlib
 import json
 import os
-import re
 import shutil
 import time
 from collections.abc import Iterator, Sequence
@@ -15,9 +14,11 @@ from shark.errors import StageError
 from shark.schema.result import CompileCost
 from shark.system import process
 from shark.system.journal import Journal
-from shark.toolchain.flags import REPLACED
+from shark.toolchain.diagnostics import compile_failure
+from shark.toolchain.module import Module
 from shark.toolchain.tools import Tools
 
+TOOL = "iree-compile"
 MODULE = "module.vmfb"
 DISPATCHES = "dispatches"
 LOG = "compile.log"
@@ -30,21 +31,32 @@ _PHASES = {
     "stream": "stream",
     "executable-targets": "code generation",
 }
-_NOT_THE_MODELS_FAULT = re.compile(
-    "out of memory|bad_alloc|Cannot allocate|Permission denied", re.I
-)
 
 
-class Rejected(StageError):
-    """The compiler diagnosed the input, and would do so again."""
+def compile_command(
+    tool: Path | str, mlir: Path | str, flags: Sequence[str], output: Path | str
+) -> list[str]:
+    """Every command line of the compiler is made here: those that are run, and those shown."""
+    return [str(tool), str(mlir), *flags, "-o", str(output)]
 
 
-def compile_module(
-    tools: Tools, mlir: Path, flags: Sequence[str], folder: Path, journal: Journal, timed: bool
-) -> CompileCost:
+def compile_file(
+    tools: Tools, mlir: Path, flags: Sequence[str], output: Path, journal: Journal
+) -> list[str]:
+    """Compile something other than a case's module. Returns the command that did so."""
+    argv = compile_command(tools.path(TOOL), mlir, flags, output)
+    finished = process.run(argv, journal)
+    if finished.status:
+        raise compile_failure(finished.stderr, finished.status)
+    return argv
+
+
+def compile_with_cost(module: Module, folder: Path, journal: Journal, timed: bool) -> CompileCost:
     """Write the module and its dispatches' sources to `folder`. `timed`: by phase and pass."""
     statistics, phases = folder / "statistics.json", folder / "phases"
-    argv = [tools.path("iree-compile"), mlir, *flags, "-o", folder / MODULE]
+    argv = compile_command(
+        module.tools.path(TOOL), module.mlir, module.compile_flags, folder / MODULE
+    )
     argv += [f"--iree-hal-dump-executable-sources-to={folder / DISPATCHES}"]
     argv += ["--iree-scheduling-dump-statistics-format=json", "--mlir-print-debuginfo"]
     argv += [f"--iree-scheduling-dump-statistics-file={statistics}"]
@@ -58,8 +70,8 @@ def compile_module(
     (folder / LOG).write_text(diagnostics[:1_000_000], encoding="utf-8")
     # An unknown pass in a preprocessing pipeline is reported, and the exit status is still 0.
     if finished.status or "PassPipeline Parser" in diagnostics:
-        local = diagnostics.replace(f"{folder}/", "").replace(f"{mlir.parent}/", "")
-        raise failure(local, finished.status)
+        local = diagnostics.replace(f"{folder}/", "").replace(f"{module.entry.path}/", "")
+        raise compile_failure(local, finished.status)
     if not (folder / MODULE).exists():
         raise StageError("iree-compile reported success, and wrote no module")
     execution = {}
@@ -76,34 +88,11 @@ def compile_module(
     )
 
 
-def succeed(argv: Sequence[object], journal: Journal) -> None:
-    """Run the compiler for something other than a case's module."""
-    if (finished := process.run(argv, journal)).status:
-        raise failure(finished.stderr, finished.status)
-
-
 def parses(tools: Tools, mlir: Path, journal: Journal) -> bool:
     """The compiler objects to this empty range of phases only once it has parsed its input."""
-    argv = [tools.path("iree-compile"), mlir, "--compile-to=start", "-o", os.devnull]
+    argv = compile_command(tools.path(TOOL), mlir, ["--compile-to=start"], os.devnull)
     finished = process.run(argv, journal)
     return not finished.status or "must precede" in finished.stderr
-
-
-def failure(stderr: str, status: int) -> StageError:
-    if unknown := re.search(r"Unknown command line argument '([^'=]+)", stderr):
-        instead = f"; use {REPLACED[unknown[1]]}" if unknown[1] in REPLACED else ""
-        return StageError(f"this IREE has no flag {unknown[1]}{instead}", "setup")
-    stderr = re.sub(r" loc\(.*", "", stderr.replace(":0:0: ", ": "))
-    if re.search(r"PassPipeline Parser|: for the --?[\w-]+ option:", stderr):
-        return StageError(f"a flag has a wrong value: {process.excerpt(stderr, 1)}", "setup")
-    errors = list(dict.fromkeys(re.findall(r"^.*\berror: .*", stderr[:2_000_000], re.MULTILINE)))
-    if _NOT_THE_MODELS_FAULT.search(stderr[:2_000_000]):
-        return StageError(process.excerpt(stderr), "machine")
-    if not errors:
-        return StageError(f"iree-compile exited with status {status}\n{process.excerpt(stderr)}")
-    message = process.excerpt("\n".join(errors), 3)
-    # The linker is a further process, whose failure may be the machine's.
-    return StageError(message) if "failed to link" in message else Rejected(message)
 
 
 def _phase_seconds(dumps: Path, start: float, end: float) -> dict[str, float]:
@@ -111,7 +100,9 @@ def _phase_seconds(dumps: Path, start: float, end: float) -> dict[str, float]:
     seconds = {}
     for theirs, ours in _PHASES.items():
         for dump in dumps.glob(f"*.{theirs}.mlir"):
-            seconds[ours], start = dump.stat().st_mtime - start, dump.stat().st_mtime
+            written = dump.stat().st_mtime
+            seconds[ours] = written - start
+            start = written
     shutil.rmtree(dumps, ignore_errors=True)
     seconds["serialisation"] = end - start
     return {phase: round(max(value, 0), 3) for phase, value in seconds.items()}

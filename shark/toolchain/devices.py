@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from shark.errors import StageError
-from shark.schema.case import device_kind
+from shark.schema.names import device_kind
 from shark.system import machine, process
 from shark.system.journal import Journal
 from shark.toolchain.tools import Tools

@@ -2,17 +2,16 @@
 
 import collections
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from shark.system.journal import Journal
 from shark.toolchain import compiler, timer
-from shark.toolchain.runner import Invocation
+from shark.toolchain.module import Module, run_command
 
 
 @dataclass(frozen=True)
-class Source:
+class DispatchSource:
     number: int
     name: str  # of its entry point, as a profile has it
     path: Path
@@ -23,7 +22,7 @@ class Source:
         return self.name[: self.name.index("_dispatch_")] + f"_dispatch_{self.number}"
 
 
-def sources(module_folder: Path) -> list[Source]:
+def sources(module_folder: Path) -> list[DispatchSource]:
     """What the compiler dumped beside a module, but for the initializers, which run at load."""
     found = []
     for path in (module_folder / compiler.DISPATCHES).glob("*.mlir"):
@@ -35,7 +34,7 @@ def sources(module_folder: Path) -> list[Source]:
             # The dispatch's own location is its root operation's, which does most of the work.
             root = text.rstrip().rpartition("\n")[2]
             layers = layers_in(root) or layers_in(text)
-            found.append(Source(int(export[2]), export[1], path, layers))
+            found.append(DispatchSource(int(export[2]), export[1], path, layers))
     return sorted(found, key=lambda source: source.number)
 
 
@@ -58,30 +57,32 @@ class Standalone:
     folder: Path
     calls: dict[str, int]  # in one call of the model, by entry point
 
-    def benchmark(self, source: Source) -> Path | None:
+    def benchmark(self, source: DispatchSource) -> Path | None:
         files = self.folder.glob("*_benchmark.mlir")
         return next((path for path in files if f"_{source.executable}_" in path.name), None)
 
 
-def standalone(
-    call: Invocation, flags: Sequence[str], folder: Path, journal: Journal
-) -> Standalone:
-    mlir, scheduled = call.folder / call.program.mlir, folder / "scheduled.mlir"
-    argv = [call.tools.path("iree-compile"), mlir, *flags, "-o", scheduled]
-    argv += ["--compile-to=executable-configurations", "--mlir-elide-elementsattrs-if-larger=64"]
-    compiler.succeed([*argv, f"--iree-hal-dump-executable-benchmarks-to={folder}"], journal)
+def standalone(module: Module, folder: Path, journal: Journal) -> Standalone:
+    scheduled = folder / "scheduled.mlir"
+    flags = [
+        *module.compile_flags,
+        "--compile-to=executable-configurations",
+        "--mlir-elide-elementsattrs-if-larger=64",
+        f"--iree-hal-dump-executable-benchmarks-to={folder}",
+    ]
+    compiler.compile_file(module.tools, module.mlir, flags, scheduled, journal)
     text = scheduled.read_text(encoding="utf-8")
     called = re.findall(r'stream\.cmd\.dispatch \S*::@"?([^\s"(\[]+)', text)
     return Standalone(folder, collections.Counter(called))
 
 
 def build_benchmark(
-    call: Invocation, flags: Sequence[str], mlir: Path, module: Path, journal: Journal
-) -> list[list[str | Path]]:
+    module: Module, mlir: Path, output: Path, journal: Journal
+) -> tuple[list[str], list[str]]:
     """Compile a standalone benchmark. Returns the commands that build it and run it."""
-    build: list[str | Path] = [call.tools.path("iree-compile"), mlir, *flags, "-o", module]
     # The dump has the model's own tiling in it. Configuring it again can fail, as on a max-pool.
-    build.append("--compile-from=executable-configurations")
-    compiler.succeed(build, journal)
-    device = f"--device={call.device.uri}"
-    return [build, [call.tools.path(timer.TOOL), f"--module={module}", device, *call.flags]]
+    flags = [*module.compile_flags, "--compile-from=executable-configurations"]
+    build = compiler.compile_file(module.tools, mlir, flags, output, journal)
+    return build, run_command(
+        module.tools.path(timer.TOOL), output, module.device, module.run_flags
+    )

@@ -4,12 +4,14 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from packaging.version import Version
+
 from shark.schema.entry import Program
 from shark.system import machine
 from shark.toolchain.devices import BACKENDS, Device
 
 _PIPELINE = "--iree-preprocessing-pass-pipeline"
-PRESETS = {
+_PRESET_FLAGS = {
     "nhcw-nhwc": f"{_PIPELINE}=builtin.module(iree-preprocessing-convert-conv-to-channels-last)",
     "img2col": "--iree-global-opt-use-im2col-for-convs",
     "data-tiling": "--iree-opt-experimental-early-data-tiling",
@@ -26,9 +28,9 @@ REPLACED = {
 _MAX_WORKERS = 64
 
 
-def for_release(flags: Iterable[str], release: tuple[int, int] | None) -> list[str]:
+def for_release(flags: Iterable[str], release: Version | None) -> list[str]:
     """Before 3.14, the earliest kind of data tiling starts at global optimisation."""
-    if release and release < (3, 14):
+    if release and release < Version("3.14"):
         return ["--iree-global-opt-data-tiling" if x == "data-tiling" else x for x in flags]
     return list(flags)
 
@@ -46,7 +48,7 @@ def compile_flags(
     if any(tensor.type in ("f64", "cf64") for tensor in program.tensors):
         # Only then: an f32 model's stray f64 constants do not compile for every device.
         flags.append("--iree-input-demote-f64-to-f32=false")
-    own = list(dict.fromkeys(PRESETS.get(flag, flag) for flag in extra))
+    own = list(dict.fromkeys(_PRESET_FLAGS.get(flag, flag) for flag in extra))
     return [*_overridden(flags, own), *_one_pipeline(own)]
 
 

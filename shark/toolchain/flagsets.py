@@ -35,6 +35,7 @@ class FlagSet:
 
 
 def of_case(case: Case) -> FlagSet:
+    """What the row's cells give the case's device."""
     row = case.row
     return FlagSet(case.kind, row.device_flags.get(case.kind, ()), row.run_flags.get(case.kind, ()))
 

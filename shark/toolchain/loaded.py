@@ -10,7 +10,7 @@ from iree import runtime
 from shark.errors import StageError
 from shark.schema.entry import SCOPE
 from shark.schema.tensors import Array, dtype_of, type_of
-from shark.system.process import excerpt
+from shark.text import excerpt
 
 _ELEMENTS = {
     "i1": "BOOL_8",

@@ -1,56 +1,24 @@
 """Calling a compiled module with iree-run-module."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from shark.errors import StageError
 from shark.schema import tensors
-from shark.schema.entry import SCOPE, InputSet, Program, Tensor
+from shark.schema.entry import InputSet, Tensor
 from shark.schema.inputs import TYPES
 from shark.schema.tensors import Array
 from shark.system import process
 from shark.system.journal import Journal
-from shark.toolchain.devices import Device
-from shark.toolchain.tools import Tools
+from shark.text import excerpt
+from shark.toolchain.module import Module
 
 
-@dataclass(frozen=True)
-class Invocation:
-    """A module, and all that IREE's tools need to call it."""
-
-    tools: Tools
-    module: Path
-    folder: Path  # the entry's
-    program: Program
-    device: Device
-    flags: tuple[str, ...]
-
-    @property
-    def weights(self) -> Path | None:
-        return self.folder / self.program.weights if self.program.weights else None
-
-    def arguments(self, inputs: Sequence[Tensor]) -> list[str]:
-        return [
-            f"--module={self.module}",
-            f"--device={self.device.uri}",
-            f"--function={self.program.function}",
-            *([f"--parameters={SCOPE}={self.weights}"] if self.weights else []),
-            *self.flags,
-            *(f"--input={buffer_type(tensor)}=@{self.folder / tensor.file}" for tensor in inputs),
-        ]
-
-
-def buffer_type(tensor: Tensor) -> str:
-    return "x".join([*map(str, tensor.shape), tensor.type])
-
-
-def run_module(call: Invocation, each: InputSet, scratch: Path, journal: Journal) -> list[Array]:
+def run_module(module: Module, each: InputSet, scratch: Path, journal: Journal) -> list[Array]:
     """The outputs as the module gives them, whatever the goldens lead one to expect."""
-    argv = [call.tools.path("iree-run-module"), *call.arguments(each.inputs)]
+    argv = module.command("iree-run-module", each.inputs)
 
     def write(suffix: str, count: int) -> tuple[process.Finished, list[Path]]:
         files = [scratch / f"output{index}.{suffix}" for index in range(count)]
@@ -62,13 +30,15 @@ def run_module(call: Invocation, each: InputSet, scratch: Path, journal: Journal
         if all(tensors.in_numpy(golden.type) for golden in each.goldens):
             finished, files = write("npy", len(each.goldens))
             if "outputting results" not in finished.stderr:
-                check(finished)
+                require_success(finished)
                 return [np.load(file) for file in files]
         # .npy cannot carry these outputs, or their number is another: ask, then take raw bytes.
-        listing = check(process.run([*argv, "--output_max_element_count=0"], journal)).stdout
+        listing = require_success(
+            process.run([*argv, "--output_max_element_count=0"], journal)
+        ).stdout
         results = _results(listing)
         finished, files = write("bin", len(results))
-        check(finished)
+        require_success(finished)
         return [
             tensors.load(scratch, Tensor("", element, shape, file.name))
             for (element, shape), file in zip(results, files, strict=True)
@@ -77,12 +47,12 @@ def run_module(call: Invocation, each: InputSet, scratch: Path, journal: Journal
         raise StageError(f"iree-run-module left an output absent or cut short: {error}") from error
 
 
-def check(finished: process.Finished, tool: str = "iree-run-module") -> process.Finished:
+def require_success(finished: process.Finished, tool: str = "iree-run-module") -> process.Finished:
     if not finished.status:
         return finished
     # A status reads "file.c:12: CODE; what happened; while doing this; the whole signature".
     text = re.sub(r"^\S+\.\w+:\d+: |; `a?sync func .*", "", finished.stderr, flags=re.MULTILINE)
-    message = process.excerpt(text, 3) or f"{tool} exited with status {finished.status}"
+    message = excerpt(text, 3) or f"{tool} exited with status {finished.status}"
     if "[vkSignalSemaphore] VK_ERROR_DEVICE_LOST" in text and "creating VM context" in text:
         # It comes and goes, so a mark for it would be red on most runs.
         hint = "this is a race while the weights load, seen on lavapipe: run the case again"

@@ -9,7 +9,8 @@ from pathlib import Path
 from shark.errors import StageError
 from shark.system import process
 from shark.system.journal import Journal
-from shark.toolchain.runner import Invocation, check
+from shark.toolchain.module import Module
+from shark.toolchain.runner import require_success
 
 TOOL = "iree-benchmark-module"
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0}
@@ -21,14 +22,16 @@ class Timed:
     peak_bytes: int | None
 
 
-def command(call: Invocation) -> list[str | Path]:
-    return [call.tools.path(TOOL), *call.arguments(call.program.sets[0].inputs)]
+def benchmark_command(module: Module) -> list[str]:
+    return module.command(TOOL, module.program.sets[0].inputs)
 
 
 def time_calls(argv: Sequence[str | Path], count: int, journal: Journal) -> Timed:
     """Take `count` samples in one process, each of one call."""
     counts = ["--benchmark_min_time=1x", f"--benchmark_repetitions={count}"]
-    finished = check(process.run([*argv, *counts, "--benchmark_format=json"], journal), TOOL)
+    finished = require_success(
+        process.run([*argv, *counts, "--benchmark_format=json"], journal), TOOL
+    )
     samples = parse_samples(finished.stdout)
     if len(samples) < count:
         raise StageError(f"{TOOL} reported {len(samples)} of {count} timings")
@@ -47,16 +50,16 @@ def parse_samples(report: str) -> list[float]:
 
 
 def profile_calls(
-    call: Invocation, count: int, scratch: Path, journal: Journal
+    module: Module, count: int, scratch: Path, journal: Journal
 ) -> tuple[list[float], dict[str, list[float]]] | None:
     """Each call's time, and each dispatch's durations in order. None if there is no profile."""
-    if not (reader := call.tools.find("iree-profile")):
+    if not (reader := module.tools.find("iree-profile")):
         return None
     file = scratch / "run.profile"
-    mode = f"--device_profiling_mode={call.device.backend.profile_mode},executable-metadata"
+    mode = f"--device_profiling_mode={module.device.backend.profile_mode},executable-metadata"
     try:
         timed = time_calls(
-            [*command(call), mode, f"--device_profiling_output={file}"], count, journal
+            [*benchmark_command(module), mode, f"--device_profiling_output={file}"], count, journal
         )
     except StageError as error:
         if error.cause in ("error", "setup"):  # this runtime or driver does not know the mode

@@ -7,12 +7,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from packaging.version import InvalidVersion, Version
+
 from shark.errors import StageError, UsageError
 from shark.system import process
 from shark.system.files import key_of
 from shark.system.journal import Journal
 
-SUPPORTED = ((3, 12), (3, 14))
+OLDEST, NEWEST = Version("3.12"), Version("3.14")  # the supported releases
 # The commands on PATH are Python launchers, which add up to 0.6 s a call and can hide a crash.
 _PACKAGE_FOLDERS = ("compiler/_mlir_libs", "_runtime_libs")
 
@@ -34,10 +36,13 @@ class Tools:
         compiler = self.path("iree-compile")
         return _version(compiler, compiler.stat().st_mtime_ns)
 
-    def release(self) -> tuple[int, int] | None:
+    def release(self) -> Version | None:
         """The compiler's major and minor version. A build from source may have none."""
-        match = re.match(r"(\d+)\.(\d+)", self.compiler_version())
-        return (int(match[1]), int(match[2])) if match else None
+        try:
+            version = Version(self.compiler_version().partition(" ")[0])
+        except InvalidVersion:
+            return None
+        return Version(f"{version.major}.{version.minor}")
 
     def compiler_id(self, digest: Callable[[Path], str]) -> str:
         """Changes with the build. iree-compile is a stub that a rebuild can leave as it was."""
@@ -55,9 +60,9 @@ class Tools:
         ]
         if self.iree_dir and not any(path and path.is_relative_to(self.iree_dir) for path in own):
             raise UsageError(f"--iree_dir: {self.iree_dir} holds none of IREE's tools")
-        if (release := self.release()) and not SUPPORTED[0] <= release <= SUPPORTED[1]:
-            this, oldest, newest = (".".join(map(str, each)) for each in (release, *SUPPORTED))
-            found.append(f"IREE {this} is outside the supported range, {oldest} to {newest}")
+        release = self.release()
+        if release and not OLDEST <= release <= NEWEST:
+            found.append(f"IREE {release} is outside the supported range, {OLDEST} to {NEWEST}")
         return found
 
 

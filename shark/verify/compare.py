@@ -1,13 +1,13 @@
 """Outputs against goldens: count, shape and type first, then values."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from shark.errors import StageError
-from shark.schema.case import Tolerance
 from shark.schema.result import Accuracy
+from shark.schema.row import Tolerance
 from shark.schema.tensors import Array, describe, type_of
 
 Named = Sequence[tuple[str, Array]]
@@ -29,7 +29,9 @@ def compare_outputs(
             got, wanted = (describe(type_of(each), each.shape) for each in (actual, golden))
             raise StageError(f'output {index} "{name}" is {got}, and its golden is {wanted}')
         pairs.append((actual, golden, name))
-    return [measure(a, g, tolerance, name, n, input_set) for n, (a, g, name) in enumerate(pairs)]
+    return [
+        accuracy_of(a, g, tolerance, name, n, input_set) for n, (a, g, name) in enumerate(pairs)
+    ]
 
 
 def difference(first: Sequence[Array], second: Sequence[Array]) -> str:
@@ -38,7 +40,7 @@ def difference(first: Sequence[Array], second: Sequence[Array]) -> str:
         return "the outputs differ in number, shape or type"
     for index, (one, other) in enumerate(zip(first, second, strict=True)):
         if one.tobytes() != other.tobytes():
-            found = measure(other, one, Tolerance(0, 0))
+            found = accuracy_of(other, one, Tolerance(0, 0))
             return (
                 f"output {index} differs in {found.mismatches} values, by up to {found.max_error}"
             )
@@ -61,10 +63,10 @@ def accepts(actual: Array, golden: Array, tolerance: Tolerance) -> bool:
         return False
     # Most wrong arrays are told by their first values, which spares reading the rest.
     head = _errors(actual.flat[:256], golden.flat[:256], tolerance)[2]
-    return not head.any() and measure(actual, golden, tolerance).passed
+    return not head.any() and accuracy_of(actual, golden, tolerance).passed
 
 
-def measure(
+def accuracy_of(
     actual: Array,
     golden: Array,
     tolerance: Tolerance,
@@ -138,8 +140,8 @@ def _finite(value: float) -> float | None:
     return value if math.isfinite(value) else None
 
 
-def explain(failures: Sequence[Accuracy], tolerance: Tolerance, sets: Mapping[int, str]) -> str:
-    """What is wrong, where, how far off, and what would pass. `sets` describes each input set."""
+def explain_mismatch(failures: Sequence[Accuracy], tolerance: Tolerance, where: str) -> str:
+    """What is wrong, where, how far off, and what would pass. `where` names the input set."""
     first = failures[0]
     subject = f'output {first.output} "{first.name}" {describe(first.type, first.shape)}'
     snr = "no finite SNR" if first.snr_db is None else f"SNR {first.snr_db:.1f} dB"
@@ -156,11 +158,13 @@ def explain(failures: Sequence[Accuracy], tolerance: Tolerance, sets: Mapping[in
         f"worst at [{','.join(map(str, first.worst))}]: {first.worst_actual}, "
         f"golden {first.worst_golden}",
         snr,
-        *([f"cosine {first.cosine:.4f}"] if first.cosine is not None else []),
-        *([remedy] if first.mismatches else []),
     ]
+    if first.cosine is not None:
+        figures.append(f"cosine {first.cosine:.4f}")
+    if first.mismatches:
+        figures.append(remedy)
     more = f"; {len(failures) - 1} more outputs differ" if len(failures) > 1 else ""
-    return f"{subject}: {verdict}\n{'; '.join(figures)}\non {sets[first.input_set]}{more}"
+    return f"{subject}: {verdict}\n{'; '.join(figures)}\non {where}{more}"
 
 
 def round_up(value: float) -> float:

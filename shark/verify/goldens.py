@@ -1,12 +1,21 @@
-"""The proof that a case can fail."""
+"""An entry's goldens, and the proof that a case can fail against them."""
 
 import itertools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from shark.schema.case import Tolerance
+from shark.schema import tensors
+from shark.schema.entry import Entry, InputSet
+from shark.schema.row import Row, Tolerance
 from shark.verify.compare import Named, accepts
+
+
+def load(entry: Entry, each: InputSet, row: Row) -> Named:
+    """An input set's goldens, for the outputs that the row compares."""
+    # A plain entry's arrays may all be parts of its first output.
+    count = None if entry.manifest.plain else row.judged_outputs
+    return [(golden.name, tensors.load(entry.path, golden)) for golden in each.goldens[:count]]
 
 
 def weaknesses(sets: Sequence[Named], tolerance: Tolerance) -> Iterator[str]:

@@ -4,14 +4,21 @@ import dataclasses
 import sys
 from collections.abc import Iterable
 
-from shark.schema.case import Case, Mark, Row
+from shark.schema.case import Case
+from shark.schema.mark import Mark
 from shark.schema.result import CaseResult
+from shark.schema.row import Row
 
 _ORDER = ("fetch", "import", "compile", "run", "compare", "benchmark")
 
 
 def marks_of(row: Row, kind: str) -> tuple[Mark, ...]:
     return row.xfails.get(row.xfail_device(kind), ())
+
+
+def expects_import_failure(case: Case) -> bool:
+    marks = marks_of(case.row, case.kind)
+    return any(mark.stage == "import" and mark.applies(case.shape, software=True) for mark in marks)
 
 
 def expects_no_entry(marks: Iterable[Mark]) -> bool:
@@ -23,9 +30,9 @@ def observed(result: CaseResult) -> str | None:
     """The word that would mark this failure, if any can."""
     if result.stage in (None, "fetch", "benchmark"):
         return None
-    return {"timeout": "timeout", "error": result.stage, "crash": result.stage}.get(
-        str(result.cause)
-    )
+    if result.cause == "timeout":
+        return "timeout"
+    return result.stage if result.cause in ("error", "crash") else None
 
 
 def _expects(mark: Mark, word: str | None) -> bool:
@@ -43,7 +50,9 @@ def judge(case: Case, result: CaseResult) -> CaseResult:
     row, column = case.row, f"xfail_{case.row.xfail_device(case.kind)}"
     marks = [mark for mark in marks_of(row, case.kind) if mark.applies(case.shape, result.software)]
     if sys.platform in row.xfail_systems:
-        marks, column = [*marks, Mark()], column if marks else "12 (operating systems)"
+        if not marks:
+            column = "12 (operating systems)"
+        marks.append(Mark())
     cell = f"column {column} on line {row.line}"
     words = " ".join(map(str, marks))
     if not marks:

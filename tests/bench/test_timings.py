@@ -13,6 +13,7 @@ from shark.toolchain import timer
 from tests.programs import X, binary, matmuls, rotation
 
 
+@pytest.mark.slow
 def test_each_engine_runs_in_six_processes_and_fills_the_csv(suite):
     suite.plain("=cmd|x", cells={"notes": "+1", "tags": "a b"})
     suite.plain("wrong", goldens=[3 * X])
@@ -78,6 +79,7 @@ def test_a_crash_while_timing_is_red_whatever_the_marks(suite):
     assert (result.outcome, result.stage) == ("failed", "benchmark") and "SIGSEGV" in result.message
 
 
+@pytest.mark.slow
 def test_nothing_else_runs_while_a_case_is_timed(suite):
     for name in "abcd":
         suite.plain(name)
@@ -134,6 +136,7 @@ def test_a_dynamic_case_has_a_profile(suite):
     assert only.calls == 1 and only.seconds > 0
 
 
+@pytest.mark.slow
 def test_dispatch_1_is_not_dispatch_10_and_is_built_with_the_models_flags(suite):
     flag = "--iree-llvmcpu-loop-unrolling"
     suite.plain("m", *chain(12), cells={"flags": flag})

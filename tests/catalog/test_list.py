@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from shark.catalog.edit import edit_cells
 from shark.catalog.read import read_rows
 from shark.errors import UsageError
-from shark.schema.case import Mark, Tolerance
+from shark.schema.mark import Mark
+from shark.schema.row import Tolerance
 
 CLEAN = "model_name,framework,rtol,xfail_cpu,xfail_reason\norg/a,torch,0.01,True,x\nb,tf,0.5,,\n"
 

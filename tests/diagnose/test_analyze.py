@@ -2,6 +2,7 @@ import csv
 import json
 
 import numpy as np
+import pytest
 
 from tests.programs import X, matmuls, rotation
 
@@ -23,6 +24,7 @@ def written(suite, name):
     return suite.root / "shark_analysis/m_torch_static_cpu" / name
 
 
+@pytest.mark.slow
 def test_flops_and_a_roofline(suite):
     x = rotation(64)
     suite.plain("m", matmuls(64, 3), [x], [np.linalg.matrix_power(x, 4)])

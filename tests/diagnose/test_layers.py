@@ -2,11 +2,11 @@ import csv
 import json
 
 import pytest
-from tests.verify.test_reproducers import replay
 
 from shark.store import manifests
 from shark.store.cache import Cache
 from tests import faults, graphs
+from tests.pipeline.test_reproducers import replay
 from tests.programs import BF16
 
 TORCH = """

@@ -5,14 +5,14 @@ import pytest
 
 from shark.catalog.read import read_rows
 from shark.diagnose.bisect import narrow
-from shark.diagnose.tune import search as tuning
-from shark.diagnose.tune import search_space
+from shark.diagnose.tune import search, search_space
 from shark.toolchain import flagsets
 from tests.programs import BF16, matmuls, rotation
 
 SLOW = "--iree-llvmcpu-target-cpu=generic"
 
 
+@pytest.mark.slow
 def test_tune_drops_what_is_wrong_or_crashes_or_hangs_and_writes_the_winner(suite, monkeypatch):
     x = rotation(192)
     golden = np.linalg.matrix_power(x, 13)
@@ -20,8 +20,8 @@ def test_tune_drops_what_is_wrong_or_crashes_or_hangs_and_writes_the_winner(suit
     steps = [" ".join(BF16), "--iree-crash", "--iree-hang", f"{SLOW[:-7]}host data-tiling"]
     moves = [flagsets.parse("cpu", step) for step in steps]
     monkeypatch.setattr(search_space, "moves", lambda *_: moves)
-    monkeypatch.setattr(tuning, "_PATIENCE", 0)
-    monkeypatch.setattr(tuning, "_LEAST_DEADLINE_S", 5)
+    monkeypatch.setattr(search, "_PATIENCE", 0)
+    monkeypatch.setattr(search, "_LEAST_DEADLINE_S", 5)
     faults = 'case "$*" in *iree-crash*) kill -SEGV $$;; *iree-hang*) sleep 300;; esac'
     suite.wrap("iree-compile", f'{faults}; exec "$REAL" "$@"')
     ran = suite.shark("tune", "m", "--write", "--save=best.json")
@@ -86,6 +86,7 @@ def test_bisect_finds_the_build_that_fails_and_reports_those_that_cannot_judge(s
     assert "build2: skipped" in ran.output and "unable to judge the case: build2" in ran.output
 
 
+@pytest.mark.slow
 def test_bisect_finds_the_build_that_slows(suite):
     x = rotation(192)
     cells = {"flags": "data-tiling"}

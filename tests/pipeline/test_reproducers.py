@@ -106,6 +106,7 @@ def test_a_case_that_passes_leaves_no_files(suite):
     assert not [*suite.root.glob("shark_tmp/*"), *suite.cache.glob("tmp/*")]
 
 
+@pytest.mark.server
 def test_ci_uploads_failures_under_the_sha(suite, bucket):
     suite.plain("m", goldens=[3 * X])
     assert "there is no --upload_url" in suite.case("m", "--ci").warnings[0]

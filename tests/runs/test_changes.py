@@ -121,6 +121,7 @@ def slow(suite):
     suite.plain("m", matmuls(192, 12), [x], [np.linalg.matrix_power(x, 13)])
 
 
+@pytest.mark.slow
 def test_paired_mode_tells_two_flag_sets_apart(suite):
     slow(suite)
     scalar = "--iree-llvmcpu-target-cpu=generic --task_topology_group_count=1"

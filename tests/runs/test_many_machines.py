@@ -34,6 +34,7 @@ def test_shards_cover_all_in_any_order_and_are_balanced(seconds, count, random):
     assert max(loads) - min(loads) <= max(seconds.values()) + 1e-9
 
 
+@pytest.mark.slow
 def test_shards_merge_into_the_whole_run(suite):
     for name in ("a", "b", "unselected"):
         suite.plain(name, dynamic=binary(kind="?xf32"))
@@ -55,6 +56,7 @@ def test_shards_merge_into_the_whole_run(suite):
     assert "divided other cases" in suite.shark("merge", "s1", "s2", "s3").output
 
 
+@pytest.mark.slow
 def test_an_earlier_runs_durations_balance_the_shards(suite):
     for name in "abc":
         suite.plain(name)
@@ -118,6 +120,7 @@ def workers(suite):
         yield ["--dist=load", "--local_tank_cache=~/cache", "--models", "all_models.csv", *options]
 
 
+@pytest.mark.server
 def test_ssh_workers_give_a_local_runs_verdicts(suite, workers):
     for name in "abc":
         suite.plain(name, dynamic=binary(kind="?xf32"))
@@ -138,6 +141,7 @@ def test_ssh_workers_give_a_local_runs_verdicts(suite, workers):
     assert len(list(suite.root.glob("temp_dispatch_benchmarks/*/ordered-dispatches.txt"))) == 6
 
 
+@pytest.mark.server
 def test_a_lost_ssh_worker_leaves_a_result_for_every_case_and_a_red_run(suite, workers):
     for name in "abcd":
         suite.plain(name)

@@ -74,6 +74,7 @@ def test_a_passing_server_error_is_retried(suite, web):
     assert suite.case("m").outcome == "passed"
 
 
+@pytest.mark.slow
 def test_a_slow_download_has_a_deadline_of_its_own(suite, web):
     suite.entry("m")
     web.fault = lambda request: "static.mlir" in request.path and time.sleep(1.2)
@@ -112,6 +113,7 @@ def test_update_tank_sees_new_goldens_behind_the_same_hash(suite, web):
     assert suite.case("m", "--update_tank").stage == "compare"
 
 
+@pytest.mark.slow
 def test_an_unreachable_tank_costs_one_warning_and_one_wait(suite, web):
     for name in "abc":
         suite.entry(name)
@@ -188,6 +190,7 @@ def test_a_damaged_plain_entry_is_refused(suite):
     assert "it has no inputs.npz" in suite.case("part").message
 
 
+@pytest.mark.slow
 def test_a_downloader_killed_at_any_point_leaves_the_next_run_right(suite, web):
     made = [suite.entry(x, dynamic=binary(kind="?xf32"), padding=200_000) for x in ("a", "b")]
     assert suite.shark("fetch").status == 0
@@ -275,12 +278,14 @@ def test_pruning_beside_a_running_test(suite):
     assert suite.finish(process).status == 0
 
 
+@pytest.mark.server
 def test_a_mistyped_bucket_is_not_an_empty_tank(bucket):
     bucket("s3")
     with pytest.raises(Unreachable, match="bucket does not exist"):
         Remote("s3://mistyped/tank", writing=True).read("latest/snapshot.json", 99)
 
 
+@pytest.mark.server
 def test_an_outage_of_a_private_bucket_is_not_a_missing_file(web, bucket, monkeypatch):
     bucket("s3")
     monkeypatch.setenv("AWS_ENDPOINT_URL", web.url)

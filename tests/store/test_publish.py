@@ -140,6 +140,7 @@ sys.exit(main(sys.argv[2:]))
 """
 
 
+@pytest.mark.slow
 def test_a_publisher_killed_at_any_point_leaves_the_old_snapshot_or_the_new(suite, bucket):
     old = [make_entry(suite.root / "maker", name) for name in "ab"]
     new = [suite.entry(name, padding=9999, **SQUARE) for name in "ab"]

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from shark.schema import tensors
-from shark.schema.case import Tolerance
 from shark.schema.inputs import TYPES
-from shark.verify.compare import compare_outputs, measure, round_up
+from shark.schema.row import Tolerance
+from shark.verify.compare import accuracy_of, compare_outputs, round_up
 
 seeded = settings(derandomize=True, deadline=None, max_examples=200)
 inf, nan = math.inf, math.nan
@@ -26,7 +26,7 @@ inf, nan = math.inf, math.nan
 )
 def test_floats(actual, golden, passes):
     pair = np.float32([actual]), np.float32([golden])
-    assert measure(*pair, Tolerance(0.1, 1)).passed == passes
+    assert accuracy_of(*pair, Tolerance(0.1, 1)).passed == passes
 
 
 @seeded
@@ -36,7 +36,7 @@ def test_integers_agree_with_exact_arithmetic(data, dtype, atol):
     near = golden + data.draw(arrays.arrays(dtype, 3, elements=st.integers(0, 6)))
     actual = data.draw(st.just(near) | arrays.arrays(dtype, 3))
     wrong = sum(abs(int(a) - int(g)) > int(atol) for a, g in zip(actual, golden, strict=True))
-    assert measure(actual, golden, Tolerance(1e9, atol)).mismatches == wrong
+    assert accuracy_of(actual, golden, Tolerance(1e9, atol)).mismatches == wrong
 
 
 @seeded
@@ -46,9 +46,9 @@ def test_floats_agree_with_exact_arithmetic(data, rtol, atol):
     actual, golden = data.draw(finite), data.draw(finite)
     pairs = [(Fraction(float(a)), Fraction(float(g))) for a, g in zip(actual, golden, strict=True)]
     wrong = sum(abs(a - g) > Fraction(atol) + Fraction(rtol) * abs(g) for a, g in pairs)
-    found = measure(actual, golden, Tolerance(rtol, atol))
+    found = accuracy_of(actual, golden, Tolerance(rtol, atol))
     assert found.mismatches == wrong
-    assert measure(actual, golden, Tolerance(rtol, round_up(found.atol_needed))).passed
+    assert accuracy_of(actual, golden, Tolerance(rtol, round_up(found.atol_needed))).passed
 
 
 def test_a_signless_result_takes_the_goldens_sign():
@@ -57,7 +57,7 @@ def test_a_signless_result_takes_the_goldens_sign():
 
 
 def test_snr_and_cosine():
-    found = measure(np.float32([3, 4.5]), np.float32([3, 4]), Tolerance())
+    found = accuracy_of(np.float32([3, 4.5]), np.float32([3, 4]), Tolerance())
     assert found.snr_db == pytest.approx(20)
     assert found.cosine == pytest.approx(27 / (5 * math.hypot(3, 4.5)))
     assert (found.worst, found.max_error, found.bit_exact) == ((1,), 0.5, False)

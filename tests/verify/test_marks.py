@@ -3,10 +3,11 @@ import sys
 
 import pytest
 
-from shark.pipeline.trial import blank_result
 from shark.runs.update_xfails import refit
-from shark.schema.case import Case, Row
+from shark.schema.case import Case
 from shark.schema.cells import marks
+from shark.schema.result import blank_result
+from shark.schema.row import Row
 from shark.verify.marks import judge
 
 PASSED = {"outcome": "passed", "reached": "compare", "device_name": "d"}

@@ -3,37 +3,40 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from shark.bench import cost, peaks, quiet, roofline
+from shark.bench import cost, peaks, roofline
+from shark.pipeline import checked_module
 from shark.pipeline.benchmark import profile_of
-from shark.pipeline.trial import Trial
+from shark.pipeline.context import Context
+from shark.pipeline.import_ import program_of
+from shark.pipeline.obtain import obtain
+from shark.schema.case import Case
+from shark.system import quiet
 from shark.toolchain import compiler, flags, operators
 from shark.toolchain.devices import unprobed
 
 
 @dataclass(frozen=True)
-class Measured:
+class Roofline:
     peaks: peaks.Peaks
     points: list[roofline.Point]
 
 
-def count(trial: Trial, rules: Mapping[str, cost.Rule]) -> list[cost.Cost]:
+def count_costs(case: Case, rules: Mapping[str, cost.Rule], context: Context) -> list[cost.Cost]:
     """The model as it was written: no row's flags, and no optimisation."""
-    journal = trial.journal
-    with quiet.working(), trial.modules.cache.scratch() as scratch:
-        program = trial.program()
-        options = flags.compile_flags(program, trial.case.row.dialect, unprobed("cpu"), ())
-        lowered = scratch / "linalg.mlir"
-        argv = [trial.modules.tools.path("iree-compile"), trial.entry.path / program.mlir, *options]
-        argv += ["--compile-to=preprocessing", "--mlir-print-debuginfo", "-o", lowered]
-        with journal.stage("compile"):
-            compiler.succeed(argv, journal)
+    with quiet.working(), context.cache.scratch() as scratch:
+        entry = obtain(case.row, [case.shape], context)
+        program, lowered = program_of(entry, case.shape), scratch / "linalg.mlir"
+        options = flags.compile_flags(program, case.row.dialect, unprobed("cpu"), ())
+        options += ["--compile-to=preprocessing", "--mlir-print-debuginfo"]
+        with context.journal.stage("compile"):
+            mlir = entry.path / program.mlir
+            compiler.compile_file(context.tools, mlir, options, lowered, context.journal)
         return [cost.cost_of(op, rules) for op in operators.read(lowered).operators]
 
 
-def measure(trial: Trial, rules: Mapping[str, cost.Rule]) -> Measured:
-    with quiet.working():
-        call = trial.check()
-    with trial.journal.stage("benchmark"), trial.modules.cache.scratch() as scratch:
-        profile = profile_of(trial, call, scratch)
-        limits = peaks.measure(call, scratch, trial.journal)
-    return Measured(limits, roofline.place(profile, trial.module.folder, limits, rules))
+def roofline_of(case: Case, rules: Mapping[str, cost.Rule], context: Context) -> Roofline:
+    module = checked_module(case, context)
+    with context.journal.stage("benchmark"), context.cache.scratch() as scratch:
+        profile = profile_of(module, scratch, context)
+        limits = peaks.measure_peaks(module, scratch, context.journal)
+    return Roofline(limits, roofline.place(profile, module.path.parent, limits, rules))

@@ -61,8 +61,9 @@ def losses_text(peaks: Peaks, points: Sequence[Point]) -> str:
         f"peak: {scaled(peaks.flops, 'FLOP/s')} and {scaled(peaks.bandwidth, 'B/s')} "
         f"({peaks.method})",
         table(rows),
-        *([f"not ranked, for want of a rule: dispatch {', '.join(unplaced)}"] if unplaced else []),
     ]
+    if unplaced:
+        lines.append(f"not ranked, for want of a rule: dispatch {', '.join(unplaced)}")
     return "\n".join(lines)
 
 

@@ -46,9 +46,9 @@ def match_layers(
     found: dict[Value, Layer] = {}
     for name, each in calls.items():  # inner layers end first, so they name a value first
         spans = _runs(owned[name], live) if len(each) > 1 else [owned[name]]
-        for turn, (span, arrays) in enumerate(
-            zip(spans, each, strict=False) if len(spans) == len(each) else (), 1
-        ):
+        if len(spans) != len(each):
+            continue
+        for turn, (span, arrays) in enumerate(zip(spans, each, strict=True), 1):
             label = name if len(each) == 1 else f"{name} (call {turn})"
             for layer in _pair(graph, label, span, arrays, users):
                 found.setdefault(layer.value, layer)

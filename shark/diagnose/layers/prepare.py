@@ -1,121 +1,80 @@
-"""`shark layers`, from a case to the layer that is at fault and its reproducer."""
+"""Running a case and its framework, so that their layers can be compared."""
 
-import csv
 import dataclasses
-import shlex
-import shutil
 from collections.abc import Sequence
-from contextlib import ExitStack
 from pathlib import Path
 
-from shark import frontends
-from shark.diagnose.layers import matching as layer_map
-from shark.diagnose.layers import search as layer_search
+from shark.diagnose.layers.matching import match_layers
 from shark.diagnose.layers.probe import Prober
-from shark.diagnose.layers.search import Reading
 from shark.diagnose.layers.taps import Tapped
 from shark.errors import StageError, UsageError
-from shark.pipeline import run_case
-from shark.pipeline.trial import Trial
+from shark.frontends import requirements
+from shark.frontends.locate import locate
+from shark.frontends.protocol import call_worker
+from shark.pipeline import compiled_module
+from shark.pipeline.compare import Mismatch, compare, compare_set
+from shark.pipeline.context import Context
+from shark.pipeline.run import run
 from shark.schema import tensors
-from shark.schema.case import Case, Row, Tolerance
-from shark.schema.entry import FORMAT, InputSet, Manifest, Tensor
-from shark.schema.result import CaseResult
-from shark.store import manifests
+from shark.schema.case import Case
+from shark.schema.entry import InputSet, Tensor
+from shark.schema.row import Row
+from shark.system import quiet
 from shark.toolchain import slicing
+from shark.toolchain.module import Module
 
-_MARGIN_DB = 6
 
-
-def prepare(trial: Trial, channel_axis: int | None, scratch: Path) -> tuple[Prober, str]:
-    """Run the case and its framework. Also returns how the case fails, if it does."""
-    row, journal = trial.case.row, trial.journal
+def prepare(
+    case: Case, channel_axis: int | None, scratch: Path, context: Context
+) -> tuple[Prober, str]:
+    """Also returns how the case fails its comparison, if it does."""
+    row, journal = case.row, context.journal
     if not row.source:
         raise UsageError(f"{row.name} has no source, so no framework can give its layers' values")
-    frontends.require(row)
-    call, fault = trial.compile(), ""
-    try:
-        trial.verify(call)
-    except StageError as error:
-        if journal.current != "compare":
-            raise
-        fault = str(error)
-    number = next((each.input_set for each in trial.finish().accuracy if not each.passed), 0)
-    chosen = call.program.sets[number]
-    with journal.stage("import"):
-        request = frontends.locate(row, scratch, journal, trial.entry.manifest.recipe.revision)
-        arguments = (request, trial.case.shape, call.folder, chosen.inputs, scratch)
-        tapped = frontends.call(
-            "shark.diagnose.layers.taps:tap", Tapped, scratch, journal, *arguments
-        )
-        own = [tensors.load(scratch, each) for each in tapped.outputs]
-        if not all(each.passed for each in trial.compare(own, number)):
-            raise StageError("the source no longer gives the entry's goldens: shark build --force")
-    given = InputSet(_within(call.folder, chosen.inputs), _within(call.folder, chosen.goldens))
-    graph = slicing.read_graph(call.folder / call.program.mlir, call.program.function)
+    requirements.require(row)
+    module = compiled_module(case, context)
+    with quiet.working():
+        fault, number = _first_fault(module, row, context)
+        folder, chosen = module.entry.path, module.program.sets[number]
+        with journal.stage("import"):
+            request = locate(row, scratch, journal, module.entry.manifest.recipe.revision)
+            arguments = (request, case.shape, folder, chosen.inputs, scratch)
+            task = "shark.diagnose.layers.taps:tap"
+            tapped = call_worker(task, Tapped, scratch, journal, *arguments)
+            own = [tensors.load(scratch, each) for each in tapped.outputs]
+            if not all(each.passed for each in compare_set(own, number, module, row)):
+                raise StageError(
+                    "the source no longer gives the entry's goldens: shark build --force"
+                )
+        graph = slicing.read_graph(module.mlir, module.program.function)
+    given = InputSet(_within(folder, chosen.inputs), _within(folder, chosen.goldens))
     taps = [(name, _within(scratch, arrays)) for name, arrays in tapped.layers]
-    return Prober(
-        call=call,
-        flags=trial.options,
+    prober = Prober(
+        module=module,
         given=given,
         graph=graph,
-        layers=layer_map.match_layers(graph, call.program.dialect, taps, given.goldens),
+        layers=match_layers(graph, module.program.dialect, taps, given.goldens),
         tolerance=row.tolerance,
         judged_outputs=row.judged_outputs,
-        static=trial.case.shape == "static",
+        static=case.shape == "static",
         channel_axis=channel_axis,
         scratch=scratch,
         journal=journal,
-    ), fault
+    )
+    return prober, fault
+
+
+def _first_fault(module: Module, row: Row, context: Context) -> tuple[str, int]:
+    """How the module fails its comparison, and the input set that shows it."""
+    outputs = run(module, context)
+    try:
+        compare(outputs, module, row, context)
+    except Mismatch as error:
+        return str(error), next((x.input_set for x in error.accuracy if not x.passed), 0)
+    except StageError as error:
+        return str(error), 0
+    return "", 0
 
 
 def _within(folder: Path, found: Sequence[Tensor]) -> tuple[Tensor, ...]:
     return tuple(dataclasses.replace(each, file=str(folder / each.file)) for each in found)
-
-
-def save_layer(trial: Trial, prober: Prober, culprit: Reading, folder: Path) -> CaseResult:
-    """Write the layer as a tank and a list of one row, and check it as any other case."""
-    case, cache = trial.case, trial.entries.cache
-    tolerance = case.row.tolerance
-    if culprit.alone and culprit.alone.passed:  # a small error, which later layers enlarge
-        tolerance = Tolerance(
-            tolerance.rtol, tolerance.atol, round(layer_search.snr(culprit.alone) + _MARGIN_DB)
-        )
-    own = trial.modules.flag_set(case)
-    flags = trial.modules.own_flags(case)
-    row = Row(
-        "layer",
-        case.row.framework,
-        tolerance=tolerance,
-        flags=flags,
-        run_flags={case.kind: own.run_flags},
-    )
-    settings = dataclasses.replace(
-        trial.settings,
-        save_fails=True,
-        repro_dir=folder,
-        model_config_path=None,
-        enable_conv_transform=False,
-    )
-    slot = cache.entry_slot("layers", case.row.folder)
-    with ExitStack() as held, cache.scratch() as scratch:
-        programs = {"static": prober.save_alone(culprit.layer, scratch)}
-        with cache.filling(slot):
-            entry = manifests.seal(
-                cache, scratch, Manifest(FORMAT, row.name, row.framework, programs), slot, held
-            )
-        result = run_case(Case(row, "static", case.device), settings, entry=entry)
-        if result.red:
-            shutil.copytree(
-                entry.path, folder / "tank" / row.folder, ignore=shutil.ignore_patterns(".*")
-            )
-            _write_list(folder / "layer.csv", row, case.kind)
-    return result
-
-
-def _write_list(path: Path, row: Row, device: str) -> None:
-    cells = {"model_name": row.name, "framework": row.framework, **vars(row.tolerance)}
-    cells["flags"] = shlex.join(row.flags)
-    cells[f"run_flags_{device}"] = shlex.join(row.run_flags[device])
-    with path.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows([cells, cells.values()])

@@ -12,12 +12,13 @@ import numpy as np
 from shark.diagnose.layers.matching import Layer
 from shark.diagnose.layers.search import Reading
 from shark.schema import tensors
-from shark.schema.case import Tolerance
 from shark.schema.entry import InputSet, Program, Tensor
-from shark.store.manifests import element_bytes
+from shark.schema.inputs import element_bytes
+from shark.schema.row import Tolerance
 from shark.system.journal import Journal
 from shark.toolchain import compiler, slicing
-from shark.toolchain.runner import Invocation, run_module
+from shark.toolchain.module import Module
+from shark.toolchain.runner import run_module
 from shark.toolchain.slicing import Graph, Value
 from shark.verify import compare
 
@@ -26,8 +27,7 @@ _EXPOSED_BYTES = 256 << 20  # of layers in one module, which bounds the memory t
 
 @dataclasses.dataclass(frozen=True)
 class Prober:
-    call: Invocation
-    flags: Sequence[str]
+    module: Module
     given: InputSet  # its files, and those of `layers`, are named by their full paths
     graph: Graph
     layers: Sequence[Layer]
@@ -75,8 +75,8 @@ class Prober:
 
         inputs = tuple(local(x, f"input{n}.bin") for n, x in enumerate(program.sets[0].inputs))
         only = InputSet(inputs, (local(layer.golden, "golden0.bin"),))
-        if names and self.call.weights:
-            copy_weights(self.call.weights, names, folder / "weights.irpa")
+        if names and self.module.weights:
+            copy_weights(self.module.weights, names, folder / "weights.irpa")
         weights = "weights.irpa" if names else None
         return dataclasses.replace(program, mlir="static.mlir", weights=weights, sets=(only,))
 
@@ -97,23 +97,23 @@ class Prober:
         results = [layer.value for layer in ends]
         nodes, sources = self.graph.upstream(results, known)
         shapes = {value: known[value].shape for value in sources if self.static and value in known}
-        whole = self.call.program
+        whole = self.module.program
         names = slicing.write_slice(
-            self.call.folder / whole.mlir, whole.function, nodes, sources, results, shapes, path
+            self.module.mlir, whole.function, nodes, sources, results, shapes, path
         )
         inputs = tuple(known.get(value) or self.given.inputs[value[1]] for value in sources)
         only = InputSet(inputs, tuple(layer.golden for layer in ends))
         return dataclasses.replace(whole, mlir=os.fspath(path), sets=(only,)), names
 
     def _run(self, ends: Sequence[Layer], starts: Sequence[Layer]) -> list[Reading]:
-        mlir, module = self.scratch / "slice.mlir", self.scratch / "slice.vmfb"
+        mlir, compiled = self.scratch / "slice.mlir", self.scratch / "slice.vmfb"
         program, _ = self._slice(ends, starts, mlir)
         with self.journal.stage("compile"):
-            argv = [self.call.tools.path("iree-compile"), mlir, *self.flags, "-o", module]
-            compiler.succeed(argv, self.journal)
+            flags = self.module.compile_flags
+            compiler.compile_file(self.module.tools, mlir, flags, compiled, self.journal)
         with self.journal.stage("run"):
-            call = dataclasses.replace(self.call, module=module, program=program)
-            outputs = run_module(call, program.sets[0], self.scratch, self.journal)
+            module = dataclasses.replace(self.module, path=compiled, program=program)
+            outputs = run_module(module, program.sets[0], self.scratch, self.journal)
         with self.journal.stage("compare"):
             return [self._read(*pair) for pair in zip(ends, outputs, strict=True)]
 
@@ -125,7 +125,7 @@ class Prober:
         if axis is not None and -actual.ndim <= axis < actual.ndim:
             pairs = zip(*(np.moveaxis(each, axis, 0) for each in (actual, golden)), strict=True)
             channels = tuple(
-                compare.measure(np.asarray(a), np.asarray(b), self.tolerance).snr_db
+                compare.accuracy_of(np.asarray(a), np.asarray(b), self.tolerance).snr_db
                 for a, b in pairs
             )
         real = actual.real if actual.size else np.zeros(1)

@@ -64,7 +64,7 @@ def is_poor(accuracy: Accuracy, threshold: float | None) -> bool:
     return snr(accuracy) < (threshold or _THRESHOLDS[accuracy.type])
 
 
-def search(
+def search_layers(
     probe: Probe, fails: bool, threshold: float | None, say: Callable[[str], None]
 ) -> Finding:
     """`fails`: whether the unchanged model fails its comparison."""

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from shark.frontends import Request
 from shark.frontends.model import prepared_model
+from shark.frontends.protocol import Request
 from shark.schema import tensors
 from shark.schema.entry import Tensor
 

@@ -20,7 +20,8 @@ def layers_text(finding: Finding, context: int | None) -> str:
         readings = readings[max(at - context, 0) : at + context + 1]
     rows = [
         [
-            *(">" * (x is finding.culprit), x.layer.name[-60:]),
+            ">" if x is finding.culprit else "",
+            x.layer.name[-60:],
             *(describe(x.accuracy.type, x.accuracy.shape), _decibels(x.accuracy)),
             _decibels(x.alone) if x.alone else "",
             "-" if x.accuracy.cosine is None else f"{x.accuracy.cosine:.6f}",
@@ -33,7 +34,7 @@ def layers_text(finding: Finding, context: int | None) -> str:
     return f"{len(rows)} of {len(finding.readings)} layers\n{table([header, *rows])}"
 
 
-def verdict(finding: Finding, fails: bool) -> str:
+def conclusion(finding: Finding, fails: bool) -> str:
     first, culprit = finding.first_poor, finding.culprit
     lines = []
     if first and first is not culprit:
@@ -46,7 +47,8 @@ def verdict(finding: Finding, fails: bool) -> str:
             f"first poor layer: {first.layer.name}, SNR {_decibels(first.accuracy)} dB {how}"
         )
     if not culprit:
-        lines.append("no layer is at fault" + ": the error builds up over many" * fails)
+        why = ": the error builds up over many" if fails else ""
+        lines.append(f"no layer is at fault{why}")
         return "\n".join(lines)
     figures = f"SNR {_decibels(culprit.accuracy)} dB in the model"
     figures += f", {_decibels(culprit.alone)} alone" if culprit.alone else f"; {culprit.note}"

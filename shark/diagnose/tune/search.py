@@ -3,18 +3,22 @@
 import dataclasses
 import itertools
 import re
+import signal
 import statistics
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
 
-from shark.bench import paired, quiet
+from shark.bench import paired
 from shark.diagnose.tune import search_space
 from shark.errors import StageError
-from shark.pipeline.trial import Trial
+from shark.pipeline import checked_module
+from shark.pipeline.context import command_context
 from shark.runs.pairing import contender
 from shark.schema.case import Case
 from shark.settings import Settings
+from shark.system import quiet
+from shark.text import first_line
 from shark.toolchain import flagsets
 from shark.toolchain.flagsets import FlagSet
 
@@ -23,17 +27,16 @@ _HURDLES = {1: 1.15, 2: 1.03, 3: 1.0, 5: 0.98}
 _PATIENCE, _LEAST_DEADLINE_S = 4, 20  # a stage may take so many times the starting flags' time
 
 
-def search(case: Case, settings: Settings, budget: float, say: Callable[[str], None]) -> FlagSet:
+def search_flags(
+    case: Case, settings: Settings, budget: float, say: Callable[[str], None]
+) -> FlagSet:
     """A greedy walk from the row's flags. Its winner is a guess until a fresh run confirms it."""
-    with (trial := Trial(case, settings)).reporting(), quiet.working():
-        call = trial.check()
-        with (call.folder / call.program.mlir).open("rb") as mlir:
+    with command_context(case, settings) as context:
+        module = checked_module(case, context)
+        with module.mlir.open("rb") as mlir:
             convolutions = any(re.search(rb"(?i)\.(depthwise_)?conv(?!ert)", line) for line in mlir)
-    usual = max(
-        trial.module.record.cost.seconds if trial.module.record.cost else 0,
-        trial.journal.seconds["run"],
-    )
-    patience = min(max(_PATIENCE * usual, _LEAST_DEADLINE_S), trial.journal.timeout)
+    usual = max(module.cost.seconds if module.cost else 0, context.journal.seconds["run"])
+    patience = min(max(_PATIENCE * usual, _LEAST_DEADLINE_S), context.journal.timeout)
     end, best = time.monotonic() + budget, flagsets.of_case(case)
     with ExitStack() as held:
         leader = held.enter_context(contender(case, settings, None))
@@ -51,12 +54,13 @@ def search(case: Case, settings: Settings, budget: float, say: Callable[[str], N
                 )
                 ratio, kept = _screen(leader, sampler)
             except StageError as error:
-                if error.cause in ("machine", "harness") and "SIGKILL" not in str(error):
+                # A candidate that takes all the memory is killed, and costs only itself.
+                if error.cause in ("machine", "harness") and error.signal != signal.SIGKILL:
                     raise
                 if error.cause == "timeout" and left < patience:
                     say(f"{label}: not judged; the budget is spent")
                     break
-                say(f"{label}: {str(error).splitlines()[0].removeprefix(f'{case} ')[:160]}")
+                say(f"{label}: {first_line(error).removeprefix(f'{case} ')[:160]}")
                 continue
             say(f"{label}: {ratio - 1:+.1%}, {'kept' if kept else 'dropped'}")
             if kept:

@@ -18,13 +18,16 @@ def moves(start: FlagSet, convolutions: bool) -> list[FlagSet]:
     """Each is a step from the best set so far. Those that undo a starting flag come last."""
     steps = ["--device_allocator=caching"]
     if start.device == "cpu":
-        steps += ["img2col/data-tiling", "nhcw-nhwc"] * convolutions  # the first two pay together
+        if convolutions:
+            steps += ["img2col/data-tiling", "nhcw-nhwc"]  # the first two pay together
         steps += ["data-tiling", "--iree-dispatch-creation-block-matmul-producer-fusion"]
         steps += ["--task_worker_spin_us=100", "--iree-llvmcpu-use-fast-min-max-ops"]
         steps += ["--iree-llvmcpu-loop-unrolling", "--iree-llvmcpu-enable-ukernels=all"]
         steps += ["--iree-opt-data-tiling", "--iree-llvmcpu-enable-ukernels=none"]
         steps += [f"--task_topology_group_count={max(machine.cores() // 2, 1)}"]
-    steps += [*(["img2col", "nhcw-nhwc"] if convolutions else []), *_ANY_DEVICE]
+    if convolutions:
+        steps += ["img2col", "nhcw-nhwc"]
+    steps += _ANY_DEVICE
     return sorted((flagsets.parse(start.device, x) for x in dict.fromkeys(steps)), key=start.has)
 
 

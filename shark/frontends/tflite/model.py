@@ -10,44 +10,12 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from shark.errors import UsageError
 from shark.frontends import seeding
-from shark.frontends.model import Exported, Keep, Model, Native, Outputs, call_recipe
+from shark.frontends.model import Exported, Keep, Model, Native, Outputs
 from shark.schema.inputs import TYPE_OF_DTYPE
-from shark.schema.source import Source
 from shark.schema.tensors import Array
 
 # The default kernels round differently: up to 34 steps on int8 MobileNetV2.
 _REFERENCE = {"experimental_op_resolver_type": OpResolverType.BUILTIN_REF}
-
-
-def load(source: Source, path: Path) -> Model:
-    if source.is_file and path.suffix.lower() == ".tflite":
-        return TFLiteModel(path.read_bytes())
-    if source.scheme != "py":
-        from shark.frontends.tf import model as tf_model
-
-        return _convert(tf_model.load(source, path), source.variant)
-    made, example = call_recipe(source)
-    if isinstance(made, bytes):
-        return TFLiteModel(made)
-    from shark.frontends.tf import model as tf_model
-
-    return _convert(tf_model.wrap(made, example), source.variant)
-
-
-def _convert(model: Any, variant: str) -> "TFLiteModel":
-    import tensorflow as tf
-
-    converter = tf.lite.TFLiteConverter.from_concrete_functions([model.frozen()])
-    if variant == "int8":
-        converter.optimizations = [tf.lite.Optimize.DEFAULT]
-        converter.representative_dataset = lambda: (
-            seeding.generate(model.spec, seed) for seed in range(100, 108)
-        )
-        converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]
-        converter.inference_input_type = converter.inference_output_type = tf.int8
-    converted = TFLiteModel(converter.convert())
-    converted.param_count = model.param_count
-    return converted
 
 
 def _invoke(interpreter: Any, inputs: Sequence[Array]) -> Outputs:

@@ -11,7 +11,7 @@ from torch._decomp import decomposition_table
 from torch._ops import OpOverload
 
 from shark.frontends.model import Exported
-from shark.frontends.torch.model import to_numpy
+from shark.frontends.torch.arrays import to_numpy
 from shark.frontends.weights import save_mlir, save_weights
 from shark.schema.entry import SCOPE
 

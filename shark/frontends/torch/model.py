@@ -6,34 +6,15 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch.utils import _pytree as pytree
 
 from shark.errors import StageError
 from shark.frontends import seeding
 from shark.frontends.model import Example, Exported, Keep, Model, Native, Outputs
-from shark.schema.inputs import TYPE_OF_DTYPE, InputSpec
-from shark.schema.tensors import Array, dtype_of
-
-
-def to_torch(array: Array) -> Any:
-    # Through bytes, since torch and NumPy have no bfloat16 or float8 in common.
-    dtype = getattr(torch, array.dtype.name)
-    if not array.size:
-        return torch.empty(array.shape, dtype=dtype)
-    raw = np.frombuffer(bytearray(array.tobytes()), np.uint8)
-    return torch.from_numpy(raw).view(dtype).reshape(array.shape)
-
-
-def to_numpy(tensor: Any) -> Array:
-    if not isinstance(tensor, torch.Tensor):
-        return np.asarray(tensor)
-    dtype = dtype_of(TYPE_OF_DTYPE[str(tensor.dtype).removeprefix("torch.")])
-    if not tensor.numel():
-        return np.empty(tuple(tensor.shape), dtype)
-    raw: Array = tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy()
-    return raw.view(dtype).reshape(tuple(tensor.shape))
+from shark.frontends.torch.arrays import to_numpy, to_torch
+from shark.schema.inputs import InputSpec
+from shark.schema.tensors import Array
 
 
 class _Flat(torch.nn.Module):

@@ -57,8 +57,8 @@ class Transformer(TorchModel):
 
 
 def load_transformer(source: Source, path: Path) -> Transformer:
-    if source.variant and source.variant not in TASKS:
-        raise UsageError(f"{source.variant!r} is not a task; allowed: {', '.join(TASKS)}")
+    if source.task and source.task not in TASKS:
+        raise UsageError(f"{source.task!r} is not a task; allowed: {', '.join(TASKS)}")
     options = options_of(source)
     if source.seeded:
         if source.name not in transformers.CONFIG_MAPPING:
@@ -69,7 +69,7 @@ def load_transformer(source: Source, path: Path) -> Transformer:
         config = transformers.AutoConfig.from_pretrained(path, **options)
     config.use_cache = False
     default = "AutoModel" if source.seeded else (config.architectures or ["AutoModel"])[0]
-    kind = getattr(transformers, TASKS.get(source.variant, default), transformers.AutoModel)
+    kind = getattr(transformers, TASKS.get(source.task, default), transformers.AutoModel)
     if source.seeded:
         return Transformer(module := kind.from_config(config), spec=_inputs(module))
     module, report = kind.from_pretrained(

@@ -7,23 +7,26 @@ from shark.schema.result import CaseResult
 from shark.text import escape_markdown, table
 
 
-def bug_report(result: CaseResult, versions: Mapping[str, str], command: str, alone: str) -> str:
-    what = (
-        f"fails at {result.stage}" if result.stage else "passes" if result.accuracy else "compiles"
-    )
+def bug_report(
+    result: CaseResult, diagnostic: str, versions: Mapping[str, str], command: str, alone: str
+) -> str:
+    """`alone` is the command of a dispatch that fails by itself, if there is one."""
+    what = "passes" if result.accuracy else "compiles"
+    if result.stage:
+        what = f"fails at {result.stage}"
     facts = {
         "source": f"{result.source} {result.revision}".strip(),
         "device": result.device_name or f"{result.device}, compiled only",
         "tolerance": f"rtol={result.rtol:g}, atol={result.atol:g}",
         **versions,
     }
-    message = re.sub(r"\n(full log:|column xfail_).*", "", result.message)
-    parts = [
-        f"### {escape_markdown(result.label)} {what}",
-        *([_fenced(message)] if result.stage else []),
-        "Compile command:",
-        _fenced(command),
-        *(["This dispatch fails by itself:", _fenced(alone)] if alone else []),
+    parts = [f"### {escape_markdown(result.label)} {what}"]
+    if result.stage:
+        parts.append(_fenced(diagnostic))
+    parts += ["Compile command:", _fenced(command)]
+    if alone:
+        parts += ["This dispatch fails by itself:", _fenced(alone)]
+    parts += [
         "`./repro.sh` has every command, and needs only IREE's tools on `PATH`. "
         "It exits with a status other than 0 while the fault remains.",
         table(

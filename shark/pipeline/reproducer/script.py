@@ -4,11 +4,13 @@ import math
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
-from shark.schema.case import Tolerance
-from shark.schema.entry import SCOPE, InputSet, Program, Tensor
-from shark.store.manifests import element_bytes
-from shark.toolchain.runner import buffer_type
+from shark.schema.entry import InputSet, Program, Tensor
+from shark.schema.inputs import element_bytes
+from shark.schema.row import Tolerance
+from shark.toolchain import compiler
+from shark.toolchain.module import buffer_type, input_flags, program_flags
 
 _FLOATS = ("f16", "bf16", "f32", "f64")
 _HEAD = """\
@@ -52,19 +54,19 @@ class Steps:
     run: bool
     benchmark: bool
 
+    @property
+    def compile_command(self) -> list[str]:
+        return compiler.compile_command(
+            compiler.TOOL, self.program.mlir, self.flags, compiler.MODULE
+        )
+
 
 def script(steps: Steps) -> str:
     program, limit = steps.program, f"timeout {steps.timeout:g} " if steps.timeout else ""
-    build = _command(["iree-compile", program.mlir, *steps.flags, "-o", "module.vmfb"])
+    build = _command(steps.compile_command)
     body = ["", "if [ $# = 0 ]; then", f"  {limit}{build}", "fi"]
     if steps.run:
-        weights = [f"--parameters={SCOPE}={program.weights}"] if program.weights else []
-        common = [
-            "--module=module.vmfb",
-            f"--function={program.function}",
-            *weights,
-            *steps.run_flags,
-        ]
+        common = [f"--module={compiler.MODULE}", *program_flags(program, Path()), *steps.run_flags]
         device = f'--device="${{DEVICE:-{steps.driver}}}"'
         body += [
             "",
@@ -78,19 +80,35 @@ def script(steps: Steps) -> str:
     else:
         body += ["test -s module.vmfb"]
     if steps.benchmark:
-        body += ["", _command(["call", "iree-benchmark-module", *_inputs(program.sets[0])])]
+        body += [
+            "",
+            _command(
+                ["call", "iree-benchmark-module", *input_flags(program.sets[0].inputs, Path())]
+            ),
+        ]
     text = "\n".join([*body, "", "echo passed", ""])
-    return _HEAD + _CLOSE * ("\nclose " in text) + text
+    goldens = [golden for each in program.sets for golden in each.goldens]
+    if steps.run and any(_needs_more(golden, steps.tolerance) for golden in goldens):
+        return _HEAD + _CLOSE + text
+    return _HEAD + text
+
+
+def _by_iree(golden: Tensor, tolerance: Tolerance) -> bool:
+    """Whether iree-run-module can hold an output to the row's rtol and atol."""
+    integer = golden.type.lstrip("u") in ("i8", "i16", "i32", "i64")
+    return golden.type in _FLOATS or (integer and tolerance.atol < 1)
+
+
+def _needs_more(golden: Tensor, tolerance: Tolerance) -> bool:
+    return not _by_iree(golden, tolerance) or bool(tolerance.min_snr)
 
 
 def _check(each: InputSet, steps: Steps) -> Iterator[str]:
-    tolerance, run = steps.tolerance, ["call", "iree-run-module", *_inputs(each)]
-
-    def by_iree(golden: Tensor) -> bool:
-        integer = golden.type.lstrip("u") in ("i8", "i16", "i32", "i64")
-        return golden.type in _FLOATS or (integer and tolerance.atol < 1)
-
-    expected = [f"{buffer_type(x)}=@{x.file}" if by_iree(x) else "(ignored)" for x in each.goldens]
+    tolerance, run = steps.tolerance, ["call", "iree-run-module", *input_flags(each.inputs, Path())]
+    expected = [
+        f"{buffer_type(x)}=@{x.file}" if _by_iree(x, tolerance) else "(ignored)"
+        for x in each.goldens
+    ]
     expected += ["(ignored)"] * steps.ignored_outputs
     limits = [
         f"--expected_{x.type}_threshold={tolerance.atol!r}"
@@ -106,19 +124,15 @@ def _check(each: InputSet, steps: Steps) -> Iterator[str]:
             "--output_max_element_count=8",
         ]
     )
-    further = {n: x for n, x in enumerate(each.goldens) if not by_iree(x) or tolerance.min_snr}
+    further = {n: x for n, x in enumerate(each.goldens) if _needs_more(x, tolerance)}
     if not further and steps.repeat == 1:
         return
     written = [f"rerun{index}.bin" for index in range(len(expected))]
     write = _command([*run, *(f"--output=@{name}" for name in written)])
     yield write
     for index, golden in further.items():
-        if not by_iree(golden):
-            kind = (
-                buffer_type(golden).replace("ui", "[us]*i")
-                if "ui" in golden.type
-                else buffer_type(golden)
-            )
+        if not _by_iree(golden, tolerance):
+            kind = buffer_type(golden).replace("ui", "[us]*i")
             listing = _command([*run, "--output_max_element_count=0"])
             yield f"{listing} | grep -A1 -F 'result[{index}]' | grep -q {shlex.quote(f'^{kind}=')}"
         yield _close(written[index], golden, tolerance)
@@ -141,10 +155,6 @@ def _close(actual: str, golden: Tensor, tolerance: Tolerance) -> str:
     if golden.type in _FLOATS:
         return f"echo 'min_snr is not checked for {golden.type}, which od cannot read'"
     return f"cmp {actual} {golden.file}  # od cannot read {golden.type}, so it must be exact"
-
-
-def _inputs(each: InputSet) -> list[str]:
-    return [f"--input={buffer_type(tensor)}=@{tensor.file}" for tensor in each.inputs]
 
 
 def _command(words: Sequence[str]) -> str:

@@ -5,7 +5,7 @@ import dataclasses
 import json
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -14,28 +14,25 @@ import msgspec
 
 from shark.bench.steps import find_steps
 from shark.report import comparison, metrics, terminal
-from shark.runs import changes
-from shark.runs.archive import Stored
-from shark.runs.merge import Record
-from shark.runs.update_xfails import headline
-from shark.schema.result import NATIVE, CaseResult
+from shark.schema.changes import Changes
+from shark.schema.result import NATIVE, CaseResult, Record
 from shark.system.files import decode, encode
+from shark.toolchain.diagnostics import gist
 
 FORMAT = 1
-NIGHTS = 90
 _ASSETS = ("index.html", "style.css", "page.js", "charts.js")
 
 
-def write_site(runs: Sequence[Stored], analysis: Path | None, site: Path) -> None:
-    """Only the last two runs are held whole. Of the others, each case keeps a few figures."""
+def write_site(
+    runs: Iterable[tuple[str, Record]], changed: Changes | None, analysis: Path | None, site: Path
+) -> None:
+    """`runs` has each run's name, oldest first. Only the newest is held whole."""
     history: dict[str, list[dict[str, Any]]] = collections.defaultdict(list)
-    recent: collections.deque[Record] = collections.deque(maxlen=2)
-    for night, stored in enumerate(runs):
-        recent.append(stored.read())
-        for result in recent[-1][1]:
+    nights = []
+    for night, (name, (run, results)) in enumerate(runs):
+        nights.append({"name": name, "green": run.green})
+        for result in results:
             history[result.id].append(_point(night, result))
-    run, results = recent[-1]
-    changed = changes.between(recent[0], recent[1]) if len(recent) > 1 else None
     recorded = _analyses(analysis)
 
     (site / "cases").mkdir(parents=True, exist_ok=True)
@@ -47,7 +44,7 @@ def write_site(runs: Sequence[Stored], analysis: Path | None, site: Path) -> Non
         cases.append(_summary(result, trend))
     data = {
         "format": FORMAT,
-        "nights": [{"name": each.name, "green": each.run.green} for each in runs],
+        "nights": nights,
         "run": dataclasses.replace(run, selected=()),
         "changes": changed,
         "cases": cases,
@@ -70,7 +67,7 @@ def causes(results: Sequence[CaseResult]) -> list[dict[str, Any]]:
     groups = collections.defaultdict(list)
     for index, result in enumerate(results):
         if result.outcome in ("failed", "xfailed"):
-            text = headline(result.message).replace(result.model, "…")
+            text = gist(result.message).replace(result.model, "…")
             if result.stage == "compare" and result.accuracy:
                 text = f"wrong values on {result.device}"
             groups[result.stage, re.sub(r"(?<![if\d])\d+", "N", text)].append((index, text))

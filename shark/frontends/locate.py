@@ -1,0 +1,22 @@
+"""Finding a row's source on this machine."""
+
+import dataclasses
+from pathlib import Path
+
+from shark.errors import StageError
+from shark.frontends.protocol import Request, call_worker
+from shark.schema.row import Row
+from shark.schema.source import parse_source
+from shark.system.journal import Journal
+
+
+def locate(row: Row, scratch: Path, journal: Journal, revision: str = "") -> Request:
+    """Make sure that the row's source is on this machine, downloading it from the hub."""
+    source = parse_source(row.source)
+    request = Request(row.name, row.framework, row.source, row.inputs, str(row.home))
+    if source.scheme == "file" and not (row.home / source.name).exists():
+        raise StageError(f"the source {row.home / source.name} does not exist")
+    if not source.hub_repo:
+        return request
+    request = dataclasses.replace(request, revision=revision or source.revision)
+    return call_worker("shark.frontends.hub:download", Request, scratch, journal, request)

@@ -1,0 +1,74 @@
+"""Calling a function in a worker process, which keeps the frameworks out of the suite's own."""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from shark.errors import Cause, MissingFramework, StageError
+from shark.system import process
+from shark.system.journal import Journal
+from shark.text import excerpt
+
+T = TypeVar("T")
+
+_ENVIRONMENT = {
+    "TF_CPP_MIN_LOG_LEVEL": "2",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "PYTHONHASHSEED": "0",
+    "OPENBLAS_NUM_THREADS": "1",  # NumPy's idle threads spin, and would disturb a timing
+}
+
+
+@dataclass(frozen=True)
+class Request:
+    """A model, as the worker process is told of it."""
+
+    name: str
+    framework: str
+    source: str
+    inputs: str
+    home: str
+    download: str = ""  # where the hub's files are
+    revision: str = ""
+
+
+@dataclass(frozen=True)
+class Reply:
+    value: Any = None
+    error: str = ""
+    cause: Cause = "error"
+    missing_framework: bool = False
+
+
+def call_worker(
+    task: str, returns: type[T], scratch: Path, journal: Journal, *arguments: object
+) -> T:
+    """Call `module:function` in a fresh process, so that a framework's crash costs one case."""
+    return call_and_measure(task, returns, scratch, journal, *arguments)[0]
+
+
+def call_and_measure(
+    task: str, returns: type[T], scratch: Path, journal: Journal, *arguments: object
+) -> tuple[T, process.Finished]:
+    request, reply_file = scratch / "request.json", scratch / "reply.json"
+    request.write_bytes(msgspec.json.encode(arguments, enc_hook=str))
+    reply_file.unlink(missing_ok=True)
+    finished = process.run(
+        [sys.executable, "-m", "shark.frontends.worker", task, request, reply_file],
+        journal,
+        name="the framework's process",
+        cwd=Path(__file__).parents[2],
+        env=_ENVIRONMENT,
+    )
+    if not reply_file.exists():
+        last = excerpt("\n".join(finished.stderr.splitlines()[-6:]))
+        raise StageError(f"the framework's process exited with status {finished.status}\n{last}")
+    reply = msgspec.json.decode(reply_file.read_bytes(), type=Reply)
+    if reply.missing_framework:
+        raise MissingFramework(reply.error)
+    if reply.error:
+        raise StageError(reply.error, reply.cause)
+    return msgspec.convert(reply.value, returns), finished

@@ -1,0 +1,38 @@
+"""The packages that a row's source needs, looked at without importing them."""
+
+from shark.errors import MissingFramework
+from shark.schema.frameworks import FRAMEWORKS
+from shark.schema.row import Row
+from shark.schema.source import parse_source
+from shark.system import packages
+
+# Raise this when a change to a frontend changes what it exports: cached entries are then rebuilt.
+EXPORTER_REVISION = "1"
+
+
+def required_packages(row: Row) -> dict[str, str]:
+    """The packages that import a row's model, each with the extra that installs it."""
+    framework, kind = FRAMEWORKS[row.framework], parse_source(row.source).kind
+    needed = dict.fromkeys(framework.packages, row.framework)
+    if kind in framework.also_needs:
+        package, extra = framework.also_needs[kind]
+        needed[package] = extra
+    return needed
+
+
+def missing_packages(row: Row) -> dict[str, str]:
+    return {
+        name: extra for name, extra in required_packages(row).items() if not packages.version(name)
+    }
+
+
+def require(row: Row) -> None:
+    if missing := missing_packages(row):
+        command = packages.install_command(*dict.fromkeys(missing.values()))
+        raise MissingFramework(f"needs {' and '.join(missing)}: {command}")
+
+
+def exporter(row: Row) -> dict[str, str]:
+    """The versions that an entry built here would record."""
+    # IREE's importer is left out: the same MLIR should go to the old compiler and the new.
+    return {"shark": EXPORTER_REVISION, **packages.versions(required_packages(row))}

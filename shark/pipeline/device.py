@@ -1,0 +1,29 @@
+"""Before the stages: the device that a case is compiled for and run on."""
+
+from shark.errors import Skip, StageError, at_stage
+from shark.pipeline.context import Context
+from shark.schema.case import Case
+from shark.toolchain import devices
+from shark.toolchain.devices import BACKENDS, Device
+
+
+def find_device(case: Case, context: Context) -> Device:
+    """An absent device skips the case, unless the user named it."""
+    with at_stage("run"):
+        device = present_device(case, context)
+        if not device:
+            absent = f"no {case.device} device was found; {BACKENDS[case.kind].remedy}"
+            raise StageError(absent, "machine") if context.settings.device else Skip(absent)
+    if device.software and device.target:
+        context.journal.warn(f"{device.name} runs a module for {device.target} wrongly")
+    return device
+
+
+def present_device(case: Case, context: Context) -> Device | None:
+    known, target = context.memory.devices, context.settings.target(case.kind)
+    if case.device not in known:
+        if context.settings.compile_only:
+            known[case.device] = devices.unprobed(case.device, target)
+        else:
+            known[case.device] = devices.probe(case.device, context.tools, target)
+    return known[case.device]

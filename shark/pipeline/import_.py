@@ -1,0 +1,61 @@
+"""The import stage: from a row's source to an entry, and from an entry to a case's program."""
+
+import dataclasses
+
+from shark.errors import Skip, StageError, at_stage
+from shark.frontends import requirements
+from shark.frontends.protocol import call_worker
+from shark.pipeline.context import Context
+from shark.pipeline.fetch import fetch_source
+from shark.schema.entry import Entry, Manifest, Program
+from shark.schema.row import Row
+from shark.store import manifests
+from shark.verify import goldens
+
+
+def import_entry(row: Row, context: Context) -> Entry:
+    """Have the framework export the model and run it. The caller is filling the row's slot."""
+    cache, journal = context.cache, context.journal
+    with at_stage("import"):
+        requirements.require(row)
+    with cache.scratch() as scratch:
+        request = fetch_source(row, scratch, context)
+        with journal.stage("import"):
+            journal.say(f"importing {row.source}")
+            task = "shark.frontends.build:build"
+            manifest = call_worker(task, Manifest, scratch, journal, request, scratch)
+            recipe = dataclasses.replace(manifest.recipe, exporter=requirements.exporter(row))
+            manifest = dataclasses.replace(manifest, recipe=recipe)
+            slot = cache.built_slot(row.folder)
+            return manifests.seal(cache, scratch, manifest, slot, context.held)
+
+
+def program_of(entry: Entry, shape: str) -> Program:
+    """A shape whose export failed fails here, and one that the model does not have is skipped."""
+    with at_stage("import"):
+        if program := entry.manifest.programs.get(shape):
+            return program
+        absence = entry.manifest.absent.get(shape)
+        if absence and absence.failed:
+            raise StageError(absence.reason)
+        raise Skip(f"no {shape} case: {absence.reason if absence else 'no such program'}")
+
+
+def proven_program(entry: Entry, shape: str, row: Row, context: Context) -> Program:
+    """The program, once it is shown that a wrong module would fail against its goldens.
+
+    This is done on every run, since a row's tolerance can change while its entry stays.
+    """
+    program = program_of(entry, shape)
+    with at_stage("import"):
+        sets = [goldens.load(entry, each, row) for each in program.sets]
+        weakness = next(goldens.weaknesses(sets, row.tolerance), None)
+        if weakness and entry.manifest.goldens_by == "user":
+            context.journal.warn(f"{row.name}: weak goldens: {weakness}")
+        elif weakness:
+            raise StageError(
+                f"the entry is refused, since its goldens cannot fail: {weakness}",
+                "setup",
+                advice=["lower atol, or give the model weights and inputs that move its outputs"],
+            )
+    return program

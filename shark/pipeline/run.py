@@ -1,0 +1,34 @@
+"""The run stage: a module's outputs for each of its input sets."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from shark.errors import Skip
+from shark.pipeline.context import Context
+from shark.schema.tensors import Array
+from shark.toolchain.module import Module
+from shark.toolchain.runner import run_module
+from shark.verify.compare import difference
+
+
+@dataclass(frozen=True)
+class RunOutputs:
+    sets: list[list[Array]]
+    unsteady: str = ""  # under --repeat: how the first run that differs does so
+
+
+def run(module: Module, context: Context) -> RunOutputs:
+    if context.settings.compile_only:
+        raise Skip(f"compiled for {module.device.target or module.device.kind}, and not run")
+    with context.journal.stage("run"), context.cache.scratch() as scratch:
+        sets = [run_module(module, each, scratch, context.journal) for each in module.program.sets]
+        return RunOutputs(sets, _repeat(module, sets, scratch, context))
+
+
+def _repeat(module: Module, first: list[list[Array]], scratch: Path, context: Context) -> str:
+    for turn in range(2, context.settings.repeat + 1):
+        for number, each in enumerate(module.program.sets):
+            again = run_module(module, each, scratch, context.journal)
+            if change := difference(first[number], again):
+                return f"run {turn} of input set {number} is not the first run's: {change}"
+    return ""

@@ -1,0 +1,49 @@
+"""The framework table. Each row has a folder of the same name in shark/frontends/."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Framework:
+    packages: tuple[str, ...]  # installed by the extra of the framework's name
+    schemes: tuple[str, ...] = ("py",)  # the `scheme:` sources that it loads
+    suffixes: tuple[str, ...] = ()  # the saved files that it loads
+    folders: bool = False  # whether it loads a folder
+    # A further package that one kind of source needs, and the extra that installs it.
+    also_needs: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    to_onnx: tuple[str, ...] = ()  # what its route to ONNX needs, if it has one
+    converts: bool = False  # loading a source converts it, which is worth doing only once
+
+
+# Of two frameworks that load the same kind of source, the first is its default.
+FRAMEWORKS = {
+    "torch": Framework(
+        ("torch", "iree-turbine"),
+        schemes=("hf", "config", "torchvision", "timm", "py"),
+        suffixes=(".pt2",),
+        also_needs={
+            "hf": ("transformers", "torch"),
+            "config": ("transformers", "torch"),
+            "torchvision": ("torchvision", "vision"),
+            "timm": ("timm", "vision"),
+        },
+        to_onnx=("onnxscript", "onnxruntime"),
+    ),
+    "tf": Framework(
+        ("tensorflow", "tf2onnx"),
+        schemes=("keras", "py"),
+        suffixes=(".keras",),
+        folders=True,
+        to_onnx=("onnxruntime",),
+    ),
+    "tflite": Framework(
+        ("ai-edge-litert", "tosa-converter-for-tflite"),
+        schemes=("keras", "py"),
+        suffixes=(".tflite", ".keras"),
+        folders=True,
+        also_needs=dict.fromkeys(("keras", ".keras", "folder"), ("tensorflow", "tf")),
+        converts=True,
+    ),
+    "onnx": Framework(("onnx", "onnxruntime"), suffixes=(".onnx",), folders=True),
+}

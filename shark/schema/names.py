@@ -1,0 +1,18 @@
+"""The words for devices, shapes and flag presets, as lists and options spell them."""
+
+# Each kind of device, and the other names of its IREE driver. See BACKENDS in toolchain/devices.py.
+DEVICES: dict[str, tuple[str, ...]] = {
+    "cpu": ("local-task", "local-sync"),
+    "cuda": (),
+    "vulkan": (),
+    "rocm": ("hip",),
+    "metal": (),
+}
+SHAPES = ("static", "dynamic")
+PRESETS = ("nhcw-nhwc", "img2col", "data-tiling")
+
+
+def device_kind(device: str) -> str:
+    """The kind of device that a name, or a URI such as cuda://1, stands for."""
+    scheme = device.partition("://")[0]
+    return next((kind for kind, drivers in DEVICES.items() if scheme in drivers), scheme)

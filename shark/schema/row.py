@@ -1,0 +1,123 @@
+"""A row of the model list. Each column is declared here, and nowhere else."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from shark.schema import cells
+from shark.schema.mark import Mark
+from shark.schema.names import DEVICES
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    rtol: float = 1e-3
+    atol: float = 1e-4
+    min_snr: float | None = None
+
+    def __str__(self) -> str:
+        return f"rtol={self.rtol:g}, atol={self.atol:g}"
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    field: str  # of Row
+    parse: Callable[[str], Any]  # never given an empty cell
+    help: str
+    device: str = ""  # for a column such as flags_cpu, its key in the field
+    is_option: bool = False  # commands that take one model take it as --NAME
+
+
+def _column(default: Any, parse: Any, text: str, name: str = "", is_option: bool = False) -> Any:
+    """A column, named after its field unless `name` is given."""
+    details = {"name": name, "parse": parse, "help": text, "is_option": is_option}
+    return field(default=default, metadata=details)
+
+
+def _per_device(prefix: str, parse: Any, text: str) -> Any:
+    """The columns PREFIX_cpu, PREFIX_cuda and so on, as one mapping by device."""
+    return field(default_factory=dict, metadata={"prefix": prefix, "parse": parse, "help": text})
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str = _column("", cells.name, "the model's name", name="model_name")
+    framework: str = _column("", cells.framework, "the framework that makes its goldens")
+    dialect: str = _column("auto", cells.dialect, "the MLIR dialect of a plain entry")
+    source: str = _column("", cells.source, "where the model comes from")
+    inputs: str = _column(
+        "",
+        cells.inputs,
+        "shapes, types and ranges, as in 'x:f32[batch,3]=0..1 batch=1/2'",
+        is_option=True,
+    )
+    flags: tuple[str, ...] = _column(
+        (), cells.flags, "presets or compiler flags, as in --flags=data-tiling", is_option=True
+    )
+    rtol: float = _column(
+        Tolerance.rtol, cells.number, "relative tolerance (0.001)", is_option=True
+    )
+    atol: float = _column(
+        Tolerance.atol, cells.number, "absolute tolerance (0.0001)", is_option=True
+    )
+    min_snr: float | None = _column(
+        None, cells.number, "the least signal-to-noise ratio, in dB", is_option=True
+    )
+    first_output_only: bool = _column(
+        False, cells.first_output_only, "which outputs are compared", name="out_type"
+    )
+    device_flags: Mapping[str, tuple[str, ...]] = _per_device(
+        "flags", cells.flags, "further compiler flags for one device"
+    )
+    run_flags: Mapping[str, tuple[str, ...]] = _per_device(
+        "run_flags", cells.run_flags, "the runtime's flags for one device"
+    )
+    xfails: Mapping[str, tuple[Mark, ...]] = _per_device(
+        "xfail", cells.marks, "known failures on one device"
+    )
+    xfail_systems: tuple[str, ...] = _column(
+        (), cells.systems, "operating systems on which every case fails", name="xfail_os"
+    )
+    xfail_reason: str = _column("", str, "why the known failures fail")
+    tags: tuple[str, ...] = _column((), cells.tags, "words that become pytest markers")
+    notes: str = _column("", str, "text that is copied to the results")
+    timeout: float | None = _column(None, cells.seconds, "the deadline of each stage")
+    param_count: int | None = _column(None, cells.count, "shown until the entry has counted them")
+    # Not columns: where the row stands.
+    home: Path = Path()  # local sources are relative to this folder
+    line: int = 0
+
+    @property
+    def tolerance(self) -> Tolerance:
+        return Tolerance(self.rtol, self.atol, self.min_snr)
+
+    @property
+    def folder(self) -> str:
+        """The name of the row's entry in a tank."""
+        return f"{self.name.replace('/', '_')}_{self.framework}"
+
+    @property
+    def judged_outputs(self) -> int | None:
+        """How many outputs are compared, as the end of a slice."""
+        return 1 if self.first_output_only else None
+
+    def xfail_device(self, kind: str) -> str:
+        """Whose xfail column covers a device: vulkan's stands for metal unless it has its own."""
+        return "vulkan" if kind == "metal" and kind not in self.xfails else kind
+
+
+def _columns() -> list[Column]:
+    columns = []
+    for each in dataclasses.fields(Row):
+        details = dict(each.metadata)
+        if prefix := details.pop("prefix", ""):
+            columns += [Column(f"{prefix}_{x}", each.name, device=x, **details) for x in DEVICES]
+        elif details:
+            columns.append(Column(details.pop("name") or each.name, each.name, **details))
+    return columns
+
+
+COLUMNS = {column.name: column for column in _columns()}
