@@ -33,7 +33,7 @@ def test_a_transformers_model_on_the_hub_with_a_task(suite, monkeypatch):
 
     sizes = {"hidden_size": 16, "num_attention_heads": 2, "intermediate_size": 16}
     config = transformers.BertConfig(
-        num_hidden_layers=1, vocab_size=50, initializer_range=1, **sizes
+        num_hidden_layers=1, vocab_size=50, initializer_range=0.5, **sizes
     )
     transformers.BertForTokenClassification(config).save_pretrained(suite.root / "saved")
     hub.store(monkeypatch, suite.root / "hub", "org/tiny", suite.root / "saved")
