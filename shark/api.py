@@ -73,10 +73,11 @@ class CompiledModel:
         from shark.toolchain.loaded import Loaded
 
         self._example = module.program.sets[0]
+        function = module.program.function_of(self._example)
         self._loaded = Loaded(
             module.path,
             module.weights,
-            module.program.function,
+            function,
             module.device.uri,
             module.run_flags,
         )

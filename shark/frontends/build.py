@@ -95,7 +95,7 @@ def _program(model: Model, shape: str, examples: Sequence[Example], folder: Path
             )
             for role, named in (("input", inputs), ("golden", outputs))
         ]
-        sets.append(InputSet(*saved))
+        sets.append(InputSet(saved[0], saved[1]))
     exported = model.export(shape, folder)
     weights = exported.weights.name if exported.weights else None
     return Program(exported.mlir.name, "main", exported.dialect, weights, tuple(sets))

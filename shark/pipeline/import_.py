@@ -11,6 +11,7 @@ from shark.schema.entry import Entry, Manifest, Program
 from shark.schema.row import Row
 from shark.store import manifests
 from shark.verify import goldens
+from shark.verify.compare import Named
 
 
 def import_entry(row: Row, context: Context) -> Entry:
@@ -48,14 +49,24 @@ def proven_program(entry: Entry, shape: str, row: Row, context: Context) -> Prog
     """
     program = program_of(entry, shape)
     with at_stage("import"):
-        sets = [goldens.load(entry, each, row) for each in program.sets]
-        weakness = next(goldens.weaknesses(sets, row.tolerance), None)
-        if weakness and entry.manifest.goldens_by == "user":
-            context.journal.warn(f"{row.name}: weak goldens: {weakness}")
-        elif weakness:
-            raise StageError(
-                f"the entry is refused, since its goldens cannot fail: {weakness}",
-                "setup",
-                advice=["lower atol, or give the model weights and inputs that move its outputs"],
-            )
+        for sets in program.functions.values():
+            _prove([goldens.load(entry, each, row) for each in sets], entry, row, context)
     return program
+
+
+def _prove(sets: list[Named], entry: Entry, row: Row, context: Context) -> None:
+    weakness = next(goldens.weaknesses(sets, row.tolerance), None)
+    if weakness and entry.manifest.goldens_by != "user":
+        raise StageError(
+            f"the entry is refused, since its goldens cannot fail: {weakness}",
+            "setup",
+            advice=["lower atol, or give the model weights and inputs that move its outputs"],
+        )
+    if weakness:
+        context.journal.warn(f"{row.name}: weak goldens: {weakness}")
+        return
+    for name in goldens.idle_outputs(sets, row.tolerance):
+        context.journal.warn(
+            f'{row.name}: the output "{name}" is the same for every input set, '
+            "so a module that ignored its inputs would pass for that output"
+        )

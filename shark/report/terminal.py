@@ -32,7 +32,9 @@ def success(result: CaseResult) -> str:
     snr = min((each.snr_db for each in result.accuracy if each.snr_db is not None), default=None)
     figures = f"largest error {error:.2g}" + ("" if snr is None else f", SNR {snr:.0f} dB")
     exact = all(each.bit_exact for each in result.accuracy)
-    return f"{result.label} passed: {'bit-exact' if exact else figures}"
+    functions = dict.fromkeys(each.function for each in result.accuracy if each.function)
+    checked = f" in {', '.join(functions)}" if functions else ""
+    return f"{result.label} passed{checked}: {'bit-exact' if exact else figures}"
 
 
 def verdict(result: CaseResult) -> str:

@@ -1,9 +1,11 @@
-"""An entry's manifest: format 1, described in docs/formats.md."""
+"""An entry's manifest: formats 1 and 2, described in docs/formats.md."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
 
-FORMAT = 1
+# Format 2 has fields that a reader of format 1 must not overlook. Only an entry that uses one of
+# them is written as 2, so that older installs can still read the rest of a tank.
+FORMAT, NEWEST_FORMAT = 1, 2
 MANIFEST = "manifest.json"
 SCOPE = "model"  # of the parameters in an entry's weights
 
@@ -20,6 +22,7 @@ class Tensor:
 class InputSet:
     inputs: tuple[Tensor, ...]
     goldens: tuple[Tensor, ...]
+    function: str = ""  # where the program has several, the one that is called (format 2)
 
 
 @dataclass(frozen=True)
@@ -32,14 +35,28 @@ class Program:
     weights: str | None
     sets: tuple[InputSet, ...]
 
+    def function_of(self, each: InputSet) -> str:
+        return each.function or self.function
+
+    @property
+    def functions(self) -> dict[str, list[InputSet]]:
+        """Each function that is checked, with its input sets."""
+        found: dict[str, list[InputSet]] = {}
+        for each in self.sets:
+            found.setdefault(self.function_of(each), []).append(each)
+        return found
+
     @property
     def tensors(self) -> list[Tensor]:
         return [tensor for each in self.sets for tensor in (*each.inputs, *each.goldens)]
 
     @property
     def sizes(self) -> int:
-        """At how many different sizes it is run."""
-        return len({tuple(tensor.shape for tensor in each.inputs) for each in self.sets})
+        """At how many different sizes a function is run: the most, if there are several."""
+        return max(
+            len({tuple(tensor.shape for tensor in each.inputs) for each in sets})
+            for sets in self.functions.values()
+        )
 
     @property
     def files(self) -> list[str]:
@@ -74,7 +91,7 @@ class File:
 
 @dataclass(frozen=True)
 class Manifest:
-    format: int
+    format: int  # `manifests.seal` raises it where it must
     model: str
     framework: str
     programs: dict[str, Program]
@@ -84,6 +101,12 @@ class Manifest:
     plain: bool = False  # converted from the plain layout
     param_count: int | None = None
     files: dict[str, File] = field(default_factory=dict)
+
+    @property
+    def least_format(self) -> int:
+        """The oldest format that can hold it."""
+        sets = (each for program in self.programs.values() for each in program.sets)
+        return 2 if any(each.function for each in sets) else 1
 
 
 @dataclass(frozen=True)

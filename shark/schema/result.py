@@ -31,6 +31,7 @@ class Accuracy:
     worst: tuple[int, ...] = ()
     worst_actual: str = ""
     worst_golden: str = ""
+    function: str = ""  # where the program has several
 
 
 @dataclass(frozen=True)

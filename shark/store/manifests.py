@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
-from shark.schema.entry import FORMAT, MANIFEST, Entry, File, Manifest, Program
+from shark.schema.entry import MANIFEST, NEWEST_FORMAT, Entry, File, Manifest, Program
 from shark.schema.inputs import TYPES, element_bytes
 from shark.store.cache import Cache
 from shark.system.files import FormatError, decode, encode, sha256_of
@@ -21,7 +21,7 @@ SHA256 = re.compile(r"[0-9a-f]{64}")
 
 
 def parse_manifest(data: bytes, what: str) -> Manifest:
-    manifest = decode(data, Manifest, FORMAT, what)
+    manifest = decode(data, Manifest, NEWEST_FORMAT, what)
     if problem := next(_problems(manifest), None):
         raise FormatError(f"{what} is refused: {problem}")
     return manifest
@@ -44,8 +44,9 @@ def _problems(manifest: Manifest) -> Iterator[str]:
 
 
 def _program_problems(program: Program, files: dict[str, File]) -> Iterator[str]:
-    if not re.fullmatch(r"[\w$][\w$.-]*", program.function):
-        yield f"{program.function!r} is not a function's name"
+    for function in (program.function, *program.functions):
+        if not re.fullmatch(r"[\w$][\w$.-]*", function):
+            yield f"{function!r} is not a function's name"
     if program.dialect not in DIALECTS:
         yield f"{program.dialect!r} is not a dialect"
     if not program.sets or not all(each.goldens for each in program.sets):
@@ -94,7 +95,8 @@ def seal(cache: Cache, scratch: Path, manifest: Manifest, slot: Path, held: Exit
         else:
             path.unlink()
     files = {n: File(cache.digest(scratch / n), (scratch / n).stat().st_size) for n in names}
-    return admit(cache, scratch, encode(dataclasses.replace(manifest, files=files)), slot, held)
+    sealed = dataclasses.replace(manifest, format=manifest.least_format, files=files)
+    return admit(cache, scratch, encode(sealed), slot, held)
 
 
 def admit(cache: Cache, scratch: Path, data: bytes, slot: Path, held: ExitStack) -> Entry:

@@ -63,12 +63,13 @@ def key_of(value: object) -> str:
     return hashlib.sha256(msgspec.json.encode(value, order="deterministic")).hexdigest()
 
 
-def decode(data: bytes | str, kind: type[T], version: int, what: str) -> T:
+def decode(data: bytes | str, kind: type[T], newest: int, what: str) -> T:
+    """A stored document, in any format from 1 to `newest`."""
     try:
         found = msgspec.json.decode(data, type=_Versioned).format
-        if found != version:
+        if not 1 <= found <= newest:
             raise FormatError(
-                f"{what} has format {found}, and this version of the suite reads format {version}"
+                f"{what} has format {found}, and this version of the suite reads format {newest}"
             )
         return msgspec.json.decode(data, type=kind)
     except msgspec.DecodeError as error:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from shark.schema.entry import SCOPE, Entry, Program, Tensor
+from shark.schema.entry import SCOPE, Entry, InputSet, Program, Tensor
 from shark.schema.result import CompileCost
 from shark.toolchain.devices import Device
 from shark.toolchain.tools import Tools
@@ -31,14 +31,11 @@ class Module:
     def weights(self) -> Path | None:
         return self.entry.path / self.program.weights if self.program.weights else None
 
-    def command(self, tool: str, inputs: Sequence[Tensor]) -> list[str]:
-        """Calls the program's function, with iree-run-module or iree-benchmark-module."""
+    def command(self, tool: str, each: InputSet) -> list[str]:
+        """Calls the module on an input set, with iree-run-module or iree-benchmark-module."""
         folder = self.entry.path
-        flags = [
-            *program_flags(self.program, folder),
-            *self.run_flags,
-            *input_flags(inputs, folder),
-        ]
+        flags = [*weight_flags(self.program, folder), *self.run_flags]
+        flags += call_flags(self.program, each, folder)
         return run_command(self.tools.path(tool), self.path, self.device, flags)
 
 
@@ -46,15 +43,13 @@ def run_command(tool: Path, module: Path, device: Device, flags: Sequence[str]) 
     return [str(tool), f"--module={module}", f"--device={device.uri}", *flags]
 
 
-def program_flags(program: Program, folder: Path) -> list[str]:
-    flags = [f"--function={program.function}"]
-    if program.weights:
-        flags.append(f"--parameters={SCOPE}={folder / program.weights}")
-    return flags
+def weight_flags(program: Program, folder: Path) -> list[str]:
+    return [f"--parameters={SCOPE}={folder / program.weights}"] if program.weights else []
 
 
-def input_flags(inputs: Sequence[Tensor], folder: Path) -> list[str]:
-    return [f"--input={buffer_type(tensor)}=@{folder / tensor.file}" for tensor in inputs]
+def call_flags(program: Program, each: InputSet, folder: Path) -> list[str]:
+    inputs = [f"--input={buffer_type(tensor)}=@{folder / tensor.file}" for tensor in each.inputs]
+    return [f"--function={program.function_of(each)}", *inputs]
 
 
 def buffer_type(tensor: Tensor) -> str:

@@ -18,7 +18,7 @@ from shark.toolchain.module import Module
 
 def run_module(module: Module, each: InputSet, scratch: Path, journal: Journal) -> list[Array]:
     """The outputs as the module gives them, whatever the goldens lead one to expect."""
-    argv = module.command("iree-run-module", each.inputs)
+    argv = module.command("iree-run-module", each)
 
     def write(suffix: str, count: int) -> tuple[process.Finished, list[Path]]:
         files = [scratch / f"output{index}.{suffix}" for index in range(count)]

@@ -33,3 +33,14 @@ def weaknesses(sets: Sequence[Named], tolerance: Tolerance) -> Iterator[str]:
     for (one, given), (other, wanted) in itertools.permutations(enumerate(sets), 2):
         if all(accepts(a, b, tolerance) for (_, a), (_, b) in zip(given, wanted, strict=True)):
             yield f"the output for input set {one} would pass for set {other} at {tolerance}"
+
+
+def idle_outputs(sets: Sequence[Named], tolerance: Tolerance) -> list[str]:
+    """The outputs for which one constant answer would pass on every input set."""
+    if len(sets) < 2:
+        return []
+    return [
+        name
+        for index, (name, first) in enumerate(sets[0])
+        if all(accepts(first, other[index][1], tolerance) for other in sets[1:])
+    ]

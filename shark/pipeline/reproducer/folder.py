@@ -12,7 +12,7 @@ from shark.pipeline.outcome import Attempt
 from shark.pipeline.reproducer.readme import bug_report
 from shark.pipeline.reproducer.script import Steps, script
 from shark.schema import tensors
-from shark.schema.entry import InputSet, Program
+from shark.schema.entry import Program
 from shark.schema.result import FORMAT, CaseResult
 from shark.system import machine, packages
 from shark.system.files import encode
@@ -68,7 +68,7 @@ def _copy_program(folder: Path, attempt: Attempt, module: Module) -> Program:
             stacked = restack(outputs[0][:count], stored)
             if stacked is not stored:
                 compared = (tensors.save(folder, "golden.bin", *stacked[0]),)
-        sets.append(InputSet(each.inputs, compared))
+        sets.append(dataclasses.replace(each, goldens=compared))
     program = dataclasses.replace(module.program, sets=tuple(sets))
     for name in program.files:
         if not (folder / name).exists():

@@ -10,7 +10,7 @@ from shark.schema.entry import InputSet, Program, Tensor
 from shark.schema.inputs import element_bytes
 from shark.schema.row import Tolerance
 from shark.toolchain import compiler
-from shark.toolchain.module import buffer_type, input_flags, program_flags
+from shark.toolchain.module import buffer_type, call_flags, weight_flags
 
 _FLOATS = ("f16", "bf16", "f32", "f64")
 _HEAD = """\
@@ -66,7 +66,7 @@ def script(steps: Steps) -> str:
     build = _command(steps.compile_command)
     body = ["", "if [ $# = 0 ]; then", f"  {limit}{build}", "fi"]
     if steps.run:
-        common = [f"--module={compiler.MODULE}", *program_flags(program, Path()), *steps.run_flags]
+        common = [f"--module={compiler.MODULE}", *weight_flags(program, Path()), *steps.run_flags]
         device = f'--device="${{DEVICE:-{steps.driver}}}"'
         body += [
             "",
@@ -83,7 +83,7 @@ def script(steps: Steps) -> str:
         body += [
             "",
             _command(
-                ["call", "iree-benchmark-module", *input_flags(program.sets[0].inputs, Path())]
+                ["call", "iree-benchmark-module", *call_flags(program, program.sets[0], Path())]
             ),
         ]
     text = "\n".join([*body, "", "echo passed", ""])
@@ -104,7 +104,10 @@ def _needs_more(golden: Tensor, tolerance: Tolerance) -> bool:
 
 
 def _check(each: InputSet, steps: Steps) -> Iterator[str]:
-    tolerance, run = steps.tolerance, ["call", "iree-run-module", *input_flags(each.inputs, Path())]
+    tolerance, run = (
+        steps.tolerance,
+        ["call", "iree-run-module", *call_flags(steps.program, each, Path())],
+    )
     expected = [
         f"{buffer_type(x)}=@{x.file}" if _by_iree(x, tolerance) else "(ignored)"
         for x in each.goldens
