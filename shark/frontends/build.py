@@ -8,7 +8,7 @@ import sysconfig
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from shark.frontends import seeding
+from shark.frontends import seeding, specs
 from shark.frontends.model import Example, Model, load_model
 from shark.frontends.protocol import Request
 from shark.frontends.worker import framework_failure
@@ -28,7 +28,7 @@ def build(request: Request, folder: Path) -> Manifest:
 
 
 def write_entry(model: Model, request: Request, folder: Path) -> Manifest:
-    model.prepare(seeding.complete(model.spec, parse_inputs(request.inputs)))
+    model.prepare(specs.complete(model.spec, parse_inputs(request.inputs)))
     given_only = model.examples_only and not request.inputs
     static, dynamic = _given_sets(model) if given_only else _seeded_sets(model)
     programs = {"static": _program(model, "static", static, folder)}

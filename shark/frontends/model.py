@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from shark.errors import MissingFramework, UsageError
-from shark.frontends import seeding
+from shark.frontends import specs
 from shark.frontends.protocol import Request
 from shark.schema.inputs import InputSpec, parse_inputs
 from shark.schema.source import Source, parse_source
@@ -101,7 +101,7 @@ def load_model(request: Request) -> Model:
 
 def prepared_model(request: Request) -> Model:
     model = load_model(request)
-    model.prepare(seeding.complete(model.spec, parse_inputs(request.inputs)))
+    model.prepare(specs.complete(model.spec, parse_inputs(request.inputs)))
     return model
 
 

@@ -14,7 +14,7 @@ import onnx
 import onnxruntime
 
 from shark.errors import StageError
-from shark.frontends import seeding
+from shark.frontends import specs
 from shark.frontends.model import Example, Exported, Keep, Model, Native, Outputs
 from shark.schema.inputs import TYPE_OF_DTYPE, InputSpec
 from shark.schema.tensors import Array, in_numpy, type_of
@@ -68,7 +68,7 @@ class OnnxModel(Model):
             ]
 
         inputs = [value for value in graph.input if value.name not in weights]
-        spec = seeding.declared([(x.name, _element_type(x), dims(x)) for x in inputs])
+        spec = specs.declared([(x.name, _element_type(x), dims(x)) for x in inputs])
         tensors = [
             dataclasses.replace(x, range=(0, n - 1)) if (n := _table_rows(graph, x.name)) else x
             for x in spec.tensors

@@ -10,12 +10,13 @@ import numpy as np
 import tensorflow as tf
 
 from shark.errors import StageError, UsageError
-from shark.frontends import seeding
+from shark.frontends import specs
 from shark.frontends.model import (
     Example,
     call_recipe,
     options_of,
 )
+from shark.frontends.tf.calibration import calibrate
 from shark.frontends.tf.model import TensorFlowModel
 from shark.schema.inputs import TYPE_OF_DTYPE, InputSpec
 from shark.schema.source import Source
@@ -46,7 +47,7 @@ def load(source: Source, path: Path) -> TensorFlowModel:
 def wrap(model: Any, example: Sequence[Any] = ()) -> TensorFlowModel:
     """A Keras model, or any function of tensors."""
     arrays = [np.asarray(each) for each in example]
-    spec = InputSpec(tuple(seeding.like(f"input{n}", array) for n, array in enumerate(arrays)))
+    spec = InputSpec(tuple(specs.like(f"input{n}", array) for n, array in enumerate(arrays)))
     call = model
     if isinstance(model, keras.Model):
 
@@ -64,7 +65,7 @@ def _declared(tensors: dict[str, Any]) -> InputSpec:
     for name, tensor in tensors.items():
         if (kind := tf.as_dtype(tensor.dtype).name) not in TYPE_OF_DTYPE:
             raise StageError(f"unsupported: {name!r} has elements of type {kind}")
-    return seeding.declared(
+    return specs.declared(
         [
             (name, TYPE_OF_DTYPE[tf.as_dtype(x.dtype).name], [*x.shape])
             for name, x in tensors.items()
@@ -84,10 +85,5 @@ def _application(source: Source) -> TensorFlowModel:
         options["input_shape"] = tuple(options["input_shape"])
     network = make(**options)
     model = wrap(network)
-    for layer in network.layers:
-        if isinstance(layer, keras.layers.BatchNormalization):
-            layer.momentum = 0.0
-            layer.beta.assign(keras.random.normal(layer.beta.shape, 1.0, 0.1))
-    # Fresh moving averages give logits near 1e-11. One training step sets them from a batch.
-    network(*seeding.calibration_batch(model.spec), training=True)
+    calibrate(network, model.spec)
     return model

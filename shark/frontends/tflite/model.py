@@ -9,7 +9,7 @@ from typing import Any
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from shark.errors import UsageError
-from shark.frontends import seeding
+from shark.frontends import specs
 from shark.frontends.model import Exported, Keep, Model, Native, Outputs
 from shark.schema.inputs import TYPE_OF_DTYPE
 from shark.schema.tensors import Array
@@ -33,7 +33,7 @@ class TFLiteModel(Model):
 
         self.content = content
         self.reference = self._interpreter(**_REFERENCE)
-        self.spec = seeding.declared(
+        self.spec = specs.declared(
             [
                 (x["name"], TYPE_OF_DTYPE[x["dtype"].__name__], x["shape"].tolist())
                 for x in self.reference.get_input_details()

@@ -10,7 +10,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 from shark.errors import StageError
-from shark.frontends import seeding
+from shark.frontends import seeding, specs
 from shark.frontends.model import Example, Exported, Keep, Model, Native, Outputs
 from shark.frontends.torch.arrays import to_numpy, to_torch
 from shark.schema.inputs import InputSpec
@@ -58,7 +58,7 @@ class TorchModel(Model):
         names = [each.name for each in parameters if each.kind == each.POSITIONAL_OR_KEYWORD]
         arrays = self.examples[0].inputs if self.examples else ()
         names += [f"input{index}" for index in range(len(names), len(arrays))]
-        return InputSpec(tuple(map(seeding.like, names, arrays)))
+        return InputSpec(tuple(map(specs.like, names, arrays)))
 
     def run(self, inputs: Sequence[Array]) -> Outputs:
         with torch.no_grad():
@@ -112,32 +112,3 @@ class TorchModel(Model):
 
     def save_onnx(self, shape: str, path: Path) -> None:
         torch.onnx.export(self.trace(shape), f=path)
-
-
-def calibrate(model: TorchModel) -> None:
-    """Give seeded weights a scale at which every layer shows in the outputs.
-
-    Fresh networks hide faults: logits near 1e-11, zero biases, layer scales of 1e-6.
-    """
-
-    def to_unit_scale(layer: Any, _: Any, output: Any) -> Any:
-        scale = output.std().clamp(min=1e-12)
-        for parameter in layer.parameters(recurse=False):
-            parameter /= scale
-        return output / scale
-
-    layers = list(model.module.modules())
-    with torch.no_grad():
-        for parameter in model.module.parameters():
-            if parameter.numel() and parameter.min() == parameter.max():
-                parameter += 0.1 * torch.randn_like(parameter)
-        scaled = (torch.nn.Linear, torch.nn.Conv1d, torch.nn.Conv2d)
-        hooks = [x.register_forward_hook(to_unit_scale) for x in layers if isinstance(x, scaled)]
-        for layer in layers:
-            if isinstance(layer, torch.nn.modules.batchnorm._BatchNorm):
-                layer.training, layer.momentum = True, 1.0
-        model.run(model.make_valid(seeding.calibration_batch(model.spec)))
-    for hook in hooks:
-        hook.remove()
-    for layer in layers:
-        layer.training = False

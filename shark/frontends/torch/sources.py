@@ -8,7 +8,8 @@ import torch
 
 from shark.errors import UsageError
 from shark.frontends.model import Model, call_recipe, options_of
-from shark.frontends.torch.model import TorchModel, calibrate
+from shark.frontends.torch.calibration import calibrate
+from shark.frontends.torch.model import TorchModel
 from shark.schema.inputs import InputSpec, TensorSpec
 from shark.schema.source import Source
 
