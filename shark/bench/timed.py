@@ -28,7 +28,7 @@ class Job:
 @dataclass(frozen=True)
 class Sampled:
     samples: list[float]
-    outputs: list[Tensor]  # of the last timed call, in the job's scratch folder
+    outputs: list[Tensor]  # of the last call (a baseline's first), in the job's scratch folder
     device: str = ""
 
 
@@ -43,8 +43,16 @@ def module(
 def baseline(job: Job, request: Request, threads: int, device: str, tf32: bool) -> Sampled:
     # Some libraries size their thread pools as they are imported.
     os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"), str(threads)))
-    native = prepared_model(request).native(threads, device, tf32)
-    sampled = _sample(job, lambda inputs: native.call(inputs).values())
+    native = prepared_model(request, for_timing=True).native(threads, device, tf32)
+    first: list[Array] = []  # a model that updates its own state gives the goldens only once
+
+    def call(inputs: Sequence[Array]) -> list[Array]:
+        outputs = native.call(inputs)
+        if not first:
+            first.extend(array.copy() for array in outputs.values())
+        return first
+
+    sampled = _sample(job, call)
     return dataclasses.replace(sampled, device=native.device)
 
 

@@ -8,8 +8,8 @@ import sysconfig
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from shark.frontends import seeding, specs
-from shark.frontends.model import Example, Model, load_model
+from shark.frontends import reference, seeding, specs
+from shark.frontends.model import Example, Model, Outputs, load_model
 from shark.frontends.protocol import Request
 from shark.frontends.worker import framework_failure
 from shark.schema import tensors
@@ -83,11 +83,19 @@ def _seeded_sets(model: Model) -> tuple[Sequence[Example], Sequence[Example]]:
     return static, [seeded(10 + step, step) if step else static[0] for step in range(steps)]
 
 
+def _goldens(model: Model, example: Example) -> Outputs:
+    if example.outputs and not model.random_operators():
+        return example.outputs
+    outputs = reference.answer(model, example.inputs)
+    reference.require_steady(model, example.inputs, outputs)
+    return example.outputs or outputs
+
+
 def _program(model: Model, shape: str, examples: Sequence[Example], folder: Path) -> Program:
     sets = []
     for number, example in enumerate(examples):
         inputs = zip((tensor.name for tensor in model.spec.tensors), example.inputs, strict=True)
-        outputs = (example.outputs or model.run(example.inputs)).items()
+        outputs = _goldens(model, example).items()
         saved = [
             tuple(
                 tensors.save(folder, f"{shape}{number}_{role}{index}.bin", name, array)

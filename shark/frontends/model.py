@@ -1,5 +1,6 @@
 """What a frontend provides: a Model, from `load(source, path)` in its folder's sources.py."""
 
+import contextlib
 import importlib
 import json
 import os
@@ -52,6 +53,7 @@ class Model(ABC):
     examples_only: bool = False  # make no further inputs, unless the row describes them
     no_dynamic: str = ""  # why the framework has no route to a dynamic program
     param_count: int | None = None
+    redraws: bool = True  # whether `run_again` is sure to draw other random numbers
 
     def prepare(self, spec: InputSpec) -> None:
         """Called once, with the inputs as the row completes them."""
@@ -63,7 +65,22 @@ class Model(ABC):
 
     @abstractmethod
     def run(self, inputs: Sequence[Array]) -> Outputs:
-        """The golden outputs, in the order of the exported function's results."""
+        """The outputs, in the order of the exported function's results.
+
+        They are computed on the CPU, at full precision, with the framework's rewrites off.
+        """
+
+    def run_again(self, inputs: Sequence[Array]) -> Outputs:
+        """As `run`, with other random numbers."""
+        return self.run(inputs)
+
+    def random_operators(self) -> list[str]:
+        """Those that the model is known to have, once it has been run again."""
+        return []
+
+    def keeping_state(self) -> contextlib.AbstractContextManager[None]:
+        """Undoes what a run does to the model's buffers or variables."""
+        return contextlib.nullcontext()
 
     @abstractmethod
     def export(self, shape: str, folder: Path) -> Exported: ...
@@ -90,7 +107,9 @@ class Native:
     device: str
 
 
-def load_model(request: Request) -> Model:
+def load_model(request: Request, *, for_timing: bool = False) -> Model:
+    if not for_timing:
+        os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"  # read once, as TensorFlow is imported
     os.chdir(request.home)
     sys.path.insert(0, request.home)
     source = parse_source(request.source)
@@ -99,8 +118,8 @@ def load_model(request: Request) -> Model:
     return model
 
 
-def prepared_model(request: Request) -> Model:
-    model = load_model(request)
+def prepared_model(request: Request, *, for_timing: bool = False) -> Model:
+    model = load_model(request, for_timing=for_timing)
     model.prepare(specs.complete(model.spec, parse_inputs(request.inputs)))
     return model
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from shark.frontends import reference
 from shark.frontends.model import prepared_model
 from shark.frontends.protocol import Request
 from shark.schema import tensors
@@ -25,7 +26,7 @@ def tap(request: Request, shape: str, entry: Path, inputs: list[Tensor], folder:
         layers.append((name, saved))
 
     model, arrays = prepared_model(request), [tensors.load(entry, each) for each in inputs]
-    outputs = enumerate(model.run(arrays).items())
+    outputs = enumerate(reference.answer(model, arrays).items())
     saved = [tensors.save(folder, f"own{n}.bin", name, array) for n, (name, array) in outputs]
     model.tap(arrays, shape, keep)
     return Tapped(layers, saved)

@@ -16,6 +16,7 @@ import onnxruntime
 from shark.errors import StageError
 from shark.frontends import specs
 from shark.frontends.model import Example, Exported, Keep, Model, Native, Outputs
+from shark.frontends.onnx.graph import random_operators
 from shark.schema.inputs import TYPE_OF_DTYPE, InputSpec
 from shark.schema.tensors import Array, in_numpy, type_of
 
@@ -93,8 +94,12 @@ class OnnxModel(Model):
         self.spec = InputSpec(tuple(tensors), sizes)
         self.examples, self.examples_only = examples, True
 
-    def _session(self, threads: int = 0, provider: str = "CPUExecutionProvider") -> Any:
+    def _session(
+        self, threads: int = 0, provider: str = "CPUExecutionProvider", *, optimised: bool = False
+    ) -> Any:
         options = onnxruntime.SessionOptions()
+        if not optimised:  # its rewrites change the answers of some quantised graphs
+            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.intra_op_num_threads, options.log_severity_level = threads, 3
         return onnxruntime.InferenceSession(self.proto.SerializeToString(), options, [provider])
 
@@ -114,6 +119,9 @@ class OnnxModel(Model):
 
     def run(self, inputs: Sequence[Array]) -> Outputs:
         return self._call(self._reference, inputs)
+
+    def random_operators(self) -> list[str]:
+        return random_operators(self.proto)
 
     def export(self, shape: str, folder: Path) -> Exported:
         from shark.frontends.onnx.export import export_proto
@@ -147,7 +155,7 @@ class OnnxModel(Model):
         if (provider := _PROVIDERS.get(device)) in onnxruntime.get_available_providers():
             with contextlib.suppress(RuntimeError):  # built for a GPU that is not here
                 options: Any = (provider, {"use_tf32": int(tf32)} if device == "cuda" else {})
-                session = self._session(threads, options)
-        session = session or self._session(threads)
+                session = self._session(threads, options, optimised=True)
+        session = session or self._session(threads, optimised=True)
         place = device if provider in session.get_providers() else "cpu"
         return Native(functools.partial(self._call, session), place)

@@ -1,10 +1,12 @@
 """A TensorFlow model: StableHLO for the static program, and ONNX for the dynamic one."""
 
+import contextlib
 import dataclasses
 import functools
 import logging
 import logging.handlers
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +26,23 @@ from shark.frontends.model import (
 from shark.schema.inputs import TYPES, InputSpec
 from shark.schema.tensors import Array
 
+_RANDOM = re.compile("Random(?!Get)|Multinomial|TruncatedNormal|StandardNormal|StatefulUniform")
+
+
+@contextlib.contextmanager
+def _as_written() -> Iterator[None]:
+    """On the CPU, and without Grappler's rewrites."""
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+    try:
+        with tf.device("/CPU:0"):
+            yield
+    finally:
+        tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": False})
+
 
 class TensorFlowModel(Model):
+    redraws = False  # a seed can be a constant or a variable, and XLA has generators of its own
+
     def __init__(
         self, call: Callable[..., Any], spec: InputSpec, variables: Sequence[Any], owner: Any
     ) -> None:
@@ -65,8 +82,30 @@ class TensorFlowModel(Model):
     def _graph(self) -> Any:
         return tf.function(self._named, autograph=False)
 
-    def run(self, inputs: Sequence[Array]) -> Outputs:
+    def _call(self, inputs: Sequence[Array]) -> Outputs:
         return {name: np.asarray(tensor) for name, tensor in self._graph(*inputs).items()}
+
+    def run(self, inputs: Sequence[Array]) -> Outputs:
+        with _as_written():
+            return self._call(inputs)
+
+    @functools.cached_property
+    def _traced(self) -> Any:
+        return self._flat("static").get_concrete_function()
+
+    def random_operators(self) -> list[str]:
+        graph = self._traced.graph.as_graph_def()
+        nodes = [*graph.node, *(x for each in graph.library.function for x in each.node_def)]
+        return sorted({node.op for node in nodes if _RANDOM.search(node.op)})
+
+    @contextlib.contextmanager
+    def keeping_state(self) -> Iterator[None]:
+        values = [(variable, variable.numpy()) for variable in self._traced.variables]
+        try:
+            yield
+        finally:
+            for variable, value in values:
+                variable.assign(value)
 
     def export(self, shape: str, folder: Path) -> Exported:
         if shape == "dynamic":  # TensorFlow's own routes to StableHLO fail on a dynamic batch
@@ -122,7 +161,8 @@ class TensorFlowModel(Model):
 
         for layer in self.owner._flatten_layers(include_self=False):
             layer.call = tapped(layer.name, layer.call)
-        self.call(*map(tf.constant, inputs))
+        with _as_written():
+            self.call(*map(tf.constant, inputs))
         return None
 
     def native(self, threads: int, device: str, tf32: bool) -> Native:
@@ -132,7 +172,7 @@ class TensorFlowModel(Model):
 
         def call(inputs: Sequence[Array]) -> Outputs:
             with tf.device("/GPU:0" if on_gpu else "/CPU:0"):
-                return self.run(inputs)
+                return self._call(inputs)
 
         return Native(call, device if on_gpu else "cpu")
 

@@ -27,6 +27,7 @@ def _invoke(interpreter: Any, inputs: Sequence[Array]) -> Outputs:
 
 class TFLiteModel(Model):
     no_dynamic = "TFLite models are converted at one size"
+    redraws = False  # a new interpreter starts a seeded operator again
 
     def __init__(self, content: bytes) -> None:
         from ai_edge_litert import schema_py_generated as schema
@@ -56,7 +57,12 @@ class TFLiteModel(Model):
         return interpreter
 
     def run(self, inputs: Sequence[Array]) -> Outputs:
-        return _invoke(self.reference, inputs)
+        # Nothing but a new interpreter puts every kind of variable back.
+        return _invoke(self._interpreter(**_REFERENCE), inputs)
+
+    def random_operators(self) -> list[str]:
+        names = {operator["op_name"] for operator in self.reference._get_ops_details()}
+        return sorted(x for x in names if "RANDOM" in x.upper() or "MULTINOMIAL" in x.upper())
 
     def export(self, shape: str, folder: Path) -> Exported:
         import tosa_converter_for_tflite as converter

@@ -1,5 +1,6 @@
 """A torch module: its goldens, its export through iree-turbine, and its own speed."""
 
+import contextlib
 import functools
 import inspect
 from collections.abc import Callable, Sequence
@@ -12,6 +13,7 @@ from torch.utils import _pytree as pytree
 from shark.errors import StageError
 from shark.frontends import seeding, specs
 from shark.frontends.model import Example, Exported, Keep, Model, Native, Outputs
+from shark.frontends.torch import eager
 from shark.frontends.torch.arrays import to_numpy, to_torch
 from shark.schema.inputs import InputSpec
 from shark.schema.tensors import Array
@@ -44,7 +46,8 @@ class TorchModel(Model):
             raise StageError(f"expected a torch.nn.Module, not {type(module).__name__}", "setup")
         for each in module.modules():  # an exported module refuses .eval()
             each.training = False
-        self.module = module
+        self.module = module.cpu()
+        self._drawn: set[str] = set()
         self.flat = _Flat(module, self.call)
         self.param_count = sum(parameter.numel() for parameter in module.parameters())
         self.examples = [Example([to_numpy(x).copy() for x in each]) for each in examples if each]
@@ -61,9 +64,19 @@ class TorchModel(Model):
         return InputSpec(tuple(map(specs.like, names, arrays)))
 
     def run(self, inputs: Sequence[Array]) -> Outputs:
-        with torch.no_grad():
+        with eager.as_written():
             outputs = self.flat.named(*map(to_torch, inputs))
         return {name: to_numpy(tensor).copy() for name, tensor in outputs.items()}
+
+    def run_again(self, inputs: Sequence[Array]) -> Outputs:
+        with eager.Redrawing(self._drawn):
+            return self.run(inputs)
+
+    def random_operators(self) -> list[str]:
+        return sorted(self._drawn)
+
+    def keeping_state(self) -> contextlib.AbstractContextManager[None]:
+        return eager.keeping_state(self.module)
 
     def trace(self, shape: str) -> Any:
         """The model as a torch ExportedProgram."""
