@@ -118,7 +118,7 @@ def compile(
             found = find_device(case, context)
             entry = entry or obtain(row, [case.shape], context)
             plan = plan_module(entry, program_of(entry, case.shape), found, case, context)
-            return CompiledModel(compile_module(plan, context))
+            return CompiledModel(compile_module(plan, row, context))
 
 
 def _settings(device: str, cache: str | os.PathLike[str] | None) -> Settings:

@@ -43,15 +43,17 @@ class StageError(SharkError):
         *,
         advice: Sequence[str] = (),
         signal: Signals | None = None,
+        log: str = "",
     ) -> None:
         super().__init__("\n".join([diagnostic, *advice]))
         self.diagnostic = diagnostic
         self.cause = cause
         self.signal = signal  # the one that ended a tool
+        self.log = log  # all that the tool said
 
     def within(self, subject: str) -> "StageError":
         """The same failure, with its message led by what it happened to."""
-        wider = StageError(f"{subject}: {self}", self.cause, signal=self.signal)
+        wider = StageError(f"{subject}: {self}", self.cause, signal=self.signal, log=self.log)
         wider.stage = self.stage
         return wider
 

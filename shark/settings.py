@@ -2,11 +2,12 @@
 
 import argparse
 import dataclasses
+import itertools
 import math
 import os
 import re
 import uuid
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,15 @@ from shark.schema.names import DEVICES, device_kind
 from shark.text import redact
 
 DEFAULT_DEVICES = ("cpu", "cuda", "vulkan")
+# The options that say where entries come from, and those that shape a module.
+ENTRY_PLACES = ("models", "tank_url", "shark_prefix", "local_tank_cache")
+MODULE_OPTIONS = (
+    "device",
+    "device_target",
+    "iree_dir",
+    "enable_conv_transform",
+    "model_config_path",
+)
 
 
 def _path(text: str) -> Path | None:
@@ -58,10 +68,9 @@ def number(kind: Callable[[str], Any], low: float, high: float = math.inf) -> Ca
     return parse
 
 
-def _truth(text: str) -> bool:
-    if text.lower() not in ("true", "false"):
-        raise argparse.ArgumentTypeError(f"{text!r} is neither True nor False")
-    return text.lower() == "true"
+def _truth(text: str) -> bool | str:
+    """Any other word stays as it is: it was not meant for the option. See `without_swallowing`."""
+    return {"true": True, "false": False}.get(text.lower(), text)
 
 
 def _dispatches(text: str) -> tuple[int, ...] | None:
@@ -183,6 +192,8 @@ class Settings:
 
     def check(self) -> None:
         """Refuse options that would do nothing."""
+        if not isinstance(self.enable_tf32, bool):
+            raise UsageError(f"--enable_tf32: {self.enable_tf32!r} is neither True nor False")
         kinds = {device_kind(device) for device in self.devices}
         for kind, _ in self.device_target:
             if kind not in kinds:
@@ -210,6 +221,18 @@ class Settings:
         ]
         return notices
 
+    def as_words(self, names: Iterable[str]) -> list[str]:
+        """Those of the named options that are not at their defaults, as they would be typed."""
+        words, usual = [], Settings()
+        for name in names:
+            value = getattr(self, name)
+            if value == getattr(usual, name):
+                continue
+            if name == "device_target":
+                value = ",".join(map("=".join, value))
+            words.append(f"--{name}" if value is True else f"--{name}={redact(str(value))}")
+        return words
+
     def recorded(self) -> dict[str, object]:
         """The options as run.json keeps them."""
         return {
@@ -234,6 +257,15 @@ def with_equals(words: Sequence[str]) -> list[str]:
     return joined[1:]
 
 
+def without_swallowing(words: Sequence[str]) -> list[str]:
+    """A bare `--enable_tf32` as `--tf32`, or the parser would take the next word for its value."""
+    safe = list(words)
+    for index, (word, following) in enumerate(itertools.pairwise(words)):
+        if word in ("--enable_tf32", "--enable-tf32") and isinstance(_truth(following), str):
+            safe[index] = "--tf32"
+    return safe
+
+
 def declare(add: Callable[..., object], only: Collection[str] | None = None) -> None:
     """Add the options to an argparse parser or a pytest group."""
     for each in dataclasses.fields(Settings):
@@ -253,7 +285,7 @@ def from_words(words: Sequence[str], **fixed: Any) -> Settings:
     parser = argparse.ArgumentParser(exit_on_error=False)
     declare(parser.add_argument)
     try:
-        return from_options(parser.parse_args(words), **fixed)
+        return from_options(parser.parse_args(without_swallowing(words)), **fixed)
     except argparse.ArgumentError as error:
         raise UsageError(error.message) from None
 

@@ -6,7 +6,8 @@ import tempfile
 import pytest
 
 from shark.store.cache import Cache
-from shark.toolchain.devices import probe
+from shark.toolchain.builds import compiler_files
+from shark.toolchain.devices import Device, probe
 from shark.toolchain.tools import Tools
 from tests.servers import bucket, gcs, s3, web  # noqa: F401
 from tests.suite import Suite, needs
@@ -26,7 +27,8 @@ def own_machine(tmp_path_factory, monkeypatch):
 def new_cache(tmp_path_factory):
     """Holds only the digest of the compiler's library, which takes a second or two to read."""
     cache = Cache(tmp_path_factory.mktemp("cache"))
-    Tools().compiler_id(cache.digest)
+    for path in compiler_files(Tools().path("iree-compile")):
+        cache.digest(path)
     return cache.root
 
 
@@ -40,7 +42,9 @@ def suite(tmp_path, monkeypatch, new_cache):
 
 @pytest.fixture(scope="session")
 def vulkan():
-    return needs(probe("vulkan", Tools()), "a Vulkan device: see shark doctor")
+    found = probe("vulkan", Tools())
+    needs(isinstance(found, Device), "a Vulkan device: see shark doctor")
+    return found
 
 
 def pytest_configure(config):

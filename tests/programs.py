@@ -1,5 +1,6 @@
 """Tiny programs, and entries made from them with NumPy alone."""
 
+import dataclasses
 import hashlib
 from contextlib import ExitStack
 
@@ -73,8 +74,13 @@ def write_plain(tank, name, mlir=DOUBLE, inputs=(X,), goldens=(2 * X,), dynamic=
     return folder
 
 
-def make_entry(root, name, mlir=DOUBLE, reference=lambda x: 2 * x, dynamic=None, padding=0):
-    """An entry in the suite's own format, with `padding` random bytes as a stand-in for weights."""
+def make_entry(
+    root, name, mlir=DOUBLE, reference=lambda x: 2 * x, dynamic=None, padding=0, sets=()
+):
+    """An entry in the suite's own format, with `padding` random bytes as a stand-in for weights.
+
+    `sets` has the inputs and goldens of each input set, in place of those that `reference` gives.
+    """
     cache = Cache(root)
     with cache.scratch() as scratch, ExitStack() as held:
 
@@ -89,6 +95,11 @@ def make_entry(root, name, mlir=DOUBLE, reference=lambda x: 2 * x, dynamic=None,
             )
             return Program(f"{shape}.mlir", "forward", "auto", weights, sets)
 
+        def saved(number, role, arrays):
+            names = (f"{role}{index}" for index in range(len(arrays)))
+            pairs = zip(names, arrays, strict=True)
+            return tuple(tensors.save(scratch, f"{x}_{number}.bin", x, array) for x, array in pairs)
+
         weights = "weights.irpa" if padding else None
         if weights:
             from shark.frontends.weights import save_weights
@@ -96,6 +107,11 @@ def make_entry(root, name, mlir=DOUBLE, reference=lambda x: 2 * x, dynamic=None,
             noise = np.frombuffer(np.random.default_rng(0).bytes(padding), np.uint8)
             save_weights(scratch / weights, {"unused": noise})
         programs = {"static": program("static", mlir, [X, X + 5])}
+        if sets:
+            given = tuple(
+                InputSet(saved(n, "x", x), saved(n, "y", y)) for n, (x, y) in enumerate(sets)
+            )
+            programs["static"] = dataclasses.replace(programs["static"], sets=given)
         if dynamic:
             programs["dynamic"] = program("dynamic", dynamic, [X, X[:3] + 5])
         manifest = Manifest(FORMAT, name, "torch", programs, recipe=Recipe(), goldens_by="numpy")

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from shark.catalog.sheet import Sheet, SheetRow, read_sheet
+from shark.catalog.sheet import Sheet, SheetRow, raw_cells, read_sheet
 from shark.errors import UsageError
 from shark.system.files import write_atomically
 
@@ -35,7 +35,7 @@ def _rewrite(sheet: Sheet, sheet_row: SheetRow, cells: Mapping[int, str]) -> str
     # The csv module would requote the cells that did not change.
     text = "".join(sheet.lines[sheet_row.first - 1 : sheet_row.last])
     body, mark = text.rstrip("\r\n"), sheet.delimiter
-    raw = re.findall(rf'((?: *"(?:[^"]|"")*")?[^{mark}]*){mark}', body + mark)
+    raw = raw_cells(text, mark)
     raw += [""] * (max(cells) + 1 - len(raw))
     for index, cell in cells.items():
         quote = re.search(rf'["\r\n{mark}]', cell) or raw[index].startswith('"')

@@ -4,19 +4,24 @@ import dataclasses
 import difflib
 import functools
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from shark.catalog.marks_file import KnownFailures, read_marks
 from shark.catalog.sheet import POSITIONAL, Sheet, SheetRow, read_sheet
 from shark.errors import UsageError
+from shark.schema.case import case_key
 from shark.schema.frameworks import FRAMEWORKS
+from shark.schema.names import DEVICES, SHAPES
 from shark.schema.row import COLUMNS, Row
 from shark.schema.source import parse_source
 
 
-def read_rows(path: Path) -> list[Row]:
-    sheet = read_sheet(path)
+def read_rows(path: Path, warn: Callable[[str], None] = lambda _: None) -> list[Row]:
+    sheet, known = read_sheet(path), read_marks(path)
+    if unknown := [name for name in sheet.columns if name and name not in COLUMNS]:
+        warn(f"{path}: these columns are not the suite's, and are ignored: {', '.join(unknown)}")
     home = path.resolve().parent
     rows: dict[str, Row] = {}
     for sheet_row in sheet.rows:
@@ -25,6 +30,8 @@ def read_rows(path: Path) -> list[Row]:
             row = make_row(values, home, sheet_row.first)
         except UsageError as error:
             raise UsageError(f"{path}:{sheet_row.first}: {error}") from error
+        if known and row.xfails:
+            row = _with_known_failures(row, known)
         # macOS folders ignore case and the form of accents.
         other = rows.setdefault(unicodedata.normalize("NFC", row.folder).casefold(), row)
         if other is not row:
@@ -37,6 +44,12 @@ def read_rows(path: Path) -> list[Row]:
     if not rows:
         raise UsageError(f"{path}: the list has no rows")
     return list(rows.values())
+
+
+def _with_known_failures(row: Row, known: KnownFailures) -> Row:
+    keys = {(shape, kind): case_key(row, shape, kind) for shape in SHAPES for kind in DEVICES}
+    own = {place: known[key] for place, key in keys.items() if key in known}
+    return dataclasses.replace(row, known_failures=own)
 
 
 def select_rows(rows: Sequence[Row], names: Sequence[str], tags: Sequence[str] = ()) -> list[Row]:
@@ -72,14 +85,18 @@ def adhoc_row(texts: Mapping[str, str]) -> Row:
             values.setdefault("framework", "tf" if (path / "saved_model.pb").exists() else "onnx")
         name = path.resolve().name if source.scheme == "file" else source.name
         values.setdefault("model_name", name[-100:])
-    return make_row(values, Path.cwd())
+    return dataclasses.replace(make_row(values, Path.cwd()), typed_cells=_typed(texts))
 
 
 def amend_row(row: Row, texts: Mapping[str, str]) -> Row:
     """A row with other text in some cells. New `flags` replace those for each device too."""
     if "flags" in texts:
         row = dataclasses.replace(row, flags=(), device_flags={}, run_flags={})
-    return dataclasses.replace(row, **_fields(_parsed(texts)))
+    return dataclasses.replace(row, typed_cells=_typed(texts), **_fields(_parsed(texts)))
+
+
+def _typed(texts: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
+    return tuple((name, text) for name, text in texts.items() if text and COLUMNS[name].is_option)
 
 
 @functools.cache
@@ -145,7 +162,7 @@ def _values(sheet: Sheet, sheet_row: SheetRow) -> dict[str, Any]:
                 f"put quotes around a cell that contains {sheet.delimiter!r}"
             )
         try:
-            if text:
+            if text and column in COLUMNS:
                 values[column] = _parse(column, text)
         except UsageError as error:
             cut = "[" in text and "]" not in text.rpartition("[")[2]

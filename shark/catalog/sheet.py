@@ -3,6 +3,7 @@
 import csv
 import difflib
 import io
+import itertools
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,7 @@ POSITIONAL = (
     *("xfail_cpu", "xfail_cuda", "xfail_vulkan", "xfail_reason", "xfail_os"),
 )
 _DELIMITERS = ",;\t"
+_ORDINARY_WORDS = ("date", "type", "tool", "votes")  # each is one letter from a column's name
 
 
 @dataclass(frozen=True)
@@ -94,9 +96,30 @@ def _rows(path: Path, lines: list[str], delimiter: str, start: int) -> list[Shee
             cells = next(csv.reader(chunk, delimiter=delimiter, skipinitialspace=True), [])
         except (StopIteration, csv.Error) as error:
             raise UsageError(f"{path}:{first}: a quote opens here and never closes") from error
+        if last > first and not _quotes_pair_up("".join(chunk), delimiter):
+            raise UsageError(
+                f"{path}:{first}: a quote opens here and never closes: "
+                f"it would take in every row as far as line {last}"
+            )
         if any(stripped := [cell.strip() for cell in cells]):
             rows.append(SheetRow(first, last, stripped))
     return rows
+
+
+def raw_cells(text: str, delimiter: str) -> list[str]:
+    """A row's cells as they are written, with their quotes."""
+    cell = rf'(?: *"(?:[^"]|"")*")?[^{delimiter}]*'
+    return re.findall(rf"({cell}){delimiter}", text.rstrip("\r\n") + delimiter)
+
+
+def _quotes_pair_up(text: str, delimiter: str) -> bool:
+    """Whether a row of several lines is well formed, from its first cell of several lines on.
+
+    The csv module closes a cell at the next quote that it meets, though that one opens another.
+    """
+    cells = raw_cells(text, delimiter)
+    rest = itertools.dropwhile(lambda cell: not re.search(r"[\r\n]", cell), cells)
+    return all(re.fullmatch(r' *"(?:[^"]|"")*" *|[^"]*', cell) for cell in rest)
 
 
 def _ends_in_quotes(chunk: list[str], delimiter: str) -> bool:
@@ -110,12 +133,26 @@ def _columns(path: Path, header: SheetRow) -> tuple[str, ...]:
     names = tuple(_column_name(cell) for cell in header.cells)
     for index, name in enumerate(names):
         where = f"{path}:{header.first}: column {index + 1}"
-        if name and name not in COLUMNS:
-            close = difflib.get_close_matches(name, COLUMNS, 1)
-            guess = f" (did you mean {close[0]}?)" if close else ""
-            raise UsageError(f"{where}: unknown: {name!r}{guess}; allowed: {', '.join(COLUMNS)}")
-        if name and name in names[:index]:
+        if name and name not in COLUMNS and (meant := _misspelt(name)):
+            raise UsageError(
+                f"{where}: unknown: {name!r} (did you mean {meant}?); "
+                "give a column of your own a name that is less like one of the suite's"
+            )
+        if name in COLUMNS and name in names[:index]:
             raise UsageError(f"{where}: {name} appears twice")
     if "model_name" not in names:
         raise UsageError(f"{path}:{header.first}: the header needs a model_name column")
     return names
+
+
+def _misspelt(name: str) -> str:
+    """The column that an unknown name was probably meant for, if any."""
+    for column in COLUMNS:
+        if len(name) == len(column) and name not in _ORDINARY_WORDS:
+            one_wrong_letter = sum(a != b for a, b in zip(name, column, strict=True)) == 1
+            if one_wrong_letter or sorted(name) == sorted(column):
+                return column
+    # Whatever follows one of these, the cell was meant to change a verdict.
+    cutoff = 0 if name.startswith(("xfail", "flags", "run_flags", "rtol", "atol")) else 0.8
+    close = difflib.get_close_matches(name, COLUMNS, 1, cutoff)
+    return close[0] if close and name not in _ORDINARY_WORDS else ""

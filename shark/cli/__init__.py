@@ -4,9 +4,11 @@ import argparse
 import importlib
 import signal
 import sys
+import tempfile
 from collections.abc import Sequence
 
-from shark.errors import SharkError, UsageError
+from shark.errors import SharkError, StageError, UsageError
+from shark.settings import without_swallowing
 from shark.system import packages
 from shark.text import redact
 
@@ -27,7 +29,7 @@ _MODULES = (
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv)
+    words = without_swallowing(sys.argv[1:] if argv is None else argv)
     if words[:1] == ["test"]:  # its options are pytest's to parse
         from shark.plugin.standalone import main as test
 
@@ -38,10 +40,21 @@ def main(argv: Sequence[str] | None = None) -> int:
         return int(arguments.run(arguments))
     except (SharkError, OSError) as error:
         print(f"shark {arguments.command}: {redact(str(error))}", file=sys.stderr)
+        if isinstance(error, StageError) and error.log:
+            print(f"full log: {_keep(error.log)}", file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt:
         print(f"shark {arguments.command}: interrupted", file=sys.stderr)
         return 130
+
+
+def _keep(log: str) -> str:
+    """These commands have no folder of results."""
+    with tempfile.NamedTemporaryFile(
+        "w", encoding="utf-8", prefix="shark-", suffix=".log", delete=False
+    ) as file:
+        file.write(log)
+    return file.name
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -17,17 +17,11 @@ from shark.settings import Settings
 from shark.store import releases
 from shark.store.cache import Cache
 from shark.system.journal import Journal
+from shark.toolchain.tools import Tools
 
 Handler = Callable[[argparse.Namespace], int]
-PLACES = ("models", "tank_url", "shark_prefix", "local_tank_cache")
+PLACES, MODULE_OPTIONS = options.ENTRY_PLACES, options.MODULE_OPTIONS
 ENTRY_OPTIONS = (*PLACES, "update_tank", "stage_timeout")
-MODULE_OPTIONS = (
-    "device",
-    "device_target",
-    "iree_dir",
-    "enable_conv_transform",
-    "model_config_path",
-)
 _OPTION_COLUMNS = [column for column in COLUMNS.values() if column.is_option]
 
 
@@ -49,13 +43,17 @@ def option(parser: argparse.ArgumentParser, name: str, **details: Any) -> None:
     parser.add_argument(*dict.fromkeys([f"--{name}", f"--{name}".replace("_", "-")]), **details)
 
 
+def warn(message: str) -> None:
+    print(f"warning: {message}", file=sys.stderr)
+
+
 def declare_rows(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("names", nargs="*", metavar="MODEL", help="rows of the list (all)")
     parser.add_argument("-m", "--tag", action="append", default=[], help="rows with this tag")
 
 
 def rows_of(arguments: argparse.Namespace, settings: Settings) -> list[Row]:
-    return select_rows(read_rows(settings.models), arguments.names, arguments.tag)
+    return select_rows(read_rows(settings.models, warn), arguments.names, arguments.tag)
 
 
 def declare_model(parser: argparse.ArgumentParser, flag: str = "") -> None:
@@ -73,7 +71,7 @@ def row_of(arguments: argparse.Namespace, settings: Settings) -> Row:
     given = {column.name: getattr(arguments, column.name) for column in _OPTION_COLUMNS}
     cells = {column: text for column, text in given.items() if text is not None}
     listed = arguments.shark_models or settings.models.exists()
-    rows = read_rows(settings.models) if listed else []
+    rows = read_rows(settings.models, warn) if listed else []
     found = [x for x in rows if name in (x.name, x.folder) and framework in (None, x.framework)]
     if len(found) > 1:
         raise UsageError(f"{name} has a row for several frameworks; choose one with --framework")
@@ -109,6 +107,9 @@ def case_of(arguments: argparse.Namespace) -> tuple[Case, Settings]:
     settings = options.from_options(arguments, device=arguments.shark_device or ("cpu",))
     if len(settings.device) > 1:
         raise UsageError("this command takes one device")
+    if settings.iree_dir:
+        for notice in Tools(settings.iree_dir).notices():
+            warn(notice)
     shape = "dynamic" if getattr(arguments, "dynamic", False) else "static"
     return Case(row_of(arguments, settings), shape, settings.device[0]), settings
 
@@ -119,4 +120,7 @@ def pip_journal(settings: Settings) -> Journal:
 
 def iree_folder(name: str, settings: Settings, held: ExitStack) -> Path:
     """The folder that an argument names: a build, or a release such as 3.12.0."""
-    return releases.folder_of(name, Cache(settings.cache_dir), pip_journal(settings), held)
+    folder = releases.folder_of(name, Cache(settings.cache_dir), pip_journal(settings), held)
+    if origins := Tools(folder).origins():
+        warn(origins)
+    return folder

@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from contextlib import ExitStack
 from typing import Any
 
 from shark import settings as options
@@ -35,17 +36,18 @@ def check(arguments: argparse.Namespace) -> int:
         upload_url=arguments.shark_upload_url or "",
     )
     row = shared.row_of(arguments, settings)
-    notes = [*settings.notices(), *Tools(settings.iree_dir).warnings()]
+    notes = [*settings.notices(), *Tools(settings.iree_dir).notices()]
     cases = cases_of([row], settings.devices)
-    recorder = Recorder(settings, [case.id for case in cases], key_of(row.source))
-    for case in cases:
-        result = run_case(case, settings, sys.stderr)
-        recorder.add(case, result)
-        if result.red:
-            print(terminal.failure(result))
-        elif result.outcome == "passed":
-            print(terminal.success(result))
-    recorder.close(True, record.nothing_checked(recorder.results))
+    with ExitStack() as held:
+        recorder = Recorder(settings, [case.id for case in cases], key_of(row.source), held)
+        for case in cases:
+            result = run_case(case, settings, sys.stderr, results=settings.results_dir)
+            recorder.add(case, result)
+            if result.red:
+                print(terminal.failure(result))
+            elif result.outcome == "passed":
+                print(terminal.success(result))
+        recorder.close(True, record.nothing_checked(recorder.results))
     notes += recorder.run.problems
     if recorder.uploaded:
         notes.append(f"uploaded: {recorder.uploaded}")

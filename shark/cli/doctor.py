@@ -36,7 +36,7 @@ def doctor(arguments: argparse.Namespace) -> int:
     if not all(map(tools.find, _TOOLS[:2])):
         print(table(rows))
         return 1
-    rows.append(["IREE", "; ".join([tools.compiler_version(), *tools.warnings()])])
+    rows.append(["IREE", "; ".join([tools.compiler_version(), *tools.notices()])])
     extras = {name: framework.packages for name, framework in FRAMEWORKS.items()}
     extras["torch"] += ("transformers",)
     extras |= {"vision": ("torchvision", "timm"), "gcs": ("gcsfs",), "s3": ("s3fs",)}
@@ -45,8 +45,9 @@ def doctor(arguments: argparse.Namespace) -> int:
         present = ", ".join(f"{name} {version}" for name, version in found.items())
         whole = len(found) == len(wanted)
         rows.append([extra, present if whole else f"missing: {packages.install_command(extra)}"])
-    for kind, backend in devices.BACKENDS.items():
-        if device := devices.probe(kind, tools):
+    for kind in devices.BACKENDS:
+        device = devices.probe(kind, tools)
+        if isinstance(device, devices.Device):
             notes = [device.name]
             if device.target:
                 notes.append(f"target {device.target}")
@@ -54,6 +55,8 @@ def doctor(arguments: argparse.Namespace) -> int:
                 notes.append("software")
             rows.append([kind, ", ".join(notes)])
         else:
-            rows.append([kind, f"absent: {backend.remedy}; --compile_only works without it"])
+            rows.append(
+                [kind, f"{devices.why_absent(kind, device)}; --compile_only works without it"]
+            )
     print(table(rows))
     return 0

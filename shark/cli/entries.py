@@ -14,6 +14,8 @@ from shark.schema.names import SHAPES
 from shark.schema.row import Row
 from shark.settings import Settings
 from shark.text import scaled, table
+from shark.toolchain.devices import Device
+from shark.toolchain.tools import Tools
 
 _PLANS = {
     "use": "",
@@ -70,6 +72,8 @@ def status(arguments: argparse.Namespace) -> int:
     from shark.pipeline.device import present_device
 
     settings = options.from_options(arguments)
+    if origins := Tools(settings.iree_dir).origins():
+        shared.warn(origins)
     for row in shared.rows_of(arguments, settings):
         with row_context(row, settings) as context:
             need = needs.decide(row, survey.survey(row, SHAPES, context, context.memory.tank))
@@ -79,7 +83,8 @@ def status(arguments: argparse.Namespace) -> int:
             entry = need.cached.entry
             for case in cases_of([row], settings.devices):
                 program = entry.manifest.programs.get(case.shape)
-                if program and (device := present_device(case, context)):
+                device = present_device(case, context) if program else None
+                if program and isinstance(device, Device):
                     plan = plan_module(entry, program, device, case, context)
                     print(f"  {case.shape} {case.device}: {describe_plan(plan, context)}")
     print("Run and compare always happen.")

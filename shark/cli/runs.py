@@ -34,10 +34,10 @@ def merge(arguments: argparse.Namespace) -> int:
     from shark.runs import record
 
     parts = [record.read_run(folder) for folder in arguments.folders]
-    run, results = merging.merge(parts)
+    run, results = merged = merging.merge(parts)
     if lost := merging.missing_shards([part for part, _ in parts]):
         raise SharkError("; ".join(lost))
-    record.write_run(arguments.output, run, results)
+    record.write_merged(arguments.output, merged, arguments.folders)
     print(terminal.grid(results), *run.problems, sep="\n")
     print(f"{len(results)} cases, {'green' if run.green else 'red'}: {arguments.output}")
     return int(not run.green)

@@ -1,5 +1,6 @@
 """One case, through every stage, to its result. Each stage has a file of its name."""
 
+from pathlib import Path
 from typing import TextIO
 
 from shark.errors import as_shark_error
@@ -10,7 +11,7 @@ from shark.pipeline.context import Context, case_context
 from shark.pipeline.device import find_device
 from shark.pipeline.import_ import proven_program
 from shark.pipeline.obtain import obtain
-from shark.pipeline.outcome import Attempt, result_of
+from shark.pipeline.outcome import Attempt, result_of, with_log
 from shark.pipeline.reproducer import with_reproducer
 from shark.pipeline.run import run
 from shark.schema.case import Case
@@ -23,9 +24,16 @@ from shark.verify import marks
 
 
 def run_case(
-    case: Case, settings: Settings, out: TextIO | None = None, entry: Entry | None = None
+    case: Case,
+    settings: Settings,
+    out: TextIO | None = None,
+    entry: Entry | None = None,
+    results: Path | None = None,
 ) -> CaseResult:
-    """Never raises for a failing case. An `entry` that is given is not fetched or imported."""
+    """Never raises for a failing case. An `entry` that is given is not fetched or imported.
+
+    A failed tool's log is kept in the folder `results`, or else in the cache.
+    """
     device = program = module = outputs = accuracy = timings = profile = error = None
     with case_context(case, settings, out) as context:
         try:
@@ -34,7 +42,7 @@ def run_case(
                 entry = entry or obtain(case.row, [case.shape], context)  # fetch, or import
                 program = proven_program(entry, case.shape, case.row, context)
                 module = plan_module(entry, program, device, case, context)
-                module = compile_module(module, context)
+                module = compile_module(module, case.row, context)
                 outputs = run(module, context)
                 accuracy = compare(outputs, module, case.row, context)
             timings = time_engines(module, case, context)
@@ -45,6 +53,7 @@ def run_case(
             case, device, entry, program, module, outputs, accuracy, timings, profile, error
         )
         result = marks.judge(case, result_of(attempt, context))
+        result = with_log(result, attempt, results or settings.cache_dir)
         return with_reproducer(result, attempt, context)
 
 
@@ -54,7 +63,8 @@ def compiled_module(case: Case, context: Context) -> Module:
         device = find_device(case, context)
         entry = obtain(case.row, [case.shape], context)
         program = proven_program(entry, case.shape, case.row, context)
-        return compile_module(plan_module(entry, program, device, case, context), context)
+        plan = plan_module(entry, program, device, case, context)
+        return compile_module(plan, case.row, context)
 
 
 def checked_module(case: Case, context: Context) -> Module:

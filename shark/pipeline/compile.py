@@ -5,15 +5,18 @@ import shlex
 from pathlib import Path
 
 from shark.errors import StageError
+from shark.pipeline import hints
 from shark.pipeline.context import Context
 from shark.schema.case import Case
 from shark.schema.entry import Entry, Program
+from shark.schema.row import Row
 from shark.settings import Settings
 from shark.store import modules
 from shark.store.modules import ModuleKey, ModuleNote
 from shark.system import machine
 from shark.system.files import key_of
 from shark.toolchain import compiler, flags, flagsets
+from shark.toolchain.builds import compiler_files
 from shark.toolchain.devices import Device
 from shark.toolchain.diagnostics import Rejected
 from shark.toolchain.flagsets import FlagSet
@@ -37,7 +40,7 @@ def plan_module(
     return Module(context.tools, entry, program, device, compile_flags, run_flags, path)
 
 
-def compile_module(plan: Module, context: Context) -> Module:
+def compile_module(plan: Module, row: Row, context: Context) -> Module:
     """The planned module, once it is in the cache. A rejection is cached too."""
     cache, journal, item = context.cache, context.journal, plan.path.parent
     with journal.stage("compile"), cache.filling(item.parent):
@@ -53,7 +56,7 @@ def compile_module(plan: Module, context: Context) -> Module:
                 cache.commit(scratch, item, context.held)
             cost = note.cost
         if note.rejection:
-            raise _rejection(note, plan, context.settings)
+            raise _rejection(note, plan, row, context.settings)
     return dataclasses.replace(plan, cost=cost)
 
 
@@ -87,8 +90,19 @@ def _key(entry: Entry, program: Program, options: tuple[str, ...], context: Cont
         flags=options,
         files_named_by_flags={x: digest(Path(x)) for x in map(flags.named_file, options) if x},
         cpu=key_of(machine.cpu()) if any(flag.endswith("=host") for flag in options) else "",
-        compiler=context.tools.compiler_id(digest),
+        compiler=_compiler_id(context),
     )
+
+
+def _compiler_id(context: Context) -> str:
+    tool, known = context.tools.path(compiler.TOOL), context.memory.compiler_files
+    if tool not in known:
+        known[tool] = compiler_files(tool)
+    files = known[tool]
+    if files is None:
+        context.journal.warn(f"cannot tell which build {tool} runs, so each run compiles again")
+        return f"unknown, in run {context.settings.run_id}"
+    return key_of([context.cache.digest(path) for path in files])
 
 
 def _compile(plan: Module, scratch: Path, context: Context) -> ModuleNote:
@@ -112,15 +126,12 @@ def _compile(plan: Module, scratch: Path, context: Context) -> ModuleNote:
     return dataclasses.replace(note, sha256=digest, cost=cost)
 
 
-def _rejection(note: ModuleNote, plan: Module, settings: Settings) -> StageError:
-    log = f"full log: {plan.path.with_name(compiler.LOG)}"
+def _rejection(note: ModuleNote, plan: Module, row: Row, settings: Settings) -> StageError:
+    log = plan.path.with_name(compiler.LOG).read_text(encoding="utf-8")
     if not note.unparsed:
-        return StageError(note.rejection, advice=[log])
-    rebuild = shlex.join(["shark", "build", "--force", plan.entry.manifest.model])
-    advice = [f"rebuild the entry from the row's source: {rebuild}"]
+        return StageError(note.rejection, log=log)
+    advice = hints.rebuilding(row, settings)
     if settings.iree_dir:
         advice.append("if --iree_dir is older than the installed IREE, install its version first")
-    if settings.tank_url:
-        advice.append("then run without --tank_url, and publish it")
     diagnostic = f"this compiler cannot parse the stored MLIR: {note.rejection}"
-    return StageError(diagnostic, "setup", advice=[*advice, log])
+    return StageError(diagnostic, "setup", advice=advice, log=log)

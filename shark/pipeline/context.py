@@ -4,6 +4,7 @@ import functools
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from shark.errors import StageError
@@ -12,7 +13,7 @@ from shark.schema.row import Row
 from shark.settings import Settings
 from shark.store.cache import Cache
 from shark.system.journal import Journal
-from shark.toolchain.devices import Device
+from shark.toolchain.devices import Device, NoDevice
 from shark.toolchain.tools import Tools
 
 if TYPE_CHECKING:
@@ -24,9 +25,10 @@ class RunMemory:
     """Answers that are slow to get, kept for the other cases of one run and no longer."""
 
     settings: Settings
-    devices: dict[str, Device | None] = field(default_factory=dict)
+    devices: dict[str, Device | NoDevice] = field(default_factory=dict)
     hub_revisions: dict[str, str] = field(default_factory=dict)  # by the row's folder
-    failed_entries: dict[str, StageError] = field(default_factory=dict)  # likewise
+    compiler_files: dict[Path, list[Path] | None] = field(default_factory=dict)  # by the tool
+    failed_entries: dict[str, StageError] = field(default_factory=dict)  # by the row's folder
 
     @functools.cached_property
     def tank(self) -> "Tank | None":
@@ -60,7 +62,7 @@ def row_context(
 ) -> Iterator[Context]:
     """`out` is where long steps report their progress."""
     label = label or f"{row.name} ({row.framework})"
-    journal = Journal(label, row.timeout or settings.stage_timeout, out)
+    journal = Journal(label, row.timeout or settings.stage_timeout, out, (settings.cache_dir,))
     cache, tools = Cache(settings.cache_dir), Tools(settings.iree_dir)
     with ExitStack() as held:
         yield Context(settings, cache, tools, _memory_of(settings), journal, held)

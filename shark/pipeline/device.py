@@ -4,22 +4,23 @@ from shark.errors import Skip, StageError, at_stage
 from shark.pipeline.context import Context
 from shark.schema.case import Case
 from shark.toolchain import devices
-from shark.toolchain.devices import BACKENDS, Device
+from shark.toolchain.devices import Device, NoDevice, why_absent
 
 
 def find_device(case: Case, context: Context) -> Device:
-    """An absent device skips the case, unless the user named it."""
+    """An absent device skips the case, unless the user named it. A broken one fails it."""
     with at_stage("run"):
         device = present_device(case, context)
-        if not device:
-            absent = f"no {case.device} device was found; {BACKENDS[case.kind].remedy}"
-            raise StageError(absent, "machine") if context.settings.device else Skip(absent)
+        if isinstance(device, NoDevice):
+            why = why_absent(case.device, device)
+            named = context.settings.device
+            raise StageError(why, "machine") if named or device.broken else Skip(why)
     if device.software and device.target:
         context.journal.warn(f"{device.name} runs a module for {device.target} wrongly")
     return device
 
 
-def present_device(case: Case, context: Context) -> Device | None:
+def present_device(case: Case, context: Context) -> Device | NoDevice:
     known, target = context.memory.devices, context.settings.target(case.kind)
     if case.device not in known:
         if context.settings.compile_only:

@@ -5,6 +5,7 @@ import dataclasses
 from shark.errors import Skip, StageError, at_stage
 from shark.frontends import requirements
 from shark.frontends.protocol import call_worker
+from shark.pipeline import hints
 from shark.pipeline.context import Context
 from shark.pipeline.fetch import fetch_source
 from shark.schema.entry import Entry, Manifest, Program
@@ -48,6 +49,12 @@ def proven_program(entry: Entry, shape: str, row: Row, context: Context) -> Prog
     This is done on every run, since a row's tolerance can change while its entry stays.
     """
     program = program_of(entry, shape)
+    if entry.manifest.goldens_by != "user" and entry.manifest.recipe.exporter.get("shark") == "1":
+        problem = (
+            f"{row.name}: an earlier release made its goldens with the framework's optimisations "
+            "on, which can change a model's answer"
+        )
+        context.journal.warn("; ".join([problem, *hints.rebuilding(row, context.settings)]))
     with at_stage("import"):
         for sets in program.functions.values():
             _prove([goldens.load(entry, each, row) for each in sets], entry, row, context)

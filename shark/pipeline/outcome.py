@@ -3,20 +3,25 @@
 import dataclasses
 import platform
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from shark.errors import MissingFramework, SharkError, Skip, Stage
+from shark.errors import MissingFramework, SharkError, Skip, Stage, StageError
+from shark.pipeline import hints
 from shark.pipeline.compare import Mismatch
 from shark.pipeline.context import Context
 from shark.pipeline.run import RunOutputs
 from shark.schema.case import Case
 from shark.schema.entry import Entry, Program
-from shark.schema.result import Accuracy, CaseResult, Profile, Timing, blank_result
+from shark.schema.result import LOGS, Accuracy, CaseResult, Profile, Timing, blank_result
+from shark.settings import Settings
 from shark.system import machine
+from shark.system.files import write_atomically
 from shark.text import redact
 from shark.toolchain.devices import Device
 from shark.toolchain.module import Module
 from shark.verify import marks
+from shark.verify.failures import failure_of
 
 
 @dataclass(frozen=True)
@@ -51,20 +56,21 @@ class Attempt:
 def result_of(attempt: Attempt, context: Context) -> CaseResult:
     """The result as it is before the row's marks are applied: passed, failed or skipped."""
     journal, error = context.journal, attempt.error
+    accuracy = error.accuracy if isinstance(error, Mismatch) else attempt.accuracy or ()
     return dataclasses.replace(
         blank_result(attempt.case),
         host=platform.node(),
         machine=machine.kind(),
         reached=attempt.reached,
         sizes=attempt.program.sizes if attempt.program and attempt.outputs else 0,
-        accuracy=error.accuracy if isinstance(error, Mismatch) else attempt.accuracy or (),
+        accuracy=accuracy,
         timings=attempt.timings or (),
         profile=attempt.profile,
         seconds=journal.seconds,
         commands=tuple(journal.commands),
         warnings=tuple(map(redact, journal.warnings)),
         **_what_ran(attempt),
-        **_how_it_ended(attempt, context.settings.ci),
+        **_how_it_ended(attempt, context.settings),
     )
 
 
@@ -85,15 +91,41 @@ def _what_ran(attempt: Attempt) -> dict[str, Any]:
     return fields
 
 
-def _how_it_ended(attempt: Attempt, ci: bool) -> dict[str, Any]:
+def _how_it_ended(attempt: Attempt, settings: Settings) -> dict[str, Any]:
     case, error = attempt.case, attempt.error
     if not error:
         one_size = case.shape == "dynamic" and attempt.program and attempt.program.sizes < 2
         message = "run at one size only: a plain entry has one input set" if one_size else ""
         return {"outcome": "passed", "message": message}
-    failed = {"outcome": "failed", "stage": error.stage or "fetch", "message": redact(str(error))}
-    if isinstance(error, MissingFramework) and ci and not marks.expects_import_failure(case):
-        return {**failed, "cause": "machine"}
+    stage, message = error.stage or "fetch", redact(str(error))
     if isinstance(error, Skip):
-        return {"outcome": "skipped", "message": str(error)}
-    return {**failed, "cause": error.cause}
+        needed = isinstance(error, MissingFramework) and not marks.expects_import_failure(case)
+        if needed and settings.ci:
+            return {"outcome": "failed", "stage": stage, "message": message, "cause": "machine"}
+        return {"outcome": "skipped", "message": message}
+    accuracy = error.accuracy if isinstance(error, Mismatch) else ()
+    if accuracy and case.row.source:
+        message += f"\nfind the layer: {hints.command_for('layers', case, settings)}"
+    failure = failure_of(error, stage, accuracy) if isinstance(error, StageError) else None
+    return {
+        "outcome": "failed",
+        "stage": stage,
+        "message": message,
+        "cause": error.cause,
+        "failure": failure,
+    }
+
+
+def with_log(result: CaseResult, attempt: Attempt, folder: Path) -> CaseResult:
+    """Keep all that a failed tool said, under `folder`."""
+    if not isinstance(attempt.error, StageError) or not attempt.error.log:
+        return result
+    name = f"{LOGS}/{attempt.case.folder}.log"
+    try:
+        (folder / LOGS).mkdir(parents=True, exist_ok=True)
+        write_atomically(folder / name, redact(attempt.error.log).encode())
+    except OSError as error:
+        warning = f"the log of {attempt.case} could not be kept: {error}"
+        return dataclasses.replace(result, warnings=(*result.warnings, warning))
+    message = f"{result.message}\nfull log: {folder / name}"
+    return dataclasses.replace(result, log=name, message=message)

@@ -11,6 +11,7 @@ import os
 import sys
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TextIO
 
 import msgspec
@@ -54,13 +55,14 @@ def pytest_configure(config: pytest.Config) -> None:
     config.invocation_params = dataclasses.replace(config.invocation_params, args=tuple(words))
     if config.getoption("dist", None) == "each":
         raise pytest.UsageError("a run has one result for each case, so --dist each cannot be used")
-    worker = getattr(config, "workerinput", None)
+    worker, notes = getattr(config, "workerinput", None), list[str]()
+    _return_swallowed_word(config)
     try:
         fixed = {"run_id": worker["testrunuid"]} if worker else {}
         settings = options.from_options(config.option, **fixed)
         # Other tests may run with the plugin loaded, and without any list.
         wanted = config.getoption("shark_models") or settings.models.exists()
-        rows = read_rows(settings.models) if wanted else []
+        rows = read_rows(settings.models, lambda x: notes.append(f"warning: {x}")) if wanted else []
         durations = _durations(settings)
     except UsageError as error:
         raise pytest.UsageError(str(error)) from None
@@ -72,7 +74,16 @@ def pytest_configure(config: pytest.Config) -> None:
         settings, cases_of(rows, settings.devices), durations, terminal
     )
     if not worker and not config.getoption("collectonly"):
-        config.pluginmanager.register(Session(settings, suite.cases), "shark-session")
+        config.pluginmanager.register(Session(settings, suite.cases, notes), "shark-session")
+
+
+def _return_swallowed_word(config: pytest.Config) -> None:
+    """pytest has taken the test path in `--enable_tf32 PATH` for the option's value."""
+    word = config.option.shark_enable_tf32
+    if isinstance(word, str) and Path(word.partition("::")[0]).exists():
+        config.option.shark_enable_tf32 = True
+        typed = config.args if config.args_source == pytest.Config.ArgsSource.ARGS else []
+        config.args = [word, *typed]
 
 
 def _leave_garbage() -> None:
@@ -103,6 +114,14 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         }
         cases = [pytest.param(case, marks=marks[case.row.tags], id=case.id) for case in suite.cases]
         metafunc.parametrize("case", cases)
+        _tell_controller(metafunc.config, "collected", True)
+
+
+def _tell_controller(config: pytest.Config, name: str, value: object) -> None:
+    """Set an attribute of the run's Session, which under xdist is in another process."""
+    if session := config.pluginmanager.get_plugin("shark-session"):
+        setattr(session, name, value)
+    getattr(config, "workeroutput", {})[f"shark_{name}"] = value
 
 
 @pytest.hookimpl(trylast=True)  # after -k and -m, so that the shards are even
@@ -119,10 +138,7 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     config.hook.pytest_deselected(items=list(others))
     items[:] = [item for item in items if item not in others]
     division = {cases[item].id: shard_of[model] for item, model in models.items()}
-    plan = key_of(division) if division else ""
-    if session := config.pluginmanager.get_plugin("shark-session"):
-        session.plan = plan
-    getattr(config, "workeroutput", {})["shark_plan"] = plan
+    _tell_controller(config, "plan", key_of(division) if division else "")
 
 
 @pytest.fixture
@@ -134,7 +150,8 @@ def check(request: pytest.FixtureRequest) -> Callable[[Case], None]:
         from shark.report.terminal import failure
 
         suite = request.config.stash[_SUITE]
-        result = request.node.stash[_RESULT] = run_case(case, suite.settings, suite.terminal)
+        result = run_case(case, suite.settings, suite.terminal, results=suite.settings.results_dir)
+        request.node.stash[_RESULT] = result
         if result.red:
             pytest.fail(failure(result), pytrace=False)
         if result.outcome == "skipped":
@@ -150,5 +167,9 @@ def pytest_runtest_makereport(item: pytest.Item, call: Any) -> Generator[None, A
     report = yield
     if call.when == "call" and _RESULT in item.stash:
         # Only built-in types cross from an xdist worker to the controller.
-        report.shark_result = msgspec.json.encode(item.stash[_RESULT]).decode()
+        result = item.stash[_RESULT]
+        report.shark_result = msgspec.json.encode(result).decode()
+        if result.log and hasattr(item.config, "workerinput"):  # a worker's files do not either
+            folder = item.config.stash[_SUITE].settings.results_dir
+            report.shark_log = (folder / result.log).read_text(encoding="utf-8")
     return report

@@ -5,17 +5,17 @@ import signal
 import subprocess
 import threading
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import msgspec
 import pytest
 
-from shark.catalog.edit import edit_cells
 from shark.errors import Cause, SharkError, UsageError
 from shark.report import terminal
 from shark.runs import record
 from shark.runs.recorder import Recorder
-from shark.runs.update_xfails import changed_cells
+from shark.runs.update_xfails import update_list
 from shark.schema.case import Case
 from shark.schema.result import CaseResult, Outcome, blank_result
 from shark.settings import Settings
@@ -24,17 +24,19 @@ from shark.toolchain.tools import Tools
 
 
 class Session:
-    def __init__(self, settings: Settings, cases: Sequence[Case]) -> None:
+    def __init__(self, settings: Settings, cases: Sequence[Case], notes: Sequence[str]) -> None:
         self.settings = settings
         # pytest escapes a parameter's id in the test's name.
         self._by_id = {case.id.encode("unicode_escape").decode(): case for case in cases}
         self._selected: dict[str, Case] = {}
         self._results: dict[str, CaseResult] = {}
         self._recorder: Recorder | None = None
+        self._held = ExitStack()
         self.plan = ""
+        self.collected = False  # whether any test takes the list's cases, selected or not
         self._deaths: list[str] = []
         self._problems: list[str] = []
-        self._notes = settings.notices()
+        self._notes = [*notes, *settings.notices()]
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self._begin([item.nodeid for item in session.items])
@@ -48,13 +50,16 @@ class Session:
             return
         found = {nodeid: self._by_id.get(nodeid.partition("[")[2][:-1]) for nodeid in nodeids}
         self._selected = {nodeid: case for nodeid, case in found.items() if case}
-        if not self._selected and not self.settings.shard:  # more shards than models is no fault
-            return
-        tools = Tools(self.settings.iree_dir)
+        if self._selected or self.settings.shard:  # more shards than models is no fault
+            self._open_record()
+
+    def _open_record(self) -> None:
         try:
-            self._notes += tools.warnings()
+            self._notes += Tools(self.settings.iree_dir).notices()
             ids = [case.id for case in self._selected.values()]
-            self._recorder = Recorder(self.settings, ids, sha256_of(self.settings.models))
+            self._recorder = Recorder(
+                self.settings, ids, sha256_of(self.settings.models), self._held
+            )
         except (OSError, SharkError) as error:
             raise pytest.UsageError(f"cannot start the run: {error}") from None
         if threading.current_thread() is threading.main_thread():
@@ -63,7 +68,9 @@ class Session:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any, error: object) -> None:
-        self.plan = getattr(node, "workeroutput", {}).get("shark_plan", self.plan)
+        told = getattr(node, "workeroutput", {})
+        self.plan = told.get("shark_plan", self.plan)
+        self.collected |= told.get("shark_collected", False)
         if error:
             self._deaths.append(_cause_of_death(node))
 
@@ -71,7 +78,8 @@ class Session:
         if report.nodeid not in self._selected or report.nodeid in self._results:
             return
         if text := getattr(report, "shark_result", None):
-            self._add(report.nodeid, msgspec.json.decode(text, type=CaseResult))
+            result = msgspec.json.decode(text, type=CaseResult)
+            self._add(report.nodeid, result, getattr(report, "shark_log", ""))
         elif report.when not in ("setup", "call", "teardown"):  # its worker died
             cause = self._deaths[-1] if self._deaths else "died"
             self._add_blank(report.nodeid, "failed", f"the worker that ran this case {cause}")
@@ -79,11 +87,11 @@ class Session:
             outcome: Outcome = "failed" if report.failed else "skipped"
             self._add_blank(report.nodeid, outcome, report.longreprtext)
 
-    def _add(self, nodeid: str, result: CaseResult) -> None:
+    def _add(self, nodeid: str, result: CaseResult, log: str = "") -> None:
         self._results[nodeid] = result
         try:
             assert self._recorder
-            self._recorder.add(self._selected[nodeid], result)
+            self._recorder.add(self._selected[nodeid], result, log)
         except OSError as error:
             self._problems.append(f"cannot write the results: {error}")
 
@@ -95,6 +103,8 @@ class Session:
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
         if not self._recorder:
+            if self.collected and not self._selected:
+                self._record_nothing()
             return
         unreached = [nodeid for nodeid in self._selected if nodeid not in self._results]
         for nodeid in unreached:
@@ -120,33 +130,33 @@ class Session:
         if self._problems and not exitstatus:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
+    def _record_nothing(self) -> None:
+        """An earlier run's record must not pass for this one's. Other tests keep their verdict."""
+        try:
+            self._open_record()
+            assert self._recorder
+            self._recorder.close(True, ["no case of the list was selected, so nothing was checked"])
+            self._notes += self._recorder.run.problems
+        except (OSError, pytest.UsageError) as error:
+            self._notes.append(str(error))
+
     def _update_xfails(self, list_hash: str) -> None:
+        results = [(case, self._results[nodeid]) for nodeid, case in self._selected.items()]
         try:
             if sha256_of(self.settings.models) != list_hash:
                 raise UsageError(f"{self.settings.models} was edited during the run")
-            self._edit_list()
+            self._notes += update_list(self.settings.models, results)
         except UsageError as error:
             self._problems.append(f"--update_xfails changed nothing: {error}")
 
-    def _edit_list(self) -> None:
-        by_line: dict[int, list[tuple[Case, CaseResult]]] = {}
-        for nodeid, case in self._selected.items():
-            by_line.setdefault(case.row.line, []).append((case, self._results[nodeid]))
-        changes = {line: changed_cells(pairs[0][0].row, pairs) for line, pairs in by_line.items()}
-        if any(changes.values()):
-            edit_cells(self.settings.models, changes)
-        self._notes += [
-            f"{self.settings.models.name}:{line}: {column} is now {text}"
-            for line, cells in changes.items()
-            for column, text in cells.items()
-            if column != "xfail_reason"
-        ]
+    def pytest_unconfigure(self) -> None:
+        self._held.close()
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if not self._recorder:
             return
         results = [self._results[nodeid] for nodeid in self._selected if nodeid in self._results]
-        for title, text in terminal.sections(results, self.settings).items():
+        for title, text in terminal.sections(results, self.settings).items() if results else ():
             terminalreporter.section(title)
             terminalreporter.line(text)
         terminalreporter.line("")

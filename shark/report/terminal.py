@@ -1,7 +1,6 @@
 """Results as a person reads them."""
 
 import collections
-import shlex
 import textwrap
 from collections.abc import Sequence
 
@@ -10,18 +9,21 @@ from shark.schema.result import CaseResult, Profile, Timing
 from shark.settings import Settings
 from shark.text import milliseconds, scaled, table
 
+_NOT_IREE = {
+    "setup": "the cause is the row, its data or the options, not IREE",
+    "machine": "the cause is this machine, not IREE",
+    "harness": "the cause is a bug in the suite, not IREE",
+}
+
 
 def failure(result: CaseResult) -> str:
     what = "passed, though marked" if result.outcome == "xpassed" else "failed"
     where = f" at {result.stage}" if result.stage else ""
+    if result.cause in _NOT_IREE:
+        where += f" ({_NOT_IREE[result.cause]})"
     lines = result.message.splitlines()
     if result.stage in ("compile", "run") and result.commands and result.cause != "machine":
         lines.append(f"command: {result.commands[-1]}")
-    if result.stage == "compare" and result.accuracy and result.source:
-        words = [result.model, "--framework", result.framework, "--device", result.device]
-        if result.shape == "dynamic":
-            words.append("--dynamic")
-        lines.append(f"find the layer: shark layers {shlex.join(words)}")
     if result.reproducer:
         lines.append(f"reproducer: {result.reproducer}")
     return f"{result.label} {what}{where}\n" + textwrap.indent("\n".join(lines), "  ")

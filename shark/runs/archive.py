@@ -30,7 +30,7 @@ class Stored:
     """A run whose results are read only when they are wanted."""
 
     name: str
-    run: Run
+    run: Run  # as run.json has it: only `read` can tell whether it is green
     remote: Remote
     folder: str
 
@@ -38,19 +38,25 @@ class Stored:
         with tempfile.TemporaryDirectory() as scratch:
             file = Path(scratch, record.RESULTS)
             self.remote.download(f"{self.folder}{record.RESULTS}", file, _MAX_BYTES)
-            return Record(self.run, record.parse_results(file.read_bytes(), self.name))
+            return record.judged(self.run, record.parse_results(file.read_bytes(), self.name))
 
 
 def upload(folder: Path, url: str, sha: str) -> str:
     """Returns where it went. Further runs of one day and commit are numbered: .2, .3…"""
-    run, remote = record.read_run(folder).run, Remote(url, writing=True)
+    (run, results), remote = record.read_run(folder), Remote(url, writing=True)
     if not (sha := sha or run.commit):
         raise UsageError("there is no commit to name the upload after: give --ci_sha")
     stem = f"{run.started[:10]}_{sha[:7]}"
     names = itertools.chain([stem], (f"{stem}.{n}" for n in itertools.count(2)))
     name = next(name for name in names if not remote.info(f"{name}/{record.RUN}"))
     # By name, since the folder may hold anything. Readers look for run.json, so it goes last.
-    for file in (record.RESULTS, record.BENCH, record.SUMMARY, record.RUN):
+    for file in (
+        *record.log_names(results),
+        record.RESULTS,
+        record.BENCH,
+        record.SUMMARY,
+        record.RUN,
+    ):
         if (folder / file).exists():
             remote.upload(folder / file, f"{name}/{file}")
     remote.write(_INDEX, encode(_Index(FORMAT, sorted({*_names(remote), name}))))
@@ -75,7 +81,8 @@ def last_good(runs: Sequence[Stored], new: Run) -> Stored | None:
     """The newest green run before `new`. For a timed run, only a timed one will do."""
     timed = new.options.get("benchmark")
     earlier = [x for x in runs if x.run.green and x.run.started < new.started]
-    return next((x for x in earlier[::-1] if x.run.options.get("benchmark") or not timed), None)
+    alike = [x for x in earlier if x.run.options.get("benchmark") or not timed]
+    return next((each for each in reversed(alike) if each.read().run.green), None)
 
 
 def _names(remote: Remote) -> list[str]:

@@ -14,6 +14,8 @@ def merge(parts: Sequence[Record], expected: int = 0) -> Record:
     results = [result for part in parts for result in part.results]
     if len({run.list_hash for run in runs}) > 1:
         raise SharkError("the runs are of different lists")
+    if len(commits := {run.commit[:7] for run in runs} - {""}) > 1:
+        raise SharkError(f"the runs are of different commits: {', '.join(sorted(commits))}")
     compilers = {run.versions["iree-compile"] for run in runs} | {x.compiler for x in results}
     if len(compilers := compilers - {"", "unknown"}) > 1:
         raise SharkError(f"the runs are of different compilers: {', '.join(sorted(compilers))}")

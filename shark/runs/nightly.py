@@ -30,7 +30,7 @@ def close(
     tonight = merge(records, expected)
     run, results = tonight
     out = folder / "results"
-    record.write_run(out, run, results)
+    record.write_merged(out, tonight, parts)
     stored = archive.find_runs([settings.upload_url], required=False) if settings.upload_url else []
     earlier = [each for each in stored if each.run.started < run.started]
     problems = promotion.faults(run, results)

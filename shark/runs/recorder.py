@@ -3,6 +3,7 @@
 import dataclasses
 import platform
 from collections.abc import Sequence
+from contextlib import ExitStack
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from shark.errors import SharkError
 from shark.report.terminal import ordered_dispatches
 from shark.runs import record
 from shark.schema.case import Case
-from shark.schema.result import FORMAT, CaseResult, Run
+from shark.schema.result import FORMAT, LOGS, CaseResult, Run
 from shark.settings import Settings
 from shark.system import machine, packages
 from shark.system.commit import current_sha
@@ -24,7 +25,10 @@ _FRAMEWORK_PACKAGES = ("torch", "iree-turbine", "transformers", "tensorflow", "o
 class Recorder:
     """Writes each result as it comes, so that a run that is killed leaves a partial record."""
 
-    def __init__(self, settings: Settings, selected: Sequence[str], list_hash: str) -> None:
+    def __init__(
+        self, settings: Settings, selected: Sequence[str], list_hash: str, held: ExitStack
+    ) -> None:
+        """The folder of results is this run's alone until `held` closes."""
         self.folder, self._settings = settings.results_dir, settings
         compiler = Tools(settings.iree_dir).compiler_version()
         self.results: list[CaseResult] = []
@@ -40,11 +44,18 @@ class Recorder:
             commit=current_sha(settings),
             shard=settings.shard and "/".join(map(str, settings.shard)),
         )
-        record.write_run(self.folder, self.run, [])
         self.uploaded = ""
+        held.enter_context(record.writing(self.folder))
+        record.write_run(self.folder, self.run, [])
+        for earlier in self.folder.glob(f"{LOGS}/*_*_*.log"):
+            earlier.unlink()
 
-    def add(self, case: Case, result: CaseResult) -> None:
+    def add(self, case: Case, result: CaseResult, log: str = "") -> None:
+        """`log` is the text of the result's log, where a worker on another machine wrote that."""
         self.results.append(result)
+        if log and record.log_names([result]) and not (self.folder / result.log).exists():
+            (self.folder / LOGS).mkdir(exist_ok=True)
+            (self.folder / result.log).write_text(log, encoding="utf-8")
         _write_dispatches(self._settings.dispatch_benchmarks_dir / case.folder, result)
         record.append_result(self.folder, result)
 
@@ -55,8 +66,8 @@ class Recorder:
             self.run, finished=finished, green=green, problems=tuple(problems), plan=plan
         )
         record.write_views(self.folder, self.run, self.results)
-        if self._settings.upload_url and not self._settings.shard:
-            from shark.runs import archive
+        if self._settings.upload_url and self.results and not self._settings.shard:
+            from shark.runs import archive  # its libraries are slow to import
 
             try:
                 self.uploaded = archive.upload(self.folder, self._settings.upload_url, "")

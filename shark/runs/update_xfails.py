@@ -1,15 +1,21 @@
-"""--update_xfails: the marks and reasons that would fit a run's results."""
+"""--update_xfails: rewriting the marks, their reasons and their records to fit a run's results."""
 
 import dataclasses
+import textwrap
 from collections.abc import Sequence
+from pathlib import Path
 
-from shark.schema.case import Case
+from shark.catalog.edit import edit_cells
+from shark.catalog.marks_file import path_beside, read_marks, write_marks
+from shark.catalog.read import read_rows
+from shark.schema.case import Case, cases_of
+from shark.schema.failure import KnownFailure
 from shark.schema.mark import Mark
-from shark.schema.names import SHAPES
+from shark.schema.names import DEVICES, SHAPES
 from shark.schema.result import CaseResult
 from shark.schema.row import Row
 from shark.toolchain.diagnostics import gist
-from shark.verify.marks import observed
+from shark.verify.marks import applying_marks, expecting_marks, observed, recorded_failures
 
 
 def refit(marks: Sequence[Mark], results: Sequence[CaseResult]) -> tuple[Mark, ...]:
@@ -25,7 +31,10 @@ def refit(marks: Sequence[Mark], results: Sequence[CaseResult]) -> tuple[Mark, .
         if result.outcome == "xfailed" or not result.tried or (result.stage and not word):
             continue
         kept = [mark for mark in current if mark not in applying or not _judged(mark, result)]
-        if word:
+        still_marked = [mark for mark in applying if word and mark.stage == word]
+        if still_marked:  # the same stage, and another failure: only its record changes
+            kept += still_marked
+        elif word:
             kept.append(Mark(word, None, result.software and result.stage in ("run", "compare")))
         by_shape[result.shape] = kept
     if by_shape["static"] != static_before and any(map(_has_no_program, results)):
@@ -61,16 +70,60 @@ def changed_cells(row: Row, results: Sequence[tuple[Case, CaseResult]]) -> dict[
     for device in dict.fromkeys(row.xfail_device(case.kind) for case, _ in results):
         own = [result for case, result in results if row.xfail_device(case.kind) == device]
         before = row.xfails.get(device, ())
-        if (after := refit(before, own)) == before:
+        after = refit(before, own)
+        if after != before:
+            cells[f"xfail_{device}"] = " ".join(map(str, after)) or "False"
+        elif not any(result.outcome == "failed" and observed(result) for result in own):
             continue
-        cells[f"xfail_{device}"] = " ".join(map(str, after)) or "False"
         for result in own:
             # Reasons that the suite wrote begin like this. The user's own text stays.
             prefix = f"{device} {result.shape}: "
             if observed(result) or not any(m.shape in (None, result.shape) for m in after):
                 reasons = [part for part in reasons if not part.startswith(prefix)]
             if observed(result):
-                reasons.append(prefix + gist(result.message))
-    if cells and " | ".join(reasons) != row.xfail_reason:
+                reasons.append(
+                    prefix + textwrap.shorten(gist(result.message), 160, placeholder="…")
+                )
+    if " | ".join(reasons) != row.xfail_reason:
         cells["xfail_reason"] = " | ".join(reasons)
     return cells
+
+
+def known_failures(case: Case, result: CaseResult | None) -> tuple[KnownFailure, ...]:
+    """A case's records after a run. `case` has the row as it now stands, with its new marks."""
+    known = list(case.known_failures)
+    if result and result.failure and (marks := expecting_marks(case, result)):
+        as_recorded = result.outcome == "xfailed" and recorded_failures(case, result)
+        if not as_recorded:
+            known = [each for each in known if each.software != result.software]
+            words = dict.fromkeys(mark.word for mark in marks)
+            known += [KnownFailure(word, result.software, result.failure) for word in words]
+    return tuple(
+        each
+        for each in known
+        if each.mark in (mark.word for mark in applying_marks(case, each.software))
+    )
+
+
+def update_list(models: Path, results: Sequence[tuple[Case, CaseResult]]) -> list[str]:
+    """Rewrite the list's marks, and the file of what they stand for. Returns what was changed."""
+    by_line: dict[int, list[tuple[Case, CaseResult]]] = {}
+    for case, result in results:
+        by_line.setdefault(case.row.line, []).append((case, result))
+    changes = {line: changed_cells(pairs[0][0].row, pairs) for line, pairs in by_line.items()}
+    if any(changes.values()):
+        edit_cells(models, changes)
+    notes = [
+        f"{models.name}:{line}: {column} is now {text}"
+        for line, cells in changes.items()
+        for column, text in cells.items()
+        if column != "xfail_reason"
+    ]
+    by_key = {case.key: result for case, result in results}
+    cases = cases_of(read_rows(models), tuple(DEVICES))
+    records = {case.key: known_failures(case, by_key.get(case.key)) for case in cases}
+    records = {key: known for key, known in records.items() if known}
+    if records != read_marks(models):
+        write_marks(models, records)
+        notes.append(f"{path_beside(models).name} records what the marks stand for: commit it too")
+    return notes

@@ -11,9 +11,14 @@ class Mark:
     shape: str | None = None
     software: bool = False
 
+    @property
+    def word(self) -> str:
+        """The mark without its prefixes."""
+        return self.stage or "True"
+
     def applies(self, shape: str, software: bool) -> bool:
         return self.shape in (None, shape) and (software or not self.software)
 
     def __str__(self) -> str:
-        parts = (self.shape, "software" if self.software else None, self.stage or "True")
+        parts = (self.shape, "software" if self.software else None, self.word)
         return ":".join(part for part in parts if part)

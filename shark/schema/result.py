@@ -5,8 +5,10 @@ from typing import Literal, NamedTuple
 
 from shark.errors import Cause, Stage
 from shark.schema.case import Case
+from shark.schema.failure import Failure
 
 FORMAT = 1
+LOGS = "logs"  # the folder of failed tools' logs, among a run's results
 NATIVE = "shark_iree_c"  # the engine by which runs are compared
 
 Outcome = Literal["passed", "failed", "xfailed", "xpassed", "skipped"]
@@ -122,6 +124,9 @@ class CaseResult:
     commands: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     reproducer: str = ""  # a folder or a URL
+    failure: Failure | None = None  # for one that a mark could stand for
+    xfail_reason: str = ""  # the row's, if a mark covers the case
+    log: str = ""  # the failed tool's whole log, from the folder of results
 
     @property
     def red(self) -> bool:

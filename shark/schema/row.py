@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from shark.schema import cells
+from shark.schema.failure import KnownFailure
 from shark.schema.mark import Mark
 from shark.schema.names import DEVICES
 
@@ -86,9 +87,12 @@ class Row:
     notes: str = _column("", str, "text that is copied to the results")
     timeout: float | None = _column(None, cells.seconds, "the deadline of each stage")
     param_count: int | None = _column(None, cells.count, "shown until the entry has counted them")
-    # Not columns: where the row stands.
+    # Not columns: where the row stands, and what goes with it.
     home: Path = Path()  # local sources are relative to this folder
-    line: int = 0
+    line: int = 0  # 0 for a row that is in no list
+    typed_cells: tuple[tuple[str, str], ...] = ()  # given as options, by column
+    # What its marks stand for, by shape and device, from the file beside the list.
+    known_failures: Mapping[tuple[str, str], tuple[KnownFailure, ...]] = field(default_factory=dict)
 
     @property
     def tolerance(self) -> Tolerance:

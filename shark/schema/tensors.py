@@ -1,6 +1,7 @@
 """Arrays to and from an entry's raw tensor files."""
 
-from collections.abc import Iterable
+import mmap
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,9 @@ from shark.schema.entry import Tensor
 from shark.schema.inputs import TYPE_OF_DTYPE, TYPES
 
 Array = NDArray[Any]
+
+BLOCK_ELEMENTS = 1 << 18
+_MAPPED_BYTES = 32 << 20
 
 
 def in_numpy(element: str) -> bool:
@@ -37,9 +41,37 @@ def describe(element: str, shape: Iterable[int]) -> str:
 
 def save(folder: Path, file: str, name: str, array: Array) -> Tensor:
     tensor = Tensor(name, type_of(array), array.shape, file)
-    (folder / file).write_bytes(array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes())
+    array.astype(array.dtype.newbyteorder("<"), copy=False).tofile(folder / file)
     return tensor
 
 
 def load(folder: Path, tensor: Tensor) -> Array:
-    return np.fromfile(folder / tensor.file, dtype_of(tensor.type)).reshape(tensor.shape)
+    """A large array is mapped, and so is read-only."""
+    path, dtype = folder / tensor.file, dtype_of(tensor.type)
+    if path.stat().st_size < _MAPPED_BYTES:
+        return np.fromfile(path, dtype).reshape(tensor.shape)
+    return np.asarray(np.memmap(path, dtype, "r")).reshape(tensor.shape)
+
+
+def load_npy(path: Path) -> Array:
+    return np.asarray(np.load(path, "r" if path.stat().st_size >= _MAPPED_BYTES else None))
+
+
+def blocks(*arrays: Array) -> Iterator[tuple[Array, ...]]:
+    """Arrays of one size, a stretch of their elements at a time, in C order.
+
+    A mapped array's pages are given back on the way, so that it is never in memory whole.
+    """
+    flat = [array.reshape(-1) for array in arrays]
+    for start in range(0, flat[0].size, BLOCK_ELEMENTS):
+        yield tuple(each[start : start + BLOCK_ELEMENTS] for each in flat)
+        for array in arrays:
+            _release(array)
+
+
+def _release(array: Array) -> None:
+    owner: Any = array
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    if isinstance(owner, mmap.mmap):
+        owner.madvise(mmap.MADV_DONTNEED)

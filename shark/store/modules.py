@@ -7,7 +7,7 @@ from pathlib import Path
 from shark.schema.result import CompileCost
 from shark.store.cache import Cache
 from shark.system.files import FormatError, decode, encode
-from shark.toolchain.compiler import MODULE
+from shark.toolchain.compiler import LOG, MODULE
 
 FORMAT = 1
 _NOTE = "module.json"
@@ -47,14 +47,16 @@ class ModuleNote:
     sha256: str = ""
     cost: CompileCost | None = None
     rejection: str = ""  # the compiler's error, where there is no module
-    unparsed: bool = False  # that error is from its parser
+    unparsed: bool | None = None  # whether that error is the parser's; None if it was not noted
 
 
 def read_note(cache: Cache, item: Path) -> ModuleNote | None:
     """What the cache holds there, if it is sound."""
     with contextlib.suppress(FileNotFoundError, FormatError):
         note = decode((item / _NOTE).read_bytes(), ModuleNote, FORMAT, str(item))
-        if note.rejection or cache.digest(item / MODULE) == note.sha256:
+        if note.rejection:
+            return note if note.unparsed is not None and (item / LOG).exists() else None
+        if cache.digest(item / MODULE) == note.sha256:
             return note
     return None
 

@@ -12,7 +12,6 @@ from shark.store.cache import Cache
 from shark.system import process, quiet
 from shark.system.journal import Journal
 from shark.text import excerpt
-from shark.toolchain.tools import Tools
 
 VERSION = re.compile(r"\d+\.\d+\.\d+(rc\d+)?")
 _PIP = (sys.executable, "-m", "pip", "--disable-pip-version-check", "--no-input")
@@ -32,9 +31,7 @@ def published(nightly: bool, journal: Journal) -> list[str]:
 def folder_of(name: str, cache: Cache, journal: Journal, held: ExitStack) -> Path:
     """The folder of a build, or of a release, which is installed if need be."""
     if Path(name).is_dir():
-        folder = Path(name).absolute()
-        Tools(folder).warnings()  # refuses a folder with no tools
-        return folder
+        return Path(name).absolute()
     with quiet.working():
         return install(name, cache, journal, held)
 

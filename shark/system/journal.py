@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TextIO
 
 from shark.errors import Stage, StageError, at_stage
@@ -15,6 +16,7 @@ class Journal:
     label: str = ""
     timeout: float = math.inf  # for each stage
     out: TextIO | None = None  # where long steps report progress
+    folders: tuple[Path, ...] = ()  # where tools write, besides the temporary folder
     step: str = "fetch"  # what those reports name
     time_left: float = field(init=False)  # spent by tools and downloads, not by waiting for a lock
     seconds: dict[str, float] = field(default_factory=dict)
@@ -44,5 +46,6 @@ class Journal:
         if self.out:
             print(f"  {self.label}: {message}", file=self.out, flush=True)
 
-    def timed_out(self, what: str) -> StageError:
-        return StageError(f"{what} was stopped at the deadline of {self.timeout:g} s", "timeout")
+    def timed_out(self, what: str, log: str = "") -> StageError:
+        diagnostic = f"{what} was stopped at the deadline of {self.timeout:g} s"
+        return StageError(diagnostic, "timeout", log=log)

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import resource
 import shlex
 import signal
@@ -14,9 +13,12 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
-from shark.errors import StageError
+from shark.errors import Cause, StageError
+from shark.system import limits
 from shark.system.journal import Journal
+from shark.system.limits import Memory
 from shark.text import excerpt
 
 _OWN_FAULT = {
@@ -27,8 +29,7 @@ _OWN_FAULT = {
     signal.SIGFPE,
     signal.SIGTRAP,
 }
-_FULL_DISK = re.compile("No space left on device|Disk quota exceeded|File too large")
-_KEPT_BYTES = 32 << 20
+_KEPT_BYTES = 256 << 20  # of each stream: half from its start, and half from its end
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
@@ -39,6 +40,18 @@ class Finished:
     stderr: str
     seconds: float
     peak_bytes: int | None
+    pressing_cap: str = ""  # a limit on its memory that it came near
+
+    @property
+    def log(self) -> str:
+        return self.stderr + self.stdout
+
+
+@dataclass(frozen=True)
+class _Watched:
+    timed_out: bool
+    memory: Memory
+    full_disk: Path | None  # at any moment, since a tool that fails removes what it wrote
 
 
 def run(
@@ -50,7 +63,10 @@ def run(
     env: Mapping[str, str] | None = None,
     stdout: Path | None = None,
 ) -> Finished:
-    """Run a tool within the stage's deadline. A signal, timeout or full disk is a StageError."""
+    """Run a tool within the stage's deadline.
+
+    A signal, a timeout, or a lack of disk or memory is a StageError. Other failures are returned.
+    """
     args = [str(arg) for arg in argv]
     name = name or Path(args[0]).name
     journal.commands.append(shlex.join(args))
@@ -73,27 +89,63 @@ def run(
             )
         except OSError as error:
             raise StageError(f"cannot start {args[0]}: {error.strerror}", "machine") from error
-        timed_out, peak = _wait(child, group, journal)
+        watched = _wait(child, group, journal)
         seconds = time.perf_counter() - start
         journal.time_left -= seconds
-        printed, stderr = (
-            os.pread(file.fileno(), min(file.tell(), _KEPT_BYTES), 0).decode(errors="replace")
-            for file in (out, err)
+        finished = Finished(
+            child.returncode,
+            "" if stdout else _read(out),
+            _read(err),
+            seconds,
+            watched.memory.resident_peak,
+            limits.pressing_cap(watched.memory),
         )
-    if timed_out:
-        raise journal.timed_out(name)
-    if child.returncode and _FULL_DISK.search(stderr):
-        raise StageError(f"the disk is full: {name} could not write\n{excerpt(stderr)}", "machine")
+    if watched.timed_out:
+        raise journal.timed_out(name, finished.log)
+    if stopped := _stopped(name, finished, watched, journal):
+        raise stopped
+    return finished
+
+
+def _read(file: IO[bytes]) -> str:
+    size = file.seek(0, os.SEEK_END)
+    file.seek(0)
+    if size <= _KEPT_BYTES:
+        return file.read().decode(errors="replace")
+    start = file.read(_KEPT_BYTES // 2)
+    file.seek(-_KEPT_BYTES // 2, os.SEEK_END)
+    gap = f"\n[{size - _KEPT_BYTES} bytes are left out here]\n".encode()
+    return (start + gap + file.read()).decode(errors="replace")
+
+
+def _stopped(
+    name: str, finished: Finished, watched: _Watched, journal: Journal
+) -> StageError | None:
+    """Why the tool did not come to an end of its own, if it did not."""
+    status, stderr = finished.status, finished.stderr
     # A script around a tool exits with 128 plus the signal that ended the tool.
-    if child.returncode < 0 or 128 < child.returncode < 160:
-        raise _killed(name, abs(child.returncode) % 128, stderr)
-    return Finished(child.returncode, printed, stderr, seconds, peak)
+    number = abs(status) % 128 if status < 0 or 128 < status < 160 else 0
+    ended_by = {each.value: each for each in signal.Signals}.get(number)
+
+    def failure(diagnostic: str, cause: Cause = "machine") -> StageError:
+        return StageError(diagnostic.strip(), cause, signal=ended_by, log=finished.log)
+
+    if status and (shortage := limits.shortage_in(stderr)):
+        return failure(f"{shortage[0]}: {name} could not go on\n{excerpt(shortage[1])}")
+    # On a full disk a tool's complaint is lost too, and some report success for half a file.
+    folder = watched.full_disk if status else limits.full_disk(_disks(journal))
+    if folder:
+        return failure(f"the disk is full: {name} had no room in {folder}")
+    if not number:
+        return None
+    killed = f"{name} was killed by {ended_by.name if ended_by else number}"
+    if finished.pressing_cap:
+        return failure(f"{killed}, and {finished.pressing_cap}\n{excerpt(stderr)}")
+    return failure(f"{killed}\n{excerpt(stderr)}", "crash" if ended_by in _OWN_FAULT else "machine")
 
 
-def _killed(name: str, number: int, stderr: str) -> StageError:
-    known = {each.value: each for each in signal.Signals}.get(number)
-    message = f"{name} was killed by {known.name if known else number}\n{excerpt(stderr)}"
-    return StageError(message.strip(), "crash" if known in _OWN_FAULT else "machine", signal=known)
+def _disks(journal: Journal) -> list[Path]:
+    return [Path(tempfile.gettempdir()), *journal.folders]
 
 
 @contextlib.contextmanager
@@ -109,20 +161,21 @@ def _group() -> Iterator[int]:
         yield guard.pid
 
 
-def _wait(child: subprocess.Popen[bytes], group: int, journal: Journal) -> tuple[bool, int | None]:
-    """Reap the child and end its process group. Returns (timed out, peak memory)."""
-    done, expired = threading.Event(), threading.Event()
-    sampled_peak = None
+def _wait(child: subprocess.Popen[bytes], group: int, journal: Journal) -> _Watched:
+    """Reap the child and end its process group."""
+    done, disks = threading.Event(), _disks(journal)
+    timed_out, memory, full_disk = False, Memory(), None
 
     def watch() -> None:
-        nonlocal sampled_peak
+        nonlocal timed_out, memory, full_disk
         start, report_at, pause = time.monotonic(), 10, 0.001
         while not done.wait(pause):
             pause = min(2 * pause, 0.05)
             elapsed = time.monotonic() - start
-            sampled_peak = _high_water(child.pid) or sampled_peak
+            memory = limits.memory_of(child.pid) or memory
+            full_disk = full_disk or limits.full_disk(disks)
             if elapsed > journal.time_left:
-                expired.set()
+                timed_out = True
                 _kill_group(group)
             elif elapsed > report_at:
                 journal.say(f"{journal.step}, {report_at} s so far")
@@ -131,6 +184,9 @@ def _wait(child: subprocess.Popen[bytes], group: int, journal: Journal) -> tuple
     watcher = threading.Thread(target=watch, daemon=True)
     try:
         watcher.start()
+        if sys.platform == "linux":  # until it is reaped, its limits can still be read
+            os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
+        cap = limits.address_cap(child.pid)
         _, status, usage = os.wait4(child.pid, 0)
         child.returncode = os.waitstatus_to_exitcode(status)
     finally:
@@ -138,20 +194,12 @@ def _wait(child: subprocess.Popen[bytes], group: int, journal: Journal) -> tuple
         _kill_group(group)
         child.wait()
     watcher.join()
+    resident = memory.resident_peak
     # A child's ru_maxrss starts from its parent's, so below that only a sample tells the truth.
     if usage.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss:
-        return expired.is_set(), usage.ru_maxrss * _RSS_UNIT
-    return expired.is_set(), sampled_peak
-
-
-def _high_water(pid: int) -> int | None:
-    """The most memory that a running process has held so far."""
-    try:
-        status = Path(f"/proc/{pid}/status").read_bytes()
-    except OSError:
-        return None
-    kibibytes = re.search(rb"VmHWM:\s*(\d+)", status)
-    return int(kibibytes[1]) * 1024 if kibibytes else None
+        resident = usage.ru_maxrss * _RSS_UNIT
+    seen = Memory(resident, memory.address_peak, cap)
+    return _Watched(timed_out, seen, full_disk or limits.full_disk(disks))
 
 
 def _kill_group(pid: int) -> None:

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import dataclasses
 import json
 import os
 import shutil
@@ -47,7 +48,7 @@ def compile_file(
     argv = compile_command(tools.path(TOOL), mlir, flags, output)
     finished = process.run(argv, journal)
     if finished.status:
-        raise compile_failure(finished.stderr, finished.status)
+        raise compile_failure(finished)
     return argv
 
 
@@ -67,13 +68,13 @@ def compile_with_cost(module: Module, folder: Path, journal: Journal, timed: boo
     start = time.time()
     finished = process.run(argv, journal)
     diagnostics, _, timing = finished.stderr.partition('[\n{"user"')
-    (folder / LOG).write_text(diagnostics[:1_000_000], encoding="utf-8")
+    (folder / LOG).write_text(diagnostics, encoding="utf-8")
     # An unknown pass in a preprocessing pipeline is reported, and the exit status is still 0.
     if finished.status or "PassPipeline Parser" in diagnostics:
-        local = diagnostics.replace(f"{folder}/", "").replace(f"{module.entry.path}/", "")
-        raise compile_failure(local, finished.status)
+        without_timing = dataclasses.replace(finished, stderr=diagnostics)
+        raise compile_failure(without_timing, (str(folder), str(module.entry.path)))
     if not (folder / MODULE).exists():
-        raise StageError("iree-compile reported success, and wrote no module")
+        raise StageError("iree-compile reported success, and wrote no module", log=finished.log)
     execution = {}
     with contextlib.suppress(OSError, ValueError, KeyError):
         execution = json.loads(statistics.read_bytes())["stream-aggregate"]["execution"]

@@ -8,6 +8,7 @@ from shark.errors import StageError
 from shark.schema.names import device_kind
 from shark.system import machine, process
 from shark.system.journal import Journal
+from shark.text import excerpt
 from shark.toolchain.tools import Tools
 
 # IREE has no code generator for sm_90 or sm_100. The module holds PTX, which newer GPUs load.
@@ -18,6 +19,14 @@ _VULKAN_TARGETS = {
     r"RX 7\d00": "rdna3",
     r"RX 6\d[05]0": "rdna2",
 }
+
+
+# What IREE says where there is no driver or no card. Any other complaint is a driver's fault.
+_NOT_INSTALLED = re.compile(
+    r"library .* not available|no driver '\w+' registered|failed to load dynamic library"
+    r"|Vulkan (loader|runtime).* not (available|found)"
+    r"|VK_ERROR_INCOMPATIBLE_DRIVER|CUDA_ERROR_NO_DEVICE|hipErrorNoDevice"
+)
 
 
 def _cuda_target(description: str) -> str:
@@ -114,6 +123,12 @@ class Device:
         return BACKENDS[self.kind]
 
 
+@dataclass(frozen=True)
+class NoDevice:
+    said: str = ""  # by the driver
+    broken: bool = False  # there is a driver, and it fails
+
+
 def unprobed(named: str, target: str = "") -> Device:
     """A device to compile for, on any machine."""
     backend = BACKENDS[kind := device_kind(named)]
@@ -122,17 +137,23 @@ def unprobed(named: str, target: str = "") -> Device:
     return Device(kind, uri, "", target or backend.default_target, kind == "vulkan" and not target)
 
 
-def probe(named: str, tools: Tools, target: str = "") -> Device | None:
+def probe(named: str, tools: Tools, target: str = "") -> Device | NoDevice:
     """The device as it is present here. The runtime lists drivers that have no device."""
     wanted = unprobed(named, target)
     if wanted.kind == "cpu":
         return Device("cpu", wanted.uri, machine.cpu_name(), wanted.target)
     argv = [tools.path("iree-run-module"), f"--dump_devices={wanted.backend.driver}"]
     try:
-        listing = process.run(argv, Journal(timeout=60)).stdout
+        finished = process.run(argv, Journal(timeout=60))
     except StageError as error:
-        raise StageError(f"cannot list the {wanted.kind} devices: {error}", "machine") from error
-    return choose(wanted, listing, target)
+        return NoDevice(error.diagnostic, broken=True)
+    if device := choose(wanted, finished.stdout, target):
+        return device
+    if not finished.status:
+        return NoDevice()
+    statuses = re.findall(r"^\S+\.\w+:\d+: (.*)", finished.stderr, re.MULTILINE)
+    said = excerpt(statuses[0] if statuses else finished.stderr, 3)
+    return NoDevice(said, broken=not _NOT_INSTALLED.search(said))
 
 
 def choose(wanted: Device, listing: str, target: str) -> Device | None:
@@ -157,3 +178,10 @@ def choose(wanted: Device, listing: str, target: str) -> Device | None:
     if path:
         return next((device for device in devices if device.uri == wanted.uri), None)
     return min(devices, key=lambda device: device.software, default=None)
+
+
+def why_absent(named: str, absent: NoDevice) -> str:
+    if absent.broken:
+        return f"the {named} driver does not work (leave it out with --device): {absent.said}"
+    said = f" ({absent.said})" if absent.said else ""
+    return f"no {named} device was found; {BACKENDS[device_kind(named)].remedy}{said}"

@@ -1,8 +1,8 @@
 """From a row's presets and flags to the tools' command lines."""
 
+import os
 import re
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
 from packaging.version import Version
 
@@ -76,8 +76,13 @@ def idle_flags(device: Device, flags: Iterable[str]) -> list[str]:
 
 def named_file(flag: str) -> str:
     """The file in `--flag=PATH`, `--flag=key=PATH` or `--flag=PATH@entry`, if there is one."""
-    path = flag.partition("=")[2].rpartition("=")[2].partition("@")[0]
-    return path if len(path) < 255 and Path(path).is_file() else ""
+    parts = flag.split("=")
+    for start in range(1, len(parts)):  # a path may itself hold = and @
+        value = "=".join(parts[start:])
+        for path in (value, value.rpartition("@")[0]):
+            if os.path.isfile(path):  # noqa: PTH113  (unlike Path's, it takes text of any length)
+                return path
+    return ""
 
 
 def _overridden(defaults: Sequence[str], own: Sequence[str]) -> list[str]:

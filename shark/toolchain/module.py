@@ -40,7 +40,12 @@ class Module:
 
 
 def run_command(tool: Path, module: Path, device: Device, flags: Sequence[str]) -> list[str]:
-    return [str(tool), f"--module={module}", f"--device={device.uri}", *flags]
+    rest = [f"--device={device.uri}", *flags]
+    if "@" not in str(module):
+        return [str(tool), f"--module={module}", *rest]
+    # The runtime cuts a module's path at an @, so the tool is started in the module's folder.
+    in_folder = ["sh", "-c", 'cd "$0" && exec "$@"', str(module.parent)]
+    return [*in_folder, str(tool), f"--module={module.name}", *rest]
 
 
 def weight_flags(program: Program, folder: Path) -> list[str]:

@@ -1,9 +1,9 @@
 """Calling a compiled module with iree-run-module."""
 
+import contextlib
 import re
+from collections.abc import Sequence
 from pathlib import Path
-
-import numpy as np
 
 from shark.errors import StageError
 from shark.schema import tensors
@@ -12,33 +12,34 @@ from shark.schema.inputs import TYPES
 from shark.schema.tensors import Array
 from shark.system import process
 from shark.system.journal import Journal
-from shark.text import excerpt
+from shark.text import first_line
+from shark.toolchain.diagnostics import DeviceLost, OutputsUnwritten, run_failure
 from shark.toolchain.module import Module
+
+TOOL = "iree-run-module"
 
 
 def run_module(module: Module, each: InputSet, scratch: Path, journal: Journal) -> list[Array]:
     """The outputs as the module gives them, whatever the goldens lead one to expect."""
-    argv = module.command("iree-run-module", each)
+    argv = module.command(TOOL, each)
 
-    def write(suffix: str, count: int) -> tuple[process.Finished, list[Path]]:
+    def call(*flags: str) -> process.Finished:
+        return run_tool(TOOL, [*argv, *flags], journal, module.entry.manifest.plain)
+
+    def write(suffix: str, count: int) -> list[Path]:
         files = [scratch / f"output{index}.{suffix}" for index in range(count)]
         for file in files:
             file.unlink(missing_ok=True)
-        return process.run([*argv, *(f"--output=@{file}" for file in files)], journal), files
+        call(*(f"--output=@{file}" for file in files))
+        return files
 
     try:
         if all(tensors.in_numpy(golden.type) for golden in each.goldens):
-            finished, files = write("npy", len(each.goldens))
-            if "outputting results" not in finished.stderr:
-                require_success(finished)
-                return [np.load(file) for file in files]
+            with contextlib.suppress(OutputsUnwritten):
+                return [tensors.load_npy(file) for file in write("npy", len(each.goldens))]
         # .npy cannot carry these outputs, or their number is another: ask, then take raw bytes.
-        listing = require_success(
-            process.run([*argv, "--output_max_element_count=0"], journal)
-        ).stdout
-        results = _results(listing)
-        finished, files = write("bin", len(results))
-        require_success(finished)
+        results = _results(call("--output_max_element_count=0").stdout)
+        files = write("bin", len(results))
         return [
             tensors.load(scratch, Tensor("", element, shape, file.name))
             for (element, shape), file in zip(results, files, strict=True)
@@ -47,17 +48,26 @@ def run_module(module: Module, each: InputSet, scratch: Path, journal: Journal) 
         raise StageError(f"iree-run-module left an output absent or cut short: {error}") from error
 
 
-def require_success(finished: process.Finished, tool: str = "iree-run-module") -> process.Finished:
-    if not finished.status:
-        return finished
-    # A status reads "file.c:12: CODE; what happened; while doing this; the whole signature".
-    text = re.sub(r"^\S+\.\w+:\d+: |; `a?sync func .*", "", finished.stderr, flags=re.MULTILINE)
-    message = excerpt(text, 3) or f"{tool} exited with status {finished.status}"
-    if "[vkSignalSemaphore] VK_ERROR_DEVICE_LOST" in text and "creating VM context" in text:
-        # It comes and goes, so a mark for it would be red on most runs.
-        hint = "this is a race while the weights load, seen on lavapipe: run the case again"
-        raise StageError(f"{message}\n{hint}", "machine")
-    raise StageError(message, "setup" if "FLAGS ERROR" in text or "flag" in text[:80] else "error")
+def run_tool(
+    tool: str, argv: Sequence[object], journal: Journal, users_call: bool = False
+) -> process.Finished:
+    """Run one of the runtime's tools, and raise unless it succeeds. A lost device is retried."""
+    try:
+        return _run_once(tool, argv, journal, users_call)
+    except DeviceLost as error:
+        journal.warn(
+            f"{journal.label}: retried once, after the device was lost: {first_line(error)}"
+        )
+    return _run_once(tool, argv, journal, users_call)
+
+
+def _run_once(
+    tool: str, argv: Sequence[object], journal: Journal, users_call: bool
+) -> process.Finished:
+    finished = process.run(argv, journal, name=tool)
+    if finished.status:
+        raise run_failure(finished, tool, users_call)
+    return finished
 
 
 def _results(listing: str) -> list[tuple[str, tuple[int, ...]]]:

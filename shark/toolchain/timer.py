@@ -10,7 +10,7 @@ from shark.errors import StageError
 from shark.system import process
 from shark.system.journal import Journal
 from shark.toolchain.module import Module
-from shark.toolchain.runner import require_success
+from shark.toolchain.runner import run_tool
 
 TOOL = "iree-benchmark-module"
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0}
@@ -29,9 +29,7 @@ def benchmark_command(module: Module) -> list[str]:
 def time_calls(argv: Sequence[str | Path], count: int, journal: Journal) -> Timed:
     """Take `count` samples in one process, each of one call."""
     counts = ["--benchmark_min_time=1x", f"--benchmark_repetitions={count}"]
-    finished = require_success(
-        process.run([*argv, *counts, "--benchmark_format=json"], journal), TOOL
-    )
+    finished = run_tool(TOOL, [*argv, *counts, "--benchmark_format=json"], journal)
     samples = parse_samples(finished.stdout)
     if len(samples) < count:
         raise StageError(f"{TOOL} reported {len(samples)} of {count} timings")

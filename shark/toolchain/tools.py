@@ -1,9 +1,8 @@
-"""Where IREE's real binaries are, and which build they are."""
+"""Where IREE's real binaries are, and which release they are."""
 
 import functools
 import importlib.util
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,20 +10,24 @@ from packaging.version import InvalidVersion, Version
 
 from shark.errors import StageError, UsageError
 from shark.system import process
-from shark.system.files import key_of
 from shark.system.journal import Journal
 
 OLDEST, NEWEST = Version("3.12"), Version("3.14")  # the supported releases
 # The commands on PATH are Python launchers, which add up to 0.6 s a call and can hide a crash.
 _PACKAGE_FOLDERS = ("compiler/_mlir_libs", "_runtime_libs")
+_ESSENTIAL = ("iree-compile", "iree-run-module", "iree-benchmark-module")
 
 
 @dataclass(frozen=True)
 class Tools:
     iree_dir: Path | None = None
 
+    def __post_init__(self) -> None:
+        if self.iree_dir and not any(map(self._own, _ESSENTIAL)):
+            raise UsageError(f"--iree_dir: {self.iree_dir} holds none of IREE's tools")
+
     def find(self, name: str) -> Path | None:
-        return _find(self.iree_dir, name)
+        return self._own(name) or _first(_installed_folders(), name)
 
     def path(self, name: str) -> Path:
         if found := self.find(name):
@@ -44,26 +47,23 @@ class Tools:
             return None
         return Version(f"{version.major}.{version.minor}")
 
-    def compiler_id(self, digest: Callable[[Path], str]) -> str:
-        """Changes with the build. iree-compile is a stub that a rebuild can leave as it was."""
-        stub = self.path("iree-compile")
-        real = stub.resolve().parent
-        libraries = _libraries(real) or _libraries(real.parent / "lib")
-        if not libraries and (installed := _find(None, "iree-compile")):
-            libraries = _libraries(installed.parent)  # a script around it, most likely
-        return key_of([digest(path) for path in (stub, *libraries)])
+    def origins(self) -> str:
+        """Which tools came from where, if --iree_dir has only some."""
+        lacking = [name for name in _ESSENTIAL if self.iree_dir and not self._own(name)]
+        if not lacking:
+            return ""
+        own = ", ".join(name for name in _ESSENTIAL if name not in lacking)
+        return f"{own}: from {self.iree_dir}; {', '.join(lacking)}: from the installed packages"
 
-    def warnings(self) -> list[str]:
-        found = []
-        own = [
-            self.find(name) for name in ("iree-compile", "iree-run-module", "iree-benchmark-module")
-        ]
-        if self.iree_dir and not any(path and path.is_relative_to(self.iree_dir) for path in own):
-            raise UsageError(f"--iree_dir: {self.iree_dir} holds none of IREE's tools")
+    def notices(self) -> list[str]:
+        notices = [self.origins()] if self.origins() else []
         release = self.release()
         if release and not OLDEST <= release <= NEWEST:
-            found.append(f"IREE {release} is outside the supported range, {OLDEST} to {NEWEST}")
-        return found
+            notices.append(f"IREE {release} is outside the supported range, {OLDEST} to {NEWEST}")
+        return notices
+
+    def _own(self, name: str) -> Path | None:
+        return _first(local_folders(self.iree_dir), name) if self.iree_dir else None
 
 
 def local_folders(iree_dir: Path) -> list[Path]:
@@ -80,13 +80,8 @@ def _installed_folders() -> list[Path]:
     return [Path(root, folder) for root in roots for folder in _PACKAGE_FOLDERS]
 
 
-def _find(iree_dir: Path | None, name: str) -> Path | None:
-    folders = [*(local_folders(iree_dir) if iree_dir else ()), *_installed_folders()]
+def _first(folders: list[Path], name: str) -> Path | None:
     return next((folder / name for folder in folders if (folder / name).is_file()), None)
-
-
-def _libraries(folder: Path) -> list[Path]:
-    return sorted({path.resolve() for path in folder.glob("libIREECompiler*")})
 
 
 @functools.cache

@@ -8,7 +8,7 @@ import numpy as np
 from shark.errors import StageError
 from shark.schema.result import Accuracy
 from shark.schema.row import Tolerance
-from shark.schema.tensors import Array, describe, type_of
+from shark.schema.tensors import Array, blocks, describe, type_of
 
 Named = Sequence[tuple[str, Array]]
 
@@ -39,7 +39,7 @@ def difference(first: Sequence[Array], second: Sequence[Array]) -> str:
     if [(x.shape, x.dtype) for x in first] != [(x.shape, x.dtype) for x in second]:
         return "the outputs differ in number, shape or type"
     for index, (one, other) in enumerate(zip(first, second, strict=True)):
-        if one.tobytes() != other.tobytes():
+        if any(a.tobytes() != b.tobytes() for a, b in blocks(one, other)):
             found = accuracy_of(other, one, Tolerance(0, 0))
             return (
                 f"output {index} differs in {found.mismatches} values, by up to {found.max_error}"
@@ -74,27 +74,39 @@ def accuracy_of(
     output: int = 0,
     input_set: int = 0,
 ) -> Accuracy:
-    """Compare two arrays of one shape and type."""
-    got, wanted = actual.reshape(-1), golden.reshape(-1)
-    error, excess, wrong = _errors(got, wanted, tolerance)
-    snr, cosine = _similarity(got, wanted, error)
-    worst = int(excess.argmax()) if got.size else 0
+    """Compare two arrays of one shape and type, a block at a time."""
+    mismatches, max_error, bit_exact = 0, 0.0, True
+    most_excess, worst, worst_values = -math.inf, 0, ("", "")
+    sums, start = np.zeros(4), 0
+    for got, wanted in blocks(actual, golden):
+        error, excess, wrong = _errors(got, wanted, tolerance)
+        mismatches += int(wrong.sum())
+        max_error = max(max_error, float(error.max()))
+        bit_exact = bit_exact and got.tobytes() == wanted.tobytes()
+        at = int(excess.argmax())
+        if float(excess[at]) > most_excess:
+            most_excess, worst = float(excess[at]), start + at
+            worst_values = str(got[at]), str(wanted[at])
+        with np.errstate(all="ignore"):
+            sums += _sums(got, wanted, error)
+        start += got.size
+    snr, cosine = _similarity(sums)
     return Accuracy(
         input_set,
         output,
         name,
         type_of(golden),
         golden.shape,
-        passed=not wrong.any() and (tolerance.min_snr is None or snr >= tolerance.min_snr),
-        bit_exact=got.tobytes() == wanted.tobytes(),
-        mismatches=int(wrong.sum()),
-        max_error=_finite(float(error.max(initial=0))),
-        atol_needed=_finite(float(excess.max(initial=0))),
+        passed=not mismatches and (tolerance.min_snr is None or snr >= tolerance.min_snr),
+        bit_exact=bit_exact,
+        mismatches=mismatches,
+        max_error=_finite(max_error),
+        atol_needed=_finite(max(most_excess, 0.0)),
         snr_db=_finite(snr),
         cosine=_finite(cosine),
-        worst=tuple(map(int, np.unravel_index(worst, golden.shape))) if got.size else (),
-        worst_actual=str(got[worst]) if got.size else "",
-        worst_golden=str(wanted[worst]) if got.size else "",
+        worst=tuple(map(int, np.unravel_index(worst, golden.shape))) if golden.size else (),
+        worst_actual=worst_values[0],
+        worst_golden=worst_values[1],
     )
 
 
@@ -125,15 +137,25 @@ def _widen(array: Array) -> Array:
     return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)
 
 
-def _similarity(actual: Array, golden: Array, error: Array) -> tuple[float, float]:
-    """The signal-to-noise ratio in dB, and the cosine, over the golden's finite values."""
+def _sums(actual: Array, golden: Array, error: Array) -> list[float]:
+    """The energy of the golden, the output and the error, and the first two's dot product.
+
+    Where the golden is not finite, only the error counts.
+    """
+    actual, golden = _widen(actual), _widen(golden)
+    finite = np.isfinite(golden)
+    if not finite.all():
+        actual, golden = actual[finite], golden[finite]
+    energies = [float(np.square(np.abs(x)).sum()) for x in (golden, actual, _widen(error))]
+    return [*energies, float((actual * golden.conj()).sum().real)]
+
+
+def _similarity(sums: Array) -> tuple[float, float]:
+    """The signal-to-noise ratio in dB, and the cosine."""
+    signal, own, noise, product = sums
     with np.errstate(all="ignore"):
-        actual, golden = _widen(actual), _widen(golden)
-        if not (finite := np.isfinite(golden)).all():
-            actual, golden = actual[finite], golden[finite]
-        signal, own, noise = (np.square(np.abs(_widen(x))).sum() for x in (golden, actual, error))
         snr = 10 * np.log10(signal / noise) if noise else math.inf
-        return float(snr), float((actual * golden.conj()).sum().real / np.sqrt(signal * own))
+        return float(snr), float(product / np.sqrt(signal * own))
 
 
 def _finite(value: float) -> float | None:

@@ -8,6 +8,7 @@ import numpy as np
 from shark.schema import tensors
 from shark.schema.entry import Entry, InputSet
 from shark.schema.row import Row, Tolerance
+from shark.schema.tensors import Array
 from shark.verify.compare import Named, accepts
 
 
@@ -20,12 +21,11 @@ def load(entry: Entry, each: InputSet, row: Row) -> Named:
 
 def weaknesses(sets: Sequence[Named], tolerance: Tolerance) -> Iterator[str]:
     """The ways in which a module that does no work would pass against these goldens."""
-    zeros_pass = [[accepts(np.zeros_like(x), x, tolerance) for _, x in each] for each in sets]
+    zeros_pass = [[accepts(_zeros_like(x), x, tolerance) for _, x in each] for each in sets]
     for index, (name, _) in enumerate(sets[0]):
         arrays = [each[index][1] for each in sets]
         # An output that is exactly zero has zeros for its right answer.
-        if all(each[index] for each in zeros_pass) and any(array.any() for array in arrays):
-            largest = max(float(np.abs(array).max(initial=0)) for array in arrays)
+        if all(each[index] for each in zeros_pass) and (largest := max(map(_largest, arrays))):
             yield f'all zeros would pass for "{name}" at {tolerance}: it reaches {largest:.2g}'
     for number, each in enumerate(zeros_pass):
         if all(each):
@@ -33,6 +33,16 @@ def weaknesses(sets: Sequence[Named], tolerance: Tolerance) -> Iterator[str]:
     for (one, given), (other, wanted) in itertools.permutations(enumerate(sets), 2):
         if all(accepts(a, b, tolerance) for (_, a), (_, b) in zip(given, wanted, strict=True)):
             yield f"the output for input set {one} would pass for set {other} at {tolerance}"
+
+
+def _zeros_like(array: Array) -> Array:
+    return np.zeros(
+        array.shape, array.dtype
+    )  # unlike np.zeros_like, it takes no memory until written
+
+
+def _largest(array: Array) -> float:
+    return max((float(np.abs(block).max()) for (block,) in tensors.blocks(array)), default=0)
 
 
 def idle_outputs(sets: Sequence[Named], tolerance: Tolerance) -> list[str]:

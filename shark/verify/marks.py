@@ -5,9 +5,11 @@ import sys
 from collections.abc import Iterable
 
 from shark.schema.case import Case
+from shark.schema.failure import Failure
 from shark.schema.mark import Mark
 from shark.schema.result import CaseResult
 from shark.schema.row import Row
+from shark.verify.failures import describe_failure, same_failure
 
 _ORDER = ("fetch", "import", "compile", "run", "compare", "benchmark")
 
@@ -45,24 +47,51 @@ def _cleared(mark: Mark, result: CaseResult) -> bool:
     return result.reached is not None and _ORDER.index(result.reached) >= _ORDER.index(last)
 
 
+def applying_marks(case: Case, software: bool) -> list[Mark]:
+    return [mark for mark in marks_of(case.row, case.kind) if mark.applies(case.shape, software)]
+
+
+def expecting_marks(case: Case, result: CaseResult) -> list[Mark]:
+    """The marks in the row's cell that name the stage at which the case failed."""
+    return [x for x in applying_marks(case, result.software) if _expects(x, observed(result))]
+
+
+def recorded_failures(case: Case, result: CaseResult) -> list[Failure]:
+    """What those marks stand for. Empty if one of them has no record, and so takes any failure."""
+    seen_here = [known for known in case.known_failures if known.software == result.software]
+    by_mark = {known.mark: known.failure for known in seen_here}
+    words = [mark.word for mark in expecting_marks(case, result)]
+    return [by_mark[word] for word in words] if set(words) <= by_mark.keys() else []
+
+
 def judge(case: Case, result: CaseResult) -> CaseResult:
     """Apply the row's marks to a result that is passed, failed or skipped."""
     row, column = case.row, f"xfail_{case.row.xfail_device(case.kind)}"
-    marks = [mark for mark in marks_of(row, case.kind) if mark.applies(case.shape, result.software)]
-    if sys.platform in row.xfail_systems:
+    marks, by_system = applying_marks(case, result.software), sys.platform in row.xfail_systems
+    if by_system:
         if not marks:
-            column = "12 (operating systems)"
+            column = "xfail_os"
         marks.append(Mark())
-    cell = f"column {column} on line {row.line}"
-    words = " ".join(map(str, marks))
     if not marks:
         return result
-    if result.outcome == "failed":
-        if any(_expects(mark, observed(result)) for mark in marks):
-            return dataclasses.replace(result, outcome="xfailed")
-        why = f'expects "{words}"' if observed(result) else "cannot excuse this kind of failure"
-        return dataclasses.replace(result, message=f"{result.message}\n{cell} {why}")
-    if result.tried and all(_cleared(mark, result) for mark in marks):
-        message = f'expected to fail, and did not: remove "{words}" from {cell}'
-        return dataclasses.replace(result, outcome="xpassed", message=message)
-    return result
+    result = dataclasses.replace(result, xfail_reason=row.xfail_reason)
+    cell, words = f"column {column} on line {row.line}", " ".join(map(str, marks))
+    if result.outcome != "failed":
+        if result.tried and all(_cleared(mark, result) for mark in marks):
+            message = f'expected to fail, and did not: remove "{words}" from {cell}'
+            return dataclasses.replace(result, outcome="xpassed", message=message)
+        return result
+    recorded = [] if by_system else recorded_failures(case, result)
+    if not observed(result):
+        why = "cannot excuse this kind of failure"
+    elif not any(_expects(mark, observed(result)) for mark in marks):
+        why = f'expects "{words}"'
+    elif recorded and result.failure and not any(same_failure(x, result.failure) for x in recorded):
+        why = (
+            "stands for another failure (--update_xfails accepts this one)"
+            f"\n  known: {describe_failure(recorded[0])}"
+            f"\n  now:   {describe_failure(result.failure)}"
+        )
+    else:
+        return dataclasses.replace(result, outcome="xfailed")
+    return dataclasses.replace(result, message=f"{result.message}\n{cell} {why}")

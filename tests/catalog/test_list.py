@@ -85,6 +85,12 @@ def test_lists_as_people_save_them(read, text):
         ("model_name,framework\na/b,tf\nA_b,tf\n", "would share the folder"),
         ("model_name,framework,source\na,tf,m.onnx\n", "tf cannot load m.onnx"),
         ('model_name,framework\n"a,tf\nb,tf\n', ":2: a quote opens here and never closes"),
+        *(
+            (f'model_name,framework,notes\na,tf,"open\nb,tf,\nc,tf,{later}\n', ":2: a quote opens")
+            for later in ('"x, y"', '",x"', '"two\nlines"', '""')
+        ),
+        ("model_name,framework,atlo\na,tf,1\n", "did you mean atol?"),
+        ("model_name,framework,xfail_gpu\na,tf,True\n", "did you mean xfail_"),
         ("a,linalg,torch\n", "3 columns, but a list without a header has 11 or 12"),
         ("model_name,framework,source\na,tf,keras:X#int8\n", "allowed: tflite"),
         ("model_name,source\na,m.onnx#int8\n", "cannot take #int8"),
@@ -96,6 +102,20 @@ def test_errors_name_the_place_and_what_is_allowed(read, text, words):
     with pytest.raises(UsageError, match=r"list\.csv") as caught:
         read(text)
     assert words in str(caught.value)
+
+
+def test_a_cell_may_have_several_lines_that_look_like_rows(read):
+    rows = read('model_name,notes,framework\na,"one\nb,""x"",tf\nthree" ,tf\nc,5" wide,tf\n')
+    assert [row.notes for row in rows] == ['one\nb,"x",tf\nthree', '5" wide']
+
+
+def test_a_column_of_the_users_own_is_ignored_with_a_warning_and_survives_an_edit(tmp_path):
+    path, warnings = tmp_path / "list.csv", []
+    path.write_text("model_name,Owner,framework,date\na,the vision team,tf,2026-01-01\n")
+    assert [row.name for row in read_rows(path, warnings.append)] == ["a"]
+    assert warnings[0].endswith("are ignored: owner, date")
+    edit_cells(path, {2: {"xfail_cpu": "run"}})
+    assert path.read_text().endswith("a,the vision team,tf,2026-01-01,run\n")
 
 
 def test_a_huge_list_is_refused_unread(tmp_path):

@@ -40,3 +40,12 @@ def test_what_existing_scripts_pass(monkeypatch):
 )
 def test_wrong_use_exits_with_2(suite, word):
     assert suite.shark("check", "hf:a/b", word).status == 2
+
+
+def test_a_bare_enable_tf32_leaves_the_next_word_alone(suite):
+    suite.plain("m")
+    assert suite.shark("check", "--enable_tf32", "m").run["options"]["enable_tf32"] is True
+    assert (
+        suite.shark("check", "--enable_tf32", "false", "m").run["options"]["enable_tf32"] is False
+    )
+    assert suite.shark("check", "--enable_tf32=maybe", "m").status == 2

@@ -199,3 +199,13 @@ def test_an_absent_device_is_skipped_unless_it_was_named(suite):
     assert suite.case("m", device="cuda://63").outcome == "skipped"
     named = suite.case("m", "--device=cuda://63", device="cuda://63")
     assert named.outcome == "failed" and "no cuda://63 device" in named.message
+
+
+def test_an_output_that_checks_nothing_is_named_in_a_warning(suite):
+    mlir = identity("4xf32", "4xf32")
+    for name, second in (("idle", [X, X]), ("busy", [X, X + 1])):
+        sets = [([x, y], [x, y]) for x, y in zip([X, X + 5], second, strict=True)]
+        suite.entry(name, mlir, sets=sets)
+    idle, busy = suite.case("idle"), suite.case("busy")
+    assert (idle.outcome, busy.outcome, busy.warnings) == ("passed", "passed", ())
+    assert '"y1" is the same for every input set' in idle.warnings[0]

@@ -130,3 +130,15 @@ def test_two_runs_at_once_share_one_compile(suite):
     processes = [suite.start_test(f"--results_dir=r{n}") for n in range(2)]
     assert [suite.finish(each).status for each in processes] == [0, 0]
     assert len(compiler()) == 1
+
+
+def test_other_tests_leave_the_record_alone_and_a_bare_tf32_takes_no_path(suite):
+    suite.plain("m")
+    (suite.root / "test_mine.py").write_text("def test_mine():\n    pass\n")
+    (suite.root / "test_other.py").write_text("def test_other():\n    assert False\n")
+    (suite.root / "shark_results").mkdir()
+    (suite.root / "shark_results/run.json").write_text("earlier")
+    command = [sys.executable, "-m", "pytest", "-pshark.plugin", "--enable_tf32", "test_mine.py"]
+    ran = subprocess.run(command, capture_output=True, text=True)
+    assert ran.returncode == 0 and "1 passed" in ran.stdout
+    assert (suite.root / "shark_results/run.json").read_text() == "earlier"

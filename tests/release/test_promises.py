@@ -178,3 +178,8 @@ def test_exit_codes(user):
     assert user.shark("check", *words).status == 0
     assert user.shark("check", *words, f"--flags={' '.join(BF16)}").status == 1
     assert user.shark("check", *words, "--rtol=much").status == 2
+
+
+def test_an_entry_with_the_releases_goldens_says_how_to_rebuild_it(user):
+    result = user.case("right")
+    assert result.outcome == "passed" and "shark build --force right" in result.warnings[0]

@@ -73,6 +73,7 @@ def test_an_earlier_runs_durations_balance_the_shards(suite):
     ("facts", "words"),
     [
         ({"list_hash": "x"}, "different lists"),
+        ({"commit": "0123456789"}, "different commits"),
         ({"versions": {"iree-compile": "9"}}, "different compilers"),
     ],
 )

@@ -71,3 +71,17 @@ def test_every_type_is_stored_exactly(tmp_path_factory, element, shape, random):
     array = np.frombuffer(raw, dtype).reshape(shape).T
     loaded = tensors.load(folder, tensors.save(folder, "t.bin", "t", array))
     assert (loaded.dtype, loaded.shape, loaded.tobytes()) == (dtype, array.shape, array.tobytes())
+
+
+def test_blocks_and_mapped_files_give_the_figures_of_the_whole(tmp_path, monkeypatch):
+    golden = np.random.default_rng(0).normal(size=(7, 150)).astype(np.float32)
+    actual = golden.copy()
+    actual[0, 3] += 0.1
+    actual[5, 149] -= 2
+    whole = accuracy_of(actual, golden, Tolerance())
+    monkeypatch.setattr(tensors, "BLOCK_ELEMENTS", 64)
+    monkeypatch.setattr(tensors, "_MAPPED_BYTES", 1)
+    stored = [tensors.save(tmp_path, f"{n}.bin", "", x) for n, x in enumerate((actual, golden))]
+    found = accuracy_of(*(tensors.load(tmp_path, each) for each in stored), Tolerance())
+    assert (found.worst, found.mismatches, found.max_error) == ((5, 149), 2, whole.max_error)
+    assert (found.snr_db, found.cosine) == pytest.approx((whole.snr_db, whole.cosine))

@@ -122,6 +122,8 @@ def _describe(
     (folder / CASE_FILE).write_bytes(encode(record))
     (folder / "case.log").write_text("\n".join([*result.commands, "", result.message, ""]), "utf-8")
     error = attempt.error if isinstance(attempt.error, StageError) else None
+    if error and error.log and not (folder / f"{result.stage}.log").exists():
+        (folder / f"{result.stage}.log").write_text(redact(error.log), encoding="utf-8")
     alone = ""
     if error and result.stage == "compile":
         with context.cache.scratch() as scratch, context.journal.stage("compile"):

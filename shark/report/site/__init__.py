@@ -67,7 +67,7 @@ def causes(results: Sequence[CaseResult]) -> list[dict[str, Any]]:
     groups = collections.defaultdict(list)
     for index, result in enumerate(results):
         if result.outcome in ("failed", "xfailed"):
-            text = gist(result.message).replace(result.model, "…")
+            text = gist(result.message).replace(result.model, "…")[:160]
             if result.stage == "compare" and result.accuracy:
                 text = f"wrong values on {result.device}"
             groups[result.stage, re.sub(r"(?<![if\d])\d+", "N", text)].append((index, text))

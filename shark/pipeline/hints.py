@@ -1,0 +1,39 @@
+"""Commands that a message offers as the next step. Each runs as it is printed."""
+
+import shlex
+
+from shark.schema.case import Case
+from shark.schema.row import Row
+from shark.settings import ENTRY_PLACES, MODULE_OPTIONS, Settings
+
+
+def command_for(command: str, case: Case, settings: Settings) -> str:
+    """`shark COMMAND` on this very case, with the options that made it what it is."""
+    row = case.row
+    model = row.name if row.line else row.source
+    words = ["--framework", row.framework, "--device", case.device]
+    if case.shape == "dynamic":
+        words.append("--dynamic")
+    words += [f"--{column}={text}" for column, text in row.typed_cells]
+    words += settings.as_words(x for x in (*ENTRY_PLACES, *MODULE_OPTIONS) if x != "device")
+    return _shark(command, [model], words)
+
+
+def rebuilding(row: Row, settings: Settings) -> list[str]:
+    """How to make a row's entry again with today's frameworks."""
+    if not row.line:  # it is in no list, so its entry was made here and just now
+        return []
+    options = settings.as_words(["models", "local_tank_cache"])
+    command = _shark("build --force", [row.name], options)
+    when = (
+        "rebuild the entry from the row's source" if row.source else "give the row a source, then"
+    )
+    steps = [f"{when}: {command}"]
+    if settings.tank_url:
+        steps.append("then run without --tank_url, and publish it")
+    return steps
+
+
+def _shark(command: str, names: list[str], options: list[str]) -> str:
+    words = [*options, "--", *names] if names[0].startswith("-") else [*names, *options]
+    return f"shark {command} {shlex.join(words)}"

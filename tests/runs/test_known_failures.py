@@ -1,0 +1,91 @@
+"""A mark stands for one failure, which --update_xfails records beside the list."""
+
+import json
+
+import numpy as np
+import pytest
+
+from tests.programs import UNCOMPILABLE, X, binary, identity
+
+OFF = np.float32([0, 0, 0.1, 0])
+
+
+@pytest.fixture
+def marks(suite):
+    return lambda: json.loads((suite.root / "all_models.marks.json").read_text())["cases"]
+
+
+def update(suite):
+    return suite.test("-k", "static", "--update_xfails", "--update_tank")
+
+
+def test_another_error_or_a_crash_is_not_the_known_failure(suite, marks):
+    suite.plain("m", UNCOMPILABLE)
+    assert update(suite).status == 1
+    [known] = marks()["m_torch_static_cpu"]
+    assert (known["mark"], known["failure"]["kind"]) == ("compile", "error")
+    same = suite.case("m")
+    assert same.outcome == "xfailed" and same.xfail_reason.startswith("cpu static: ")
+
+    for fault in ("echo 'error: something new' >&2; exit 1", "kill -SEGV $$"):
+        suite.wrap("iree-compile", f'case $* in *=start*) exec "$REAL" "$@";; esac; {fault}')
+        other = suite.case("m")
+        assert other.outcome == "failed" and other.xfail_reason == same.xfail_reason
+        assert f"known: error at compile: {known['failure']['diagnostic']}" in other.message
+    assert "now:   signal at compile: SIGSEGV" in other.message
+
+    assert update(suite).status == 1
+    crash = suite.case("m")
+    assert crash.outcome == "xfailed" and "SIGSEGV" in crash.xfail_reason
+    assert len(marks()["m_torch_static_cpu"]) == 1
+
+
+def test_a_mismatch_may_drift_but_not_get_far_worse(suite):
+    def outcome(first, second=X + 1):
+        (suite.root / "kept.csv").write_bytes(suite.list.read_bytes())
+        suite.plain("m", identity("4xf32", "4xf32"), [first, second], [X, X + 1])
+        (suite.root / "kept.csv").replace(suite.list)
+        return suite.case("m", "--update_tank")
+
+    suite.plain("m", identity("4xf32", "4xf32"), [X + OFF, X + 1], [X, X + 1])
+    update(suite)
+    assert [outcome(X + n * OFF).outcome for n in (1, 0.2, 2, 20)] == [*["xfailed"] * 3, "failed"]
+    assert "is off by up to 0.1" in outcome(X + 20 * OFF).message
+    assert "has a NaN" in outcome(X * np.nan).message
+    assert outcome(X + OFF, X + 1 + OFF).outcome == "failed"
+    assert outcome(X).outcome == "xpassed"
+
+
+def test_the_cells_decide_and_a_headerless_list_has_records_too(suite, marks):
+    def headerless(cell):
+        suite.list.write_text(f"m,linalg,torch,1e-3,1e-4,default,None,{cell},False,False,mine\n")
+
+    suite.plain("m", binary("arith.mulf"))
+    headerless("True")
+    before = suite.list.read_text()
+    assert update(suite).status == 0 and suite.list.read_text() == before
+    assert marks()["m_torch_static_cpu"][0]["mark"] == "True"
+    suite.wrap("iree-run-module", "exit 1")
+    assert suite.case("m").outcome == "failed"
+    headerless("run")  # a mark with no record means what it says
+    assert suite.case("m").outcome == "xfailed"
+    headerless("False")
+    assert "known:" not in suite.case("m").message
+
+
+def test_a_fixed_case_loses_its_record_and_others_keep_theirs(suite, marks):
+    for name in "ab":
+        suite.plain(name, goldens=[3 * X])
+    update(suite)
+    listed = suite.list.read_bytes()
+    suite.plain("a")
+    suite.list.write_bytes(listed)
+    suite.test("-k", "a_torch", "--update_xfails", "--update_tank")
+    assert list(marks()) == ["b_torch_static_cpu"]
+
+
+def test_a_damaged_file_of_marks_is_refused(suite):
+    suite.plain("m")
+    (suite.root / "all_models.marks.json").write_text("<<<<<<< HEAD")
+    ran = suite.shark("list")
+    assert ran.status == 2 and "all_models.marks.json is damaged" in ran.output
