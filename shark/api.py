@@ -12,7 +12,7 @@ import numpy as np
 
 from shark.catalog.read import adhoc_row
 from shark.errors import CheckFailed, StageError, UsageError
-from shark.frontends.protocol import Request
+from shark.frontends.protocol import request_of
 from shark.pipeline import run_case
 from shark.pipeline.compile import compile_module, plan_module
 from shark.pipeline.context import Context, case_context, row_context
@@ -76,7 +76,7 @@ class CompiledModel:
         function = module.program.function_of(self._example)
         self._loaded = Loaded(
             module.path,
-            module.weights,
+            module.archives,
             function,
             module.device.uri,
             module.run_flags,
@@ -154,7 +154,7 @@ def _entry(model: Any, example: Sequence[Any], row: Row, context: Context) -> En
     from shark.frontends.worker import framework_failure
 
     cache = context.cache
-    request = Request(row.name, row.framework, row.source, row.inputs, str(row.home))
+    request = request_of(row)
     slot = cache.entry_slot("python", row.folder)
     with quiet.working(), cache.scratch() as scratch:
         try:

@@ -61,7 +61,7 @@ def native(module: Module, journal: Journal) -> Engine:
 
 def python(module: Module, scratch: Path, journal: Journal) -> Engine:
     function, device = module.program.function_of(module.program.sets[0]), module.device.uri
-    arguments = (module.path, module.weights or "", function, device, module.run_flags)
+    arguments = (module.path, module.archives, function, device, module.run_flags)
     return Engine(PYTHON, _in_child("module", arguments, module, scratch, journal))
 
 

@@ -33,11 +33,16 @@ class Sampled:
 
 
 def module(
-    job: Job, path: Path, weights: str, function: str, device: str, flags: list[str]
+    job: Job,
+    path: Path,
+    archives: list[tuple[str, Path]],
+    function: str,
+    device: str,
+    flags: list[str],
 ) -> Sampled:
     from shark.toolchain.loaded import Loaded
 
-    return _sample(job, Loaded(path, Path(weights) if weights else None, function, device, flags))
+    return _sample(job, Loaded(path, archives, function, device, flags))
 
 
 def baseline(job: Job, request: Request, threads: int, device: str, tf32: bool) -> Sampled:

@@ -3,6 +3,7 @@
 import dataclasses
 import difflib
 import functools
+import math
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -77,7 +78,7 @@ def adhoc_row(texts: Mapping[str, str]) -> Row:
     """A row that is in no list, from the texts of its cells. It is named after its source."""
     values = _parsed(texts)
     if "source" in values:
-        source = parse_source(values["source"])
+        source = parse_source(values["source"], Path.cwd())
         path = Path(source.name)
         if source.scheme == "file" and not path.exists():
             raise UsageError(f"{path} does not exist")
@@ -92,7 +93,7 @@ def amend_row(row: Row, texts: Mapping[str, str]) -> Row:
     """A row with other text in some cells. New `flags` replace those for each device too."""
     if "flags" in texts:
         row = dataclasses.replace(row, flags=(), device_flags={}, run_flags={})
-    return dataclasses.replace(row, typed_cells=_typed(texts), **_fields(_parsed(texts)))
+    return _coherent(dataclasses.replace(row, typed_cells=_typed(texts), **_fields(_parsed(texts))))
 
 
 def _typed(texts: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
@@ -134,7 +135,8 @@ def make_row(values: Mapping[str, Any], home: Path, line: int = 0) -> Row:
         raise UsageError("column model_name is empty")
     source = parse_source(values["source"]) if "source" in values else None
     allowed = source.frameworks if source else tuple(FRAMEWORKS)
-    implied = source and len(allowed) <= 2
+    # A Keras model is TensorFlow's unless the row says TFLite. A recipe could be anyone's.
+    implied = source and (len(allowed) == 1 or source.kind not in ("py", "folder"))
     framework = values.get("framework", allowed[0] if implied else "")
     if framework not in allowed:
         problem = f"{framework} cannot load {values['source']}" if framework else "empty"
@@ -143,7 +145,26 @@ def make_row(values: Mapping[str, Any], home: Path, line: int = 0) -> Row:
     if source and source.seeded and "seeded" not in tags:
         tags = (*tags, "seeded")
     fields = _fields({**values, "framework": framework, "tags": tags})
-    return Row(**fields, home=home, line=line)
+    return _coherent(Row(**fields, home=home, line=line))
+
+
+def _coherent(row: Row) -> Row:
+    """The row, unless some of its cells rule out others."""
+    framework = FRAMEWORKS[row.framework]
+    if row.atol == math.inf and row.min_cosine is None:
+        raise UsageError("column atol: inf would pass any number; give min_cosine with it")
+    if row.dtype and not framework.dtypes:
+        able = " and ".join(name for name, each in FRAMEWORKS.items() if each.dtypes)
+        raise UsageError(f"column dtype: only {able} models can change type, not {row.framework}")
+    if row.source and not framework.runs:
+        if not row.data:
+            raise UsageError(f"column data: {row.source} needs its inputs and expected outputs")
+        if row.atol == "auto" or row.inputs:
+            column = "inputs" if row.inputs else "atol: auto"
+            raise UsageError(
+                f"column {column} needs a framework to run the model, and MLIR has none"
+            )
+    return row
 
 
 def _values(sheet: Sheet, sheet_row: SheetRow) -> dict[str, Any]:

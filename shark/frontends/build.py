@@ -10,10 +10,10 @@ from pathlib import Path
 
 from shark.frontends import reference, seeding, specs
 from shark.frontends.model import Example, Model, Outputs, load_model
-from shark.frontends.protocol import Request
+from shark.frontends.protocol import Request, recipe_of
 from shark.frontends.worker import framework_failure
 from shark.schema import tensors
-from shark.schema.entry import FORMAT, Absence, InputSet, Manifest, Program, Recipe
+from shark.schema.entry import FORMAT, Absence, InputSet, Manifest, Program
 from shark.schema.inputs import parse_inputs
 from shark.schema.source import parse_source
 from shark.system.files import sha256_of
@@ -51,7 +51,7 @@ def write_entry(model: Model, request: Request, folder: Path) -> Manifest:
         request.framework,
         programs,
         absent,
-        Recipe(request.source, request.inputs, request.revision),
+        recipe_of(request),
         goldens_by="user" if users_goldens else request.framework,
         param_count=model.param_count,
     )

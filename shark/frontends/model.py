@@ -112,7 +112,7 @@ def load_model(request: Request, *, for_timing: bool = False) -> Model:
         os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"  # read once, as TensorFlow is imported
     os.chdir(request.home)
     sys.path.insert(0, request.home)
-    source = parse_source(request.source)
+    source = parse_source(request.source, Path(request.home))
     module = importlib.import_module(f"shark.frontends.{request.framework}.sources")
     model: Model = module.load(source, Path(request.download or source.name))
     return model

@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 import msgspec
 
 from shark.errors import Cause, MissingFramework, StageError
+from shark.schema.entry import Recipe
+from shark.schema.row import Row
 from shark.system import process
 from shark.system.journal import Journal
 from shark.text import excerpt
@@ -33,6 +35,28 @@ class Request:
     home: str
     download: str = ""  # where the hub's files are
     revision: str = ""
+    data: str = ""
+    dtype: str = ""
+    references: bool = False  # whether the entry must have the answers of a wider type too
+
+
+def request_of(row: Row) -> Request:
+    return Request(
+        row.name,
+        row.framework,
+        row.source,
+        row.inputs,
+        str(row.home),
+        data=row.data,
+        dtype=row.dtype,
+        references=row.atol == "auto",
+    )
+
+
+def recipe_of(request: Request) -> Recipe:
+    return Recipe(
+        request.source, request.inputs, request.revision, data=request.data, dtype=request.dtype
+    )
 
 
 @dataclass(frozen=True)
@@ -65,10 +89,12 @@ def call_and_measure(
     )
     if not reply_file.exists():
         last = excerpt("\n".join(finished.stderr.splitlines()[-6:]))
-        raise StageError(f"the framework's process exited with status {finished.status}\n{last}")
+        exited = f"the framework's process exited with status {finished.status}"
+        message = "\n".join(filter(None, [exited, finished.pressing_cap, last]))
+        raise StageError(message, "machine" if finished.pressing_cap else "error", log=finished.log)
     reply = msgspec.json.decode(reply_file.read_bytes(), type=Reply)
     if reply.missing_framework:
         raise MissingFramework(reply.error)
     if reply.error:
-        raise StageError(reply.error, reply.cause)
+        raise StageError(reply.error, reply.cause, log=finished.log)
     return msgspec.convert(reply.value, returns), finished

@@ -11,6 +11,7 @@ import msgspec
 
 from shark.errors import MissingFramework, SharkError, StageError, disk_is_full
 from shark.frontends.protocol import Reply
+from shark.system.limits import shortage_in
 from shark.text import excerpt
 
 _PACKAGE = Path(__file__).parent.parent
@@ -34,8 +35,10 @@ def framework_failure(error: Exception) -> StageError:
         return error
     if isinstance(error, SharkError):
         return StageError(str(error), "setup")
-    if disk_is_full(error) or "No space left on device" in str(error):
+    if disk_is_full(error):
         return StageError(f"the disk is full: {excerpt(str(error), 1)}", "machine")
+    if shortage := shortage_in(str(error)):
+        return StageError(f"{shortage[0]}: {excerpt(shortage[1], 1)}", "machine")
     frame = traceback.extract_tb(error.__traceback__)[-1]
     text = f"{type(error).__name__}: {excerpt(str(error))}"
     place = [f"at {frame.filename}:{frame.lineno}"]

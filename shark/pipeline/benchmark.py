@@ -74,6 +74,8 @@ def _baselines(module: Module, case: Case, scratch: Path, context: Context) -> l
     framework = FRAMEWORKS[row.framework]
 
     def source() -> Request:
+        if not framework.runs:
+            raise MissingFramework("there is no framework to compare with")
         if not row.source:  # a tank's own word for the source is never run: it may name code
             raise MissingFramework("the row has no source")
         requirements.require(row)

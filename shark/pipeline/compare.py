@@ -3,16 +3,19 @@
 import dataclasses
 from collections.abc import Sequence
 
+import numpy as np
+
 from shark.errors import StageError
 from shark.pipeline.context import Context
 from shark.pipeline.run import RunOutputs
-from shark.schema.entry import Program
+from shark.schema import tensors
 from shark.schema.result import Accuracy
 from shark.schema.row import Row
 from shark.schema.tensors import Array, describe
 from shark.toolchain.module import Module
 from shark.verify import goldens
-from shark.verify.compare import compare_outputs, explain_mismatch, restack
+from shark.verify.compare import compare_output, restack
+from shark.verify.explain import explain_mismatch
 
 
 class Mismatch(StageError):
@@ -32,26 +35,50 @@ def compare(
         for number, actuals in enumerate(outputs.sets):
             accuracy += tuple(compare_set(actuals, number, module, row))
         if failures := [each for each in accuracy if not each.passed]:
-            where = _describe_set(module.program, failures[0].input_set)
-            raise Mismatch(explain_mismatch(failures, row.tolerance, where), accuracy)
+            raise Mismatch(_explain(failures, module, row), accuracy)
         if outputs.unsteady:
             raise Mismatch(outputs.unsteady, accuracy)
+        if parting := next((each for each in accuracy if each.same_token is False), None):
+            context.journal.warn(
+                f"{context.journal.label}: its logits pass, but at {parting.label} a near-tie "
+                "makes greedy decoding choose another token than the framework's"
+            )
     return accuracy
-
-
-def _describe_set(program: Program, number: int) -> str:
-    each = program.sets[number]
-    function = f" of {each.function}" if each.function else ""
-    inputs = ", ".join(describe(tensor.type, tensor.shape) for tensor in each.inputs)
-    return f"input set {number}{function}: {inputs}"
 
 
 def compare_set(actuals: Sequence[Array], number: int, module: Module, row: Row) -> list[Accuracy]:
     """Some engine's outputs against the goldens of one input set."""
-    count = row.judged_outputs
     each = module.program.sets[number]
-    wanted = goldens.load(module.entry, each, row)
+    wanted = goldens.load(module.entry, module.program, each, row)
+    count = each.output_count
+    if row.first_output_only:
+        actuals, count = actuals[: wanted[0].position + 1], wanted[0].position + 1
     if module.entry.manifest.plain:
-        wanted = restack(actuals[:count], wanted)
-    found = compare_outputs(actuals[:count], wanted[:count], row.tolerance, number)
-    return [dataclasses.replace(accuracy, function=each.function) for accuracy in found]
+        wanted = restack(actuals, wanted)[: row.judged_outputs]
+        count = len(wanted)
+    if len(actuals) != count:
+        names = ", ".join(expected.name for expected in wanted)
+        raise StageError(f"the module gave {len(actuals)} outputs, for {count} ({names})")
+    found = [compare_output(actuals[x.position], x, number) for x in wanted]
+    found = [dataclasses.replace(x, function=each.function, label=each.label) for x in found]
+    if module.program.carried:
+        # Each step was fed the framework's token. Free decoding keeps to those while it picks them.
+        logits = tensors.load(module.entry.path, each.goldens[0])
+        same = np.array_equal(actuals[0].argmax(-1), logits.argmax(-1))
+        found[0] = dataclasses.replace(found[0], same_token=same)
+    return found
+
+
+def _explain(failures: Sequence[Accuracy], module: Module, row: Row) -> str:
+    first = failures[0]
+    each = module.program.sets[first.input_set]
+    wanted = goldens.load(module.entry, module.program, each, row)
+    expected = next(x for x in wanted if x.position == first.output)
+    where = f"input set {first.input_set}"
+    if each.function:
+        where += f" of {each.function}"
+    if each.label:
+        where += f" ({each.label})"
+    given = [tensor for tensor in each.inputs if tensor.file not in module.program.carried]
+    inputs = ", ".join(describe(tensor.type, tensor.shape) for tensor in given)
+    return explain_mismatch(failures, expected, f"{where}: {inputs}")

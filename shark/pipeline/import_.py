@@ -9,10 +9,13 @@ from shark.pipeline import hints
 from shark.pipeline.context import Context
 from shark.pipeline.fetch import fetch_source
 from shark.schema.entry import Entry, Manifest, Program
+from shark.schema.frameworks import FRAMEWORKS
 from shark.schema.row import Row
+from shark.schema.source import parse_source
 from shark.store import manifests
 from shark.verify import goldens
-from shark.verify.compare import Named
+from shark.verify.compare import Expected
+from shark.verify.weakness import idle_outputs, weaknesses
 
 
 def import_entry(row: Row, context: Context) -> Entry:
@@ -24,7 +27,8 @@ def import_entry(row: Row, context: Context) -> Entry:
         request = fetch_source(row, scratch, context)
         with journal.stage("import"):
             journal.say(f"importing {row.source}")
-            task = "shark.frontends.build:build"
+            builders = FRAMEWORKS[row.framework].builders
+            task = builders.get(parse_source(row.source).task, "shark.frontends.build:build")
             manifest = call_worker(task, Manifest, scratch, journal, request, scratch)
             recipe = dataclasses.replace(manifest.recipe, exporter=requirements.exporter(row))
             manifest = dataclasses.replace(manifest, recipe=recipe)
@@ -57,22 +61,32 @@ def proven_program(entry: Entry, shape: str, row: Row, context: Context) -> Prog
         context.journal.warn("; ".join([problem, *hints.rebuilding(row, context.settings)]))
     with at_stage("import"):
         for sets in program.functions.values():
-            _prove([goldens.load(entry, each, row) for each in sets], entry, row, context)
+            _prove([goldens.load(entry, program, each, row) for each in sets], entry, row, context)
+    for function, sets in program.functions.items():
+        if positions := sorted({position for each in sets for position in each.unchecked}):
+            outputs = ", ".join(f"output {position}" for position in positions)
+            context.journal.warn(
+                f"{row.name}: unchecked, for want of goldens: {outputs} of {function}"
+            )
     return program
 
 
-def _prove(sets: list[Named], entry: Entry, row: Row, context: Context) -> None:
-    weakness = next(goldens.weaknesses(sets, row.tolerance), None)
+def _prove(sets: list[list[Expected]], entry: Entry, row: Row, context: Context) -> None:
+    chosen_by_user = bool(entry.manifest.recipe.data)
+    weakness = next(weaknesses(sets, each_set=not chosen_by_user), None)
     if weakness and entry.manifest.goldens_by != "user":
+        advice = "lower atol, or give the model weights and inputs that move its outputs"
+        if row.atol == "auto":
+            advice = "rounding is too coarse at this type: use a wider one, or other inputs"
         raise StageError(
-            f"the entry is refused, since its goldens cannot fail: {weakness}",
+            f"the entry is refused, since a wrong answer would pass at {row.rule}: {weakness}",
             "setup",
-            advice=["lower atol, or give the model weights and inputs that move its outputs"],
+            advice=[advice],
         )
     if weakness:
-        context.journal.warn(f"{row.name}: weak goldens: {weakness}")
+        context.journal.warn(f"{row.name}: weak goldens at {row.rule}: {weakness}")
         return
-    for name in goldens.idle_outputs(sets, row.tolerance):
+    for name in idle_outputs(sets):
         context.journal.warn(
             f'{row.name}: the output "{name}" is the same for every input set, '
             "so a module that ignored its inputs would pass for that output"

@@ -13,6 +13,7 @@ from shark.pipeline.context import Context
 from shark.pipeline.run import RunOutputs
 from shark.schema.case import Case
 from shark.schema.entry import Entry, Program
+from shark.schema.frameworks import FRAMEWORKS
 from shark.schema.result import LOGS, Accuracy, CaseResult, Profile, Timing, blank_result
 from shark.settings import Settings
 from shark.system import machine
@@ -84,7 +85,8 @@ def _what_ran(attempt: Attempt) -> dict[str, Any]:
         fields.update(param_count=entry.manifest.param_count or row.param_count)
     if entry and (program := entry.manifest.programs.get(attempt.case.shape)):
         fields.update(dialect=row.dialect if program.dialect == "auto" else program.dialect)
-        fields.update(data_type=program.sets[0].goldens[0].type)
+        first = program.sets[0].goldens[0]
+        fields.update(data_type=first.output_type or first.type)
     if module:
         fields.update(flags=module.compile_flags, run_flags=module.run_flags)
         fields.update(compiler=module.tools.compiler_version(), compile=module.cost)
@@ -104,7 +106,7 @@ def _how_it_ended(attempt: Attempt, settings: Settings) -> dict[str, Any]:
             return {"outcome": "failed", "stage": stage, "message": message, "cause": "machine"}
         return {"outcome": "skipped", "message": message}
     accuracy = error.accuracy if isinstance(error, Mismatch) else ()
-    if accuracy and case.row.source:
+    if accuracy and _has_layers(attempt):
         message += f"\nfind the layer: {hints.command_for('layers', case, settings)}"
     failure = failure_of(error, stage, accuracy) if isinstance(error, StageError) else None
     return {
@@ -114,6 +116,12 @@ def _how_it_ended(attempt: Attempt, settings: Settings) -> dict[str, Any]:
         "cause": error.cause,
         "failure": failure,
     }
+
+
+def _has_layers(attempt: Attempt) -> bool:
+    """Whether `shark layers` can follow the framework through this case's program."""
+    row, program = attempt.case.row, attempt.program
+    return bool(row.source and FRAMEWORKS[row.framework].runs and program and not program.carried)
 
 
 def with_log(result: CaseResult, attempt: Attempt, folder: Path) -> CaseResult:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from shark.frontends import requirements
 from shark.pipeline.context import Context
 from shark.pipeline.needs import Cached, Facts, TankFacts
-from shark.schema.entry import Entry, Recipe
+from shark.schema.entry import Entry, Manifest
 from shark.schema.row import Row
 from shark.schema.source import parse_source
 from shark.store import manifests
@@ -35,7 +35,7 @@ def fetched_entries(row: Row, cache: Cache, tank: "Tank") -> list[Entry]:
     return [
         entry
         for entry in manifests.cached_entries(cache, tank.slot(row))
-        if entry.manifest.plain or not _differences(entry.manifest.recipe, row, cache)
+        if entry.manifest.plain or not _differences(entry.manifest, row, cache)
     ]
 
 
@@ -45,7 +45,7 @@ def built_entries(row: Row, shapes: Sequence[str], context: Context) -> tuple[Ca
         return ()
     cache, found = context.cache, []
     for entry in manifests.cached_entries(cache, cache.built_slot(row.folder)):
-        outdated = tuple(_staleness(entry.manifest.recipe, row, context))
+        outdated = tuple(_staleness(entry.manifest, row, context))
         damaged = () if outdated else tuple(manifests.unsound_files(cache, entry, shapes))
         found.append(Cached(entry, damaged, outdated))
         if not outdated and not damaged:
@@ -83,19 +83,26 @@ def _tank_facts(row: Row, shapes: Sequence[str], context: Context, tank: "Tank")
     # A cached copy of the offered entry is known to fit the row, and a plain one has no recipe.
     differences = []
     if not offer.plain and all(each.outdated for each in cached):
-        differences = _differences(tank.manifest(offer)[1].recipe, row, cache)
+        differences = _differences(tank.manifest(offer)[1], row, cache)
     return TankFacts(
         tank.label, cached, offers=True, plain=offer.plain, differences=tuple(differences)
     )
 
 
-def _differences(recipe: Recipe, row: Row, cache: Cache) -> list[str]:
+def _differences(manifest: Manifest, row: Row, cache: Cache) -> list[str]:
     """How an entry from anywhere differs from what the row asks for."""
-    reasons = []
-    cells = {"source": (recipe.source, row.source), "inputs column": (recipe.inputs, row.inputs)}
+    recipe, reasons = manifest.recipe, []
+    cells = {
+        "source": (recipe.source, row.source),
+        "inputs column": (recipe.inputs, row.inputs),
+        "data": (recipe.data, row.data),
+        "dtype": (recipe.dtype, row.dtype),
+    }
     for what, (recorded, wanted) in cells.items():
         if recorded != wanted and (wanted or row.source):
             reasons.append(f"its {what} is {recorded!r}, and the row's {wanted!r}")
+    if row.atol == "auto" and not manifest.has_references:
+        reasons.append("it was made without the wider reference that atol=auto needs")
     if row.source:
         for name, digest in recipe.depends.items():
             path = row.home / name
@@ -104,12 +111,13 @@ def _differences(recipe: Recipe, row: Row, cache: Cache) -> list[str]:
     return reasons
 
 
-def _staleness(recipe: Recipe, row: Row, context: Context) -> list[str]:
+def _staleness(manifest: Manifest, row: Row, context: Context) -> list[str]:
     """Why an entry that was built here must be built again."""
-    source = parse_source(row.source)
-    reasons = _differences(recipe, row, context.cache)
+    recipe, source = manifest.recipe, parse_source(row.source, row.home)
+    reasons = _differences(manifest, row, context.cache)
     reasons += [f"{name} is gone" for name in recipe.depends if not (row.home / name).is_file()]
-    if source.scheme == "file" and (folder := row.home / source.name).is_dir():
+    named = filter(None, [source.name if source.scheme == "file" else "", row.data])
+    for folder in filter(Path.is_dir, (row.home / name for name in named)):
         known = {(row.home / name).resolve() for name in recipe.depends}
         added = (path for path in folder.rglob("*") if path.resolve() not in known)
         reasons += [f"{Path(*path.parts[-2:])} is new" for path in added if path.is_file()]

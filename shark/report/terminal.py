@@ -21,7 +21,7 @@ def failure(result: CaseResult) -> str:
     where = f" at {result.stage}" if result.stage else ""
     if result.cause in _NOT_IREE:
         where += f" ({_NOT_IREE[result.cause]})"
-    lines = result.message.splitlines()
+    lines = [*result.message.splitlines(), *_greedy(result)]
     if result.stage in ("compile", "run") and result.commands and result.cause != "machine":
         lines.append(f"command: {result.commands[-1]}")
     if result.reproducer:
@@ -36,7 +36,18 @@ def success(result: CaseResult) -> str:
     exact = all(each.bit_exact for each in result.accuracy)
     functions = dict.fromkeys(each.function for each in result.accuracy if each.function)
     checked = f" in {', '.join(functions)}" if functions else ""
-    return f"{result.label} passed{checked}: {'bit-exact' if exact else figures}"
+    lines = [f"{result.label} passed{checked}: {'bit-exact' if exact else figures}"]
+    if own := [x.framework_snr_db for x in result.accuracy if x.framework_snr_db is not None]:
+        worst = max(each.framework_max_error or 0 for each in result.accuracy)
+        lines.append(f"the framework itself: largest error {worst:.2g}, SNR {min(own):.0f} dB")
+    return "\n  ".join([*lines, *_greedy(result)])
+
+
+def _greedy(result: CaseResult) -> list[str]:
+    steps = [each for each in result.accuracy if each.same_token is not None]
+    if parting := next((each for each in steps if not each.same_token), None):
+        return [f"greedy decoding parts from the framework's tokens at {parting.label}"]
+    return [f"greedy decoding gives the framework's {len(steps)} tokens"] if steps else []
 
 
 def verdict(result: CaseResult) -> str:

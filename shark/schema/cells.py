@@ -59,6 +59,25 @@ def number(text: str, low: float = 0) -> float:
     return value
 
 
+def atol(text: str) -> float | str:
+    if text.lower() in ("auto", "inf"):
+        return "auto" if text.lower() == "auto" else math.inf
+    try:
+        return number(text)
+    except UsageError as error:
+        raise UsageError(f"{error}, auto, or inf with min_cosine") from error
+
+
+def cosine(text: str) -> float:
+    if not 0 < (value := number(text)) <= 1:
+        raise UsageError(f"{text!r} is not allowed; allowed: a number above 0, up to 1")
+    return value
+
+
+def dtype(text: str) -> str:
+    return choice(("f32", "f16", "bf16"), text)
+
+
 def seconds(text: str) -> float:
     return number(text, low=0.001)
 

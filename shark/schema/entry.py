@@ -16,13 +16,33 @@ class Tensor:
     type: str
     shape: tuple[int, ...]
     file: str  # raw, little-endian, in C order
+    output_type: str = ""  # for a golden that is wider than its output (format 2)
 
 
 @dataclass(frozen=True)
 class InputSet:
     inputs: tuple[Tensor, ...]
     goldens: tuple[Tensor, ...]
-    function: str = ""  # where the program has several, the one that is called (format 2)
+    label: str = ""  # what messages call it, such as "cat.png" or "prompt 2, step 3"
+    # For atol=auto: the answers of the same model in a wider type, one for each golden.
+    references: tuple[Tensor, ...] = ()
+
+    # Format 2:
+    function: str = ""  # where the program has several, the one that is called
+    unchecked: tuple[int, ...] = ()  # the positions of outputs that have no golden
+    # The last outputs, such as a KV cache. They have no goldens, and their files are not in the
+    # entry: a run writes them, and later sets name them as inputs.
+    carried: tuple[Tensor, ...] = ()
+
+    @property
+    def positions(self) -> list[int]:
+        """For each golden, which output it is for."""
+        count = len(self.goldens) + len(self.unchecked)
+        return [position for position in range(count) if position not in self.unchecked]
+
+    @property
+    def output_count(self) -> int:
+        return len(self.goldens) + len(self.unchecked) + len(self.carried)
 
 
 @dataclass(frozen=True)
@@ -34,6 +54,24 @@ class Program:
     dialect: str
     weights: str | None
     sets: tuple[InputSet, ...]
+    parameters: tuple[tuple[str, str], ...] = ()  # further archives, as (scope, file) (format 2)
+
+    @property
+    def archives(self) -> list[tuple[str, str]]:
+        """Every file of weights, with its scope."""
+        return [(SCOPE, self.weights), *self.parameters] if self.weights else [*self.parameters]
+
+    @property
+    def carried(self) -> set[str]:
+        """The files that one set's run writes for a later set."""
+        return {tensor.file for each in self.sets for tensor in each.carried}
+
+    @property
+    def timed_set(self) -> InputSet:
+        """The call that is timed and profiled: the first, or in generation the first `decode`."""
+        carried = self.carried
+        steps = (each for each in self.sets if any(x.file in carried for x in each.inputs))
+        return next(steps, self.sets[0])
 
     def function_of(self, each: InputSet) -> str:
         return each.function or self.function
@@ -48,7 +86,27 @@ class Program:
 
     @property
     def tensors(self) -> list[Tensor]:
-        return [tensor for each in self.sets for tensor in (*each.inputs, *each.goldens)]
+        """Those that are stored in the entry."""
+        carried = self.carried
+        found = (x for each in self.sets for x in (*each.inputs, *each.goldens, *each.references))
+        return [tensor for tensor in found if tensor.file not in carried]
+
+    @property
+    def element_types(self) -> set[str]:
+        """Of the functions' arguments and checked results."""
+        return {
+            x.output_type or x.type for each in self.sets for x in (*each.inputs, *each.goldens)
+        }
+
+    @property
+    def needs_format_2(self) -> bool:
+        return bool(self.parameters) or any(
+            each.function
+            or each.unchecked
+            or each.carried
+            or any(x.output_type for x in each.goldens)
+            for each in self.sets
+        )
 
     @property
     def sizes(self) -> int:
@@ -60,8 +118,8 @@ class Program:
 
     @property
     def files(self) -> list[str]:
-        names = [self.mlir, self.weights, *(tensor.file for tensor in self.tensors)]
-        return list(dict.fromkeys(name for name in names if name))
+        archives = [file for _, file in self.archives]
+        return list(dict.fromkeys([self.mlir, *archives, *(x.file for x in self.tensors)]))
 
 
 @dataclass(frozen=True)
@@ -81,6 +139,8 @@ class Recipe:
     revision: str = ""  # the hub's commit
     depends: dict[str, str] = field(default_factory=dict)  # local file -> SHA-256
     exporter: dict[str, str] = field(default_factory=dict)  # package -> version
+    data: str = ""
+    dtype: str = ""
 
 
 @dataclass(frozen=True)
@@ -105,8 +165,12 @@ class Manifest:
     @property
     def least_format(self) -> int:
         """The oldest format that can hold it."""
-        sets = (each for program in self.programs.values() for each in program.sets)
-        return 2 if any(each.function for each in sets) else 1
+        new_recipe = self.recipe.data or self.recipe.dtype or self.framework in ("mlir", "jax")
+        return 2 if new_recipe or any(x.needs_format_2 for x in self.programs.values()) else 1
+
+    @property
+    def has_references(self) -> bool:
+        return all(each.references for program in self.programs.values() for each in program.sets)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,10 @@ class Framework:
     also_needs: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     to_onnx: tuple[str, ...] = ()  # what its route to ONNX needs, if it has one
     converts: bool = False  # loading a source converts it, which is worth doing only once
+    dtypes: bool = False  # whether the dtype column can change a model's type
+    runs: bool = True  # False if it cannot run a model: the row's data must then have the goldens
+    # The worker's function that makes an entry, for each task that has one of its own.
+    builders: Mapping[str, str] = field(default_factory=dict)
 
 
 # Of two frameworks that load the same kind of source, the first is its default.
@@ -29,6 +33,7 @@ FRAMEWORKS = {
             "timm": ("timm", "vision"),
         },
         to_onnx=("onnxscript", "onnxruntime"),
+        dtypes=True,
     ),
     "tf": Framework(
         ("tensorflow", "tf2onnx"),

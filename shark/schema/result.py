@@ -1,5 +1,6 @@
 """What a case and a run leave behind: format 1, described in docs/formats.md."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -34,6 +35,12 @@ class Accuracy:
     worst_actual: str = ""
     worst_golden: str = ""
     function: str = ""  # where the program has several
+    label: str = ""  # the input set's
+    least_cosine: float | None = None  # along the last axis, if the row has min_cosine
+    # Under atol=auto the figures above are against a wider reference. So are the framework's:
+    framework_snr_db: float | None = None
+    framework_max_error: float | None = None
+    same_token: bool | None = None  # in generation: whether the largest logit is the framework's
 
 
 @dataclass(frozen=True)
@@ -114,7 +121,8 @@ class CaseResult:
     flags: tuple[str, ...] = ()
     run_flags: tuple[str, ...] = ()
     rtol: float | None = None
-    atol: float | None = None
+    atol: float | None = None  # None for auto and inf
+    rule: str = ""  # all the cells that outputs are judged by
     sizes: int = 0  # how many input sizes were run
     accuracy: tuple[Accuracy, ...] = ()
     compile: CompileCost | None = None
@@ -163,7 +171,8 @@ def blank_result(case: Case) -> CaseResult:
         tags=row.tags,
         notes=row.notes,
         rtol=row.rtol,
-        atol=row.atol,
+        atol=None if row.atol == "auto" or math.isinf(row.atol) else row.atol,
+        rule=row.rule,
     )
 
 

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from shark.schema import cells
 from shark.schema.failure import KnownFailure
@@ -17,6 +17,7 @@ class Tolerance:
     rtol: float = 1e-3
     atol: float = 1e-4
     min_snr: float | None = None
+    min_cosine: float | None = None
 
     def __str__(self) -> str:
         return f"rtol={self.rtol:g}, atol={self.atol:g}"
@@ -55,17 +56,29 @@ class Row:
         "shapes, types and ranges, as in 'x:f32[batch,3]=0..1 batch=1/2'",
         is_option=True,
     )
+    data: str = _column(
+        "", str, "inputs, and perhaps goldens: a flag file, a folder or an .npz", is_option=True
+    )
+    dtype: str = _column(
+        "", cells.dtype, "the type of the weights and arithmetic: f32, f16 or bf16", is_option=True
+    )
     flags: tuple[str, ...] = _column(
         (), cells.flags, "presets or compiler flags, as in --flags=data-tiling", is_option=True
     )
     rtol: float = _column(
         Tolerance.rtol, cells.number, "relative tolerance (0.001)", is_option=True
     )
-    atol: float = _column(
-        Tolerance.atol, cells.number, "absolute tolerance (0.0001)", is_option=True
+    atol: float | Literal["auto"] = _column(
+        Tolerance.atol,
+        cells.atol,
+        "absolute tolerance (0.0001), or auto to judge by the framework's own rounding error",
+        is_option=True,
     )
     min_snr: float | None = _column(
         None, cells.number, "the least signal-to-noise ratio, in dB", is_option=True
+    )
+    min_cosine: float | None = _column(
+        None, cells.cosine, "the least cosine similarity, along the last axis", is_option=True
     )
     first_output_only: bool = _column(
         False, cells.first_output_only, "which outputs are compared", name="out_type"
@@ -96,7 +109,17 @@ class Row:
 
     @property
     def tolerance(self) -> Tolerance:
-        return Tolerance(self.rtol, self.atol, self.min_snr)
+        """Under atol=auto, only the further gates: verify/yardstick.py finds each output's own."""
+        if self.atol == "auto":
+            return Tolerance(0, 0, self.min_snr, self.min_cosine)
+        return Tolerance(self.rtol, self.atol, self.min_snr, self.min_cosine)
+
+    @property
+    def rule(self) -> str:
+        """How outputs are judged, in the words of the cells."""
+        gates = {"min_snr": self.min_snr, "min_cosine": self.min_cosine}
+        parts = [f"{name}={value:g}" for name, value in gates.items() if value is not None]
+        return ", ".join(["atol=auto" if self.atol == "auto" else str(self.tolerance), *parts])
 
     @property
     def folder(self) -> str:

@@ -3,12 +3,14 @@
 import dataclasses
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
 from shark.errors import UsageError
 from shark.schema.frameworks import FRAMEWORKS
 
 _SCHEMES = dict.fromkeys(scheme for each in FRAMEWORKS.values() for scheme in each.schemes)
 _SUFFIXES = {suffix for each in FRAMEWORKS.values() for suffix in each.suffixes}
+_WITH_FUNCTIONS = (".mlir", ".mlirbc", ".tflite", "folder")
 _NAMED = re.compile(
     r"(?P<name>[^@#?]+)(@(?P<revision>[^#?]+))?(#(?P<fragment>[^?]+))?(\?(?P<options>.+))?"
 )
@@ -23,6 +25,7 @@ class Source:
     revision: str = ""
     task: str = ""  # `#fill-mask`: which head of a transformers model
     int8: bool = False  # `#int8`: quantise a TensorFlow model for TFLite
+    function: str = ""  # `#encode`: one of a saved model's functions or signatures
     options: tuple[tuple[str, str], ...] = ()
 
     @property
@@ -66,11 +69,11 @@ class Source:
         )
 
 
-def parse_source(text: str) -> Source:
+def parse_source(text: str, home: Path | None = None) -> Source:
+    """A folder's name may hold a `#`, so only with `home` can `folder#function` be told apart."""
     scheme, colon, rest = text.partition(":")
     if not colon or not scheme.isalpha():
-        path = text.removesuffix("#int8")
-        return _with_fragment(Source("file", path), text[len(path) + 1 :], text)
+        return _local_source(text, home)
     match = _NAMED.fullmatch(rest)
     if scheme not in _SCHEMES or not match:
         schemes = ", ".join(f"{name}:NAME" for name in _SCHEMES)
@@ -82,7 +85,35 @@ def parse_source(text: str) -> Source:
     source = Source(scheme, match["name"], match["revision"] or "", options=options)
     if source.revision and not source.hub_repo:
         raise UsageError(f"{text!r} has a revision, which only a model on the hub can have")
-    return _with_fragment(source, match["fragment"] or "", text)
+    return _with_fragment(_checked_options(source, text), match["fragment"] or "", text)
+
+
+def _local_source(text: str, home: Path | None) -> Source:
+    path, mark, option = text.partition("?original=")
+    options = (("original", option),) if mark else ()
+    before, _, fragment = path.rpartition("#")
+    is_saved = before.lower().endswith((*_SUFFIXES, "/"))
+    is_folder = home and before and (home / before).is_dir() and not (home / path).exists()
+    if (
+        before
+        and re.fullmatch(r"[\w$.-]+", fragment)
+        and (is_saved or is_folder or fragment == "int8")
+    ):
+        return _with_fragment(
+            _checked_options(Source("file", before, options=options), text), fragment, text
+        )
+    return _checked_options(Source("file", path, options=options), text)
+
+
+def _checked_options(source: Source, text: str) -> Source:
+    """A saved model takes one option at most. Other sources check theirs as they are loaded."""
+    allowed = ("original",) if source.kind == ".onnx" else ()
+    for key, _ in source.options:
+        if source.is_file and key not in allowed:
+            raise UsageError(
+                f"{text!r} has no option {key!r}; allowed: {', '.join(allowed) or 'none'}"
+            )
+    return source
 
 
 def _with_fragment(source: Source, fragment: str, text: str) -> Source:
@@ -94,5 +125,10 @@ def _with_fragment(source: Source, fragment: str, text: str) -> Source:
             return dataclasses.replace(source, int8=True)
     elif source.kind in ("hf", "config"):
         return dataclasses.replace(source, task=fragment)
-    uses = "#task goes with hf: and config:, and #int8 with a TensorFlow model"
+    elif source.kind in _WITH_FUNCTIONS:
+        return dataclasses.replace(source, function=fragment)
+    uses = (
+        "#task goes with hf: and config:, #int8 with a TensorFlow model, "
+        "and #function with MLIR, a TFLite file or a SavedModel"
+    )
     raise UsageError(f"{text!r} cannot take #{fragment}: {uses}")

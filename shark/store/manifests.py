@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
-from shark.schema.entry import MANIFEST, NEWEST_FORMAT, Entry, File, Manifest, Program
+from shark.schema.entry import MANIFEST, NEWEST_FORMAT, Entry, File, Manifest, Program, Tensor
 from shark.schema.inputs import TYPES, element_bytes
 from shark.store.cache import Cache
 from shark.system.files import FormatError, decode, encode, sha256_of
@@ -29,8 +29,10 @@ def parse_manifest(data: bytes, what: str) -> Manifest:
 
 def _problems(manifest: Manifest) -> Iterator[str]:
     for name, file in manifest.files.items():
-        if not re.fullmatch(r"\w[\w-]{0,99}\.(mlir|irpa|bin)", name, re.ASCII):
-            yield f"{name!r} is not the plain name of a .mlir, .irpa or .bin file"
+        if not re.fullmatch(
+            r"\w[\w-]{0,99}\.(mlir|mlirbc|irpa|safetensors|gguf|bin)", name, re.ASCII
+        ):
+            yield f"{name!r} is not the plain name of a file of MLIR, weights or a tensor"
         if not SHA256.fullmatch(file.sha256) or file.size < 0:
             yield f"{name} has no valid checksum and size"
     if sum(file.size for file in manifest.files.values()) > MAX_ENTRY_BYTES:
@@ -51,6 +53,10 @@ def _program_problems(program: Program, files: dict[str, File]) -> Iterator[str]
         yield f"{program.dialect!r} is not a dialect"
     if not program.sets or not all(each.goldens for each in program.sets):
         yield "a program has no goldens to compare with"
+    for scope, _ in program.parameters:
+        if not re.fullmatch(r"[\w.-]*", scope):
+            yield f"{scope!r} is not the name of a scope"
+    yield from _set_problems(program)
     for name in set(program.files) - files.keys():
         yield f"{name!r} has no checksum"
     for tensor in program.tensors:
@@ -58,6 +64,23 @@ def _program_problems(program: Program, files: dict[str, File]) -> Iterator[str]
             yield f"{tensor.file} has no valid type and shape"
         elif files[tensor.file].size != math.prod(tensor.shape) * element_bytes(tensor.type):
             yield f"the size of {tensor.file} does not fit its shape"
+
+
+def _set_problems(program: Program) -> Iterator[str]:
+    carried, written = program.carried, set[Tensor]()
+    for number, each in enumerate(program.sets):
+        if len(each.positions) != len(each.goldens):
+            yield f"input set {number} has no output at some of {each.unchecked}"
+        if each.references and len(each.references) != len(each.goldens):
+            yield f"input set {number} has references for only some of its goldens"
+        if any(golden.output_type not in ("", *TYPES) for golden in each.goldens):
+            yield f"input set {number} has an output of no valid type"
+        if any(tensor.file in carried and tensor not in written for tensor in each.inputs):
+            yield f"input set {number} takes a tensor that no earlier set gives"
+        for tensor in each.carried:
+            if tensor.type not in TYPES or not re.fullmatch(r"\w{1,99}\.state", tensor.file):
+                yield f"{tensor.file!r} is not a valid tensor with a plain name ending in .state"
+        written.update(each.carried)
 
 
 def cached_entries(cache: Cache, slot: Path) -> Iterator[Entry]:

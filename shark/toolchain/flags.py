@@ -45,7 +45,7 @@ def compile_flags(
     flags += device.backend.flags
     if device.target:
         flags.append(f"{device.backend.target_flag}={device.target}")
-    if any(tensor.type in ("f64", "cf64") for tensor in program.tensors):
+    if program.element_types & {"f64", "cf64"}:
         # Only then: an f32 model's stray f64 constants do not compile for every device.
         flags.append("--iree-input-demote-f64-to-f32=false")
     own = list(dict.fromkeys(_PRESET_FLAGS.get(flag, flag) for flag in extra))

@@ -8,7 +8,6 @@ import numpy as np
 from iree import runtime
 
 from shark.errors import StageError
-from shark.schema.entry import SCOPE
 from shark.schema.tensors import Array, dtype_of, type_of
 from shark.text import excerpt
 
@@ -35,18 +34,23 @@ class Loaded:
     """Host arrays in and out, so a call returns only when the device has finished."""
 
     def __init__(
-        self, module: Path, weights: Path | None, function: str, device: str, flags: Sequence[str]
+        self,
+        module: Path,
+        archives: Sequence[tuple[str, Path]],
+        function: str,
+        device: str,
+        flags: Sequence[str],
     ) -> None:
         allocators = [x.removeprefix(_ALLOCATOR) for x in flags if x.startswith(_ALLOCATOR)]
         runtime.flags.parse_flags(*(x for x in flags if not x.startswith(_ALLOCATOR)))
         self._device = runtime.get_driver(device).create_device_by_uri(device, allocators)
         instance = runtime.VmInstance()
         modules = [runtime.create_hal_module(instance, self._device)]
-        if weights:
-            index = runtime.ParameterIndex()
-            index.load(str(weights))
-            provider = index.create_provider(SCOPE)
-            modules.append(runtime.create_io_parameters_module(instance, provider))
+        indices = {scope: runtime.ParameterIndex() for scope, _ in archives}
+        for scope, file in archives:
+            indices[scope].load(str(file))
+        if providers := [index.create_provider(scope) for scope, index in indices.items()]:
+            modules.append(runtime.create_io_parameters_module(instance, *providers))
         main = runtime.VmModule.mmap(instance, str(module))
         self._context = runtime.VmContext(instance, [*modules, main])
         self._function = main.lookup_function(function)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from shark.schema.entry import SCOPE, Entry, InputSet, Program, Tensor
+from shark.schema.entry import Entry, InputSet, Program, Tensor
 from shark.schema.result import CompileCost
 from shark.toolchain.devices import Device
 from shark.toolchain.tools import Tools
@@ -31,11 +31,16 @@ class Module:
     def weights(self) -> Path | None:
         return self.entry.path / self.program.weights if self.program.weights else None
 
-    def command(self, tool: str, each: InputSet) -> list[str]:
+    @property
+    def archives(self) -> list[tuple[str, Path]]:
+        """Every file of weights, with its scope."""
+        return [(scope, self.entry.path / file) for scope, file in self.program.archives]
+
+    def command(self, tool: str, each: InputSet, state: Path | None = None) -> list[str]:
         """Calls the module on an input set, with iree-run-module or iree-benchmark-module."""
         folder = self.entry.path
         flags = [*weight_flags(self.program, folder), *self.run_flags]
-        flags += call_flags(self.program, each, folder)
+        flags += call_flags(self.program, each, folder, state)
         return run_command(self.tools.path(tool), self.path, self.device, flags)
 
 
@@ -49,12 +54,17 @@ def run_command(tool: Path, module: Path, device: Device, flags: Sequence[str]) 
 
 
 def weight_flags(program: Program, folder: Path) -> list[str]:
-    return [f"--parameters={SCOPE}={folder / program.weights}"] if program.weights else []
+    return [f"--parameters={scope}={folder / file}" for scope, file in program.archives]
 
 
-def call_flags(program: Program, each: InputSet, folder: Path) -> list[str]:
-    inputs = [f"--input={buffer_type(tensor)}=@{folder / tensor.file}" for tensor in each.inputs]
-    return [f"--function={program.function_of(each)}", *inputs]
+def call_flags(program: Program, each: InputSet, folder: Path, state: Path | None) -> list[str]:
+    """`state` has what earlier sets carried over. Without it those are zeros, for a timing."""
+    flags, carried = [f"--function={program.function_of(each)}"], program.carried
+    for tensor in each.inputs:
+        place = state if tensor.file in carried else folder
+        value = f"@{place / tensor.file}" if place else "0"
+        flags.append(f"--input={buffer_type(tensor)}={value}")
+    return flags
 
 
 def buffer_type(tensor: Tensor) -> str:

@@ -20,8 +20,22 @@ TOOL = "iree-run-module"
 
 
 def run_module(module: Module, each: InputSet, scratch: Path, journal: Journal) -> list[Array]:
-    """The outputs as the module gives them, whatever the goldens lead one to expect."""
-    argv = module.command(TOOL, each)
+    """The outputs as the module gives them, whatever the goldens lead one to expect.
+
+    Those that later sets take as inputs are left in `scratch`.
+    """
+    outputs = _outputs(module, each, scratch, journal)
+    for tensor, array in zip(reversed(each.carried), reversed(outputs), strict=False):
+        if (array.shape, array.dtype) != (tensor.shape, tensors.dtype_of(tensor.type)):
+            got = tensors.describe(tensors.type_of(array), array.shape)
+            wanted = tensors.describe(tensor.type, tensor.shape)
+            raise StageError(f'the output "{tensor.name}" is {got}, and should be {wanted}')
+        tensors.save(scratch, tensor.file, tensor.name, array)
+    return outputs
+
+
+def _outputs(module: Module, each: InputSet, scratch: Path, journal: Journal) -> list[Array]:
+    argv = module.command(TOOL, each, scratch)
 
     def call(*flags: str) -> process.Finished:
         return run_tool(TOOL, [*argv, *flags], journal, module.entry.manifest.plain)
@@ -34,9 +48,9 @@ def run_module(module: Module, each: InputSet, scratch: Path, journal: Journal) 
         return files
 
     try:
-        if all(tensors.in_numpy(golden.type) for golden in each.goldens):
+        if all(tensors.in_numpy(x.output_type or x.type) for x in (*each.goldens, *each.carried)):
             with contextlib.suppress(OutputsUnwritten):
-                return [tensors.load_npy(file) for file in write("npy", len(each.goldens))]
+                return [tensors.load_npy(file) for file in write("npy", each.output_count)]
         # .npy cannot carry these outputs, or their number is another: ask, then take raw bytes.
         results = _results(call("--output_max_element_count=0").stdout)
         files = write("bin", len(results))

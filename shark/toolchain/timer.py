@@ -23,7 +23,7 @@ class Timed:
 
 
 def benchmark_command(module: Module) -> list[str]:
-    return module.command(TOOL, module.program.sets[0])
+    return module.command(TOOL, module.program.timed_set)
 
 
 def time_calls(argv: Sequence[str | Path], count: int, journal: Journal) -> Timed:

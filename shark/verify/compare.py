@@ -1,37 +1,52 @@
 """Outputs against goldens: count, shape and type first, then values."""
 
+import dataclasses
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from shark.errors import StageError
 from shark.schema.result import Accuracy
 from shark.schema.row import Tolerance
-from shark.schema.tensors import Array, blocks, describe, type_of
-
-Named = Sequence[tuple[str, Array]]
+from shark.schema.tensors import Array, blocks, describe, dtype_of, type_of
 
 
-def compare_outputs(
-    actuals: Sequence[Array], goldens: Named, tolerance: Tolerance, input_set: int = 0
-) -> list[Accuracy]:
-    """Raises StageError where the outputs differ in form, and so cannot be compared."""
-    if len(actuals) != len(goldens):
-        names = ", ".join(name for name, _ in goldens)
-        raise StageError(f"the module gave {len(actuals)} outputs, for {len(goldens)} ({names})")
-    pairs = []
-    for index, (actual, (name, golden)) in enumerate(zip(actuals, goldens, strict=True)):
-        signless = actual.dtype.kind == "i" and golden.dtype.kind == "u"
-        if signless and actual.itemsize == golden.itemsize:
-            actual = actual.view(golden.dtype)
-        if (actual.shape, actual.dtype) != (golden.shape, golden.dtype):
-            got, wanted = (describe(type_of(each), each.shape) for each in (actual, golden))
-            raise StageError(f'output {index} "{name}" is {got}, and its golden is {wanted}')
-        pairs.append((actual, golden, name))
-    return [
-        accuracy_of(a, g, tolerance, name, n, input_set) for n, (a, g, name) in enumerate(pairs)
-    ]
+@dataclass(frozen=True)
+class Expected:
+    """What one output is held to."""
+
+    name: str
+    golden: Array
+    tolerance: Tolerance
+    position: int = 0  # among the function's outputs
+    output_type: str = ""  # if it is not the golden's
+    file: str = ""  # the golden's, in its entry
+    framework: Accuracy | None = None  # under atol=auto, how far the framework is from the golden
+
+    @property
+    def type(self) -> str:
+        return self.output_type or type_of(self.golden)
+
+
+def compare_output(actual: Array, expected: Expected, input_set: int = 0) -> Accuracy:
+    """Raises StageError where the two differ in form, and so cannot be compared."""
+    name, golden, dtype = expected.name, expected.golden, dtype_of(expected.type)
+    signless = actual.dtype.kind == "i" and dtype.kind == "u"
+    if signless and actual.itemsize == dtype.itemsize:
+        actual = actual.view(dtype)
+    if (actual.shape, actual.dtype) != (golden.shape, dtype):
+        got, wanted = describe(type_of(actual), actual.shape), describe(expected.type, golden.shape)
+        raise StageError(
+            f'output {expected.position} "{name}" is {got}, and its golden is {wanted}'
+        )
+    found = accuracy_of(actual, golden, expected.tolerance, name, expected.position, input_set)
+    if not (own := expected.framework):
+        return found
+    return dataclasses.replace(
+        found, framework_snr_db=own.snr_db, framework_max_error=own.max_error
+    )
 
 
 def difference(first: Sequence[Array], second: Sequence[Array]) -> str:
@@ -47,14 +62,14 @@ def difference(first: Sequence[Array], second: Sequence[Array]) -> str:
     return ""
 
 
-def restack(actuals: Sequence[Array], goldens: Named) -> Named:
+def restack(actuals: Sequence[Array], wanted: list[Expected]) -> list[Expected]:
     """Plain tanks often hold a single result split along its first axis."""
-    if len(actuals) != 1 or len({(array.shape, array.dtype) for _, array in goldens}) != 1:
-        return goldens
-    name, first = goldens[0]
-    if actuals[0].shape != (len(goldens), *first.shape):
-        return goldens
-    return [(name, np.stack([array for _, array in goldens]))]
+    goldens = [each.golden for each in wanted]
+    if len(actuals) != 1 or len({(array.shape, array.dtype) for array in goldens}) != 1:
+        return wanted
+    if actuals[0].shape != (len(goldens), *goldens[0].shape):
+        return wanted
+    return [dataclasses.replace(wanted[0], golden=np.stack(goldens), file="")]
 
 
 def accepts(actual: Array, golden: Array, tolerance: Tolerance) -> bool:
@@ -74,7 +89,7 @@ def accuracy_of(
     output: int = 0,
     input_set: int = 0,
 ) -> Accuracy:
-    """Compare two arrays of one shape and type, a block at a time."""
+    """Compare two arrays of one shape, a block at a time."""
     mismatches, max_error, bit_exact = 0, 0.0, True
     most_excess, worst, worst_values = -math.inf, 0, ("", "")
     sums, start = np.zeros(4), 0
@@ -91,13 +106,18 @@ def accuracy_of(
             sums += _sums(got, wanted, error)
         start += got.size
     snr, cosine = _similarity(sums)
+    passed = not mismatches and (tolerance.min_snr is None or snr >= tolerance.min_snr)
+    least_cosine = None
+    if tolerance.min_cosine is not None:
+        least_cosine = _least_cosine(actual, golden)
+        passed = passed and least_cosine >= tolerance.min_cosine
     return Accuracy(
         input_set,
         output,
         name,
-        type_of(golden),
+        type_of(actual),
         golden.shape,
-        passed=not mismatches and (tolerance.min_snr is None or snr >= tolerance.min_snr),
+        passed=passed,
         bit_exact=bit_exact,
         mismatches=mismatches,
         max_error=_finite(max_error),
@@ -107,6 +127,7 @@ def accuracy_of(
         worst=tuple(map(int, np.unravel_index(worst, golden.shape))) if golden.size else (),
         worst_actual=worst_values[0],
         worst_golden=worst_values[1],
+        least_cosine=least_cosine,
     )
 
 
@@ -116,7 +137,7 @@ def _errors(actual: Array, golden: Array, tolerance: Tolerance) -> tuple[Array, 
         # Unsigned subtraction wraps to the exact distance, for any pair of 64-bit integers.
         high, low = np.maximum(actual, golden), np.minimum(actual, golden)
         distance = high.astype(np.uint64) - low.astype(np.uint64)
-        allowed = 0 if golden.dtype.kind == "b" else min(math.floor(tolerance.atol), 2**64 - 1)
+        allowed = 0 if golden.dtype.kind == "b" else math.floor(min(tolerance.atol, 2**64 - 1))
         return distance, distance, distance > np.uint64(allowed)
     with np.errstate(all="ignore"):
         actual, golden = _widen(actual), _widen(golden)
@@ -125,7 +146,7 @@ def _errors(actual: Array, golden: Array, tolerance: Tolerance) -> tuple[Array, 
             alike = _alike(actual.real, golden.real) & _alike(actual.imag, golden.imag)
             error[odd], magnitude[odd] = np.where(alike[odd], 0, np.inf), 0
         allowance = tolerance.rtol * magnitude
-        return error, error - allowance, ~(error <= tolerance.atol + allowance)
+        return error, error - allowance, ~(error <= tolerance.atol + allowance) | np.isinf(error)
 
 
 def _alike(left: Array, right: Array) -> Array:
@@ -158,41 +179,22 @@ def _similarity(sums: Array) -> tuple[float, float]:
         return float(snr), float(product / np.sqrt(signal * own))
 
 
+def _least_cosine(actual: Array, golden: Array) -> float:
+    """The lowest of the vectors along the last axis. Values that are not finite are left out."""
+    width, start = max(golden.shape[-1:] or (1,)), 0
+    sums = np.zeros((3, golden.size // max(width, 1)))
+    for got, wanted in blocks(actual, golden):
+        got, wanted = (np.where(np.isfinite(x), x, 0) for x in map(_widen, (got, wanted)))
+        rows = np.arange(start, start + got.size) // width
+        products = (np.abs(got) ** 2, np.abs(wanted) ** 2, (got * wanted.conj()).real)
+        for total, product in zip(sums, products, strict=True):
+            total[rows[0] : rows[-1] + 1] += np.bincount(rows - rows[0], product)
+        start += got.size
+    own, signal, product = sums
+    with np.errstate(all="ignore"):
+        cosines = np.where(own + signal == 0, 1, np.nan_to_num(product / np.sqrt(own * signal)))
+    return float(cosines.min(initial=1))
+
+
 def _finite(value: float) -> float | None:
     return value if math.isfinite(value) else None
-
-
-def explain_mismatch(failures: Sequence[Accuracy], tolerance: Tolerance, where: str) -> str:
-    """What is wrong, where, how far off, and what would pass. `where` names the input set."""
-    first = failures[0]
-    subject = f'output {first.output} "{first.name}" {describe(first.type, first.shape)}'
-    snr = "no finite SNR" if first.snr_db is None else f"SNR {first.snr_db:.1f} dB"
-    if first.mismatches:
-        rule = str(tolerance) if first.type[0] in "fbc" else f"atol={tolerance.atol:g}"
-        verdict = f"{first.mismatches} of {math.prod(first.shape)} values outside {rule}"
-    else:
-        verdict = f"{snr} is below min_snr={tolerance.min_snr:g}"
-    needed = [each.atol_needed for each in failures]
-    remedy = "no tolerance would pass"
-    if None not in needed and first.type != "i1":
-        remedy = f"atol={round_up(max(filter(None, needed), default=0)):g} would pass"
-    figures = [
-        f"worst at [{','.join(map(str, first.worst))}]: {first.worst_actual}, "
-        f"golden {first.worst_golden}",
-        snr,
-    ]
-    if first.cosine is not None:
-        figures.append(f"cosine {first.cosine:.4f}")
-    if first.mismatches:
-        figures.append(remedy)
-    more = f"; {len(failures) - 1} more outputs differ" if len(failures) > 1 else ""
-    return f"{subject}: {verdict}\n{'; '.join(figures)}\non {where}{more}"
-
-
-def round_up(value: float) -> float:
-    """Up to two significant digits, so that the figure shown does pass."""
-    if value <= 0:
-        return 0
-    step = 10.0 ** (math.floor(math.log10(value)) - 1)
-    rounded = float(f"{math.ceil(value / step) * step:.2g}")
-    return rounded if rounded >= value else float(f"{rounded + step:.2g}")

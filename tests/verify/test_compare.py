@@ -10,7 +10,8 @@ from hypothesis.extra import numpy as arrays
 from shark.schema import tensors
 from shark.schema.inputs import TYPES
 from shark.schema.row import Tolerance
-from shark.verify.compare import accuracy_of, compare_outputs, round_up
+from shark.verify.compare import Expected, accuracy_of, compare_output
+from shark.verify.explain import round_up
 
 seeded = settings(derandomize=True, deadline=None, max_examples=200)
 inf, nan = math.inf, math.nan
@@ -52,7 +53,7 @@ def test_floats_agree_with_exact_arithmetic(data, rtol, atol):
 
 
 def test_a_signless_result_takes_the_goldens_sign():
-    [found] = compare_outputs([np.int8([-1])], [("y", np.uint8([255]))], Tolerance(0, 0))
+    found = compare_output(np.int8([-1]), Expected("y", np.uint8([255]), Tolerance(0, 0)))
     assert found.passed and found.bit_exact
 
 

@@ -62,7 +62,8 @@ def save_layer(
 
 
 def _write_list(path: Path, row: Row, device: str) -> None:
-    cells = {"model_name": row.name, "framework": row.framework, **vars(row.tolerance)}
+    cells = {"model_name": row.name, "framework": row.framework, "rtol": row.rtol}
+    cells |= {"atol": row.atol, "min_snr": row.min_snr}
     cells["flags"] = shlex.join(row.flags)
     cells[f"run_flags_{device}"] = shlex.join(row.run_flags[device])
     with path.open("w", newline="", encoding="utf-8") as file:

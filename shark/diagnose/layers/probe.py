@@ -119,7 +119,9 @@ class Prober:
 
     def _read(self, layer: Layer, actual: tensors.Array) -> Reading:
         golden = tensors.load(self.scratch, layer.golden)
-        [accuracy] = compare.compare_outputs([actual], [(layer.name, golden)], self.tolerance)
+        accuracy = compare.compare_output(
+            actual, compare.Expected(layer.name, golden, self.tolerance)
+        )
         actual, axis = actual.view(golden.dtype), self.channel_axis
         channels: tuple[float | None, ...] = ()
         if axis is not None and -actual.ndim <= axis < actual.ndim:

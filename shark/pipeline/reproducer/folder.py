@@ -12,7 +12,6 @@ from shark.pipeline.outcome import Attempt
 from shark.pipeline.reproducer.readme import bug_report
 from shark.pipeline.reproducer.script import Steps, script
 from shark.schema import tensors
-from shark.schema.entry import Program
 from shark.schema.result import FORMAT, CaseResult
 from shark.system import machine, packages
 from shark.system.files import encode
@@ -22,7 +21,7 @@ from shark.toolchain.flags import named_file
 from shark.toolchain.isolation import failing_dispatch
 from shark.toolchain.module import Module
 from shark.verify import goldens
-from shark.verify.compare import restack
+from shark.verify.compare import Expected, restack
 
 CASE_FILE = "case.json"
 
@@ -34,15 +33,15 @@ def write_reproducer(
     partial = folder.with_name(f".{uuid.uuid4().hex}.partial")
     partial.mkdir(parents=True)
     try:
-        program = _copy_program(partial, attempt, module)
+        expected = _copy_program(partial, attempt, module)
         flags = [_carry_file(flag, partial) for flag in module.compile_flags]
         steps = Steps(
-            program=program,
+            program=module.program,
+            expected=expected,
             flags=flags,
             run_flags=module.run_flags,
             driver=module.device.uri.partition("://")[0],
-            tolerance=attempt.case.row.tolerance,
-            ignored_outputs=_ignored_outputs(attempt, module),
+            output_counts=_output_counts(attempt, module, expected),
             timeout=context.journal.timeout if result.cause == "timeout" else None,
             repeat=context.settings.repeat,
             run=result.stage != "compile",
@@ -56,37 +55,37 @@ def write_reproducer(
         shutil.rmtree(partial, ignore_errors=True)
 
 
-def _copy_program(folder: Path, attempt: Attempt, module: Module) -> Program:
-    """Copy what was compiled, run and compared. The program has just the goldens that count."""
-    row, entry = attempt.case.row, module.entry
+def _copy_program(folder: Path, attempt: Attempt, module: Module) -> list[list[Expected]]:
+    """Copy what was compiled, run and compared. Returns what each set's outputs are held to."""
+    row, entry, program = attempt.case.row, module.entry, module.program
     outputs = attempt.outputs.sets if attempt.outputs else []
-    count, sets = row.judged_outputs, []
-    for each in module.program.sets:
-        compared = each.goldens[:count]
+    expected = []
+    for each in program.sets:
+        wanted = goldens.load(entry, program, each, row)
         if entry.manifest.plain and outputs:
-            stored = goldens.load(entry, each, row)
-            stacked = restack(outputs[0][:count], stored)
-            if stacked is not stored:
-                compared = (tensors.save(folder, "golden.bin", *stacked[0]),)
-        sets.append(dataclasses.replace(each, goldens=compared))
-    program = dataclasses.replace(module.program, sets=tuple(sets))
+            wanted = restack(outputs[0][: row.judged_outputs], wanted)
+        if not wanted[0].file:
+            file = tensors.save(folder, "golden.bin", "", wanted[0].golden).file
+            wanted = [dataclasses.replace(wanted[0], file=file)]
+        expected.append(wanted[: row.judged_outputs])
     for name in program.files:
-        if not (folder / name).exists():
-            shutil.copyfile(entry.path / name, folder / name)
+        shutil.copyfile(entry.path / name, folder / name)
     for name in (compiler.MODULE, compiler.LOG):
         if module.path.with_name(name).exists():
             shutil.copyfile(module.path.with_name(name), folder / name)
-    for number, arrays in enumerate(outputs):
-        for index, array in enumerate(arrays):
+    for number, (each, arrays) in enumerate(zip(program.sets, outputs, strict=False)):
+        for index, array in enumerate(arrays[: len(arrays) - len(each.carried)]):
             tensors.save(folder, f"actual{number}_{index}.bin", "", array)
-    return program
+    return expected
 
 
-def _ignored_outputs(attempt: Attempt, module: Module) -> int:
-    if not attempt.case.row.first_output_only:
-        return 0
-    outputs = attempt.outputs.sets[0] if attempt.outputs else module.program.sets[0].goldens
-    return len(outputs) - 1
+def _output_counts(attempt: Attempt, module: Module, expected: list[list[Expected]]) -> list[int]:
+    """How many outputs each call should give, with those that the row does not compare."""
+    if attempt.case.row.first_output_only and attempt.outputs:
+        return [len(arrays) for arrays in attempt.outputs.sets]
+    if module.entry.manifest.plain and not attempt.case.row.first_output_only:
+        return [len(wanted) for wanted in expected]
+    return [each.output_count for each in module.program.sets]
 
 
 def _carry_file(flag: str, folder: Path) -> str:

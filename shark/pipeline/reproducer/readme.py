@@ -17,7 +17,7 @@ def bug_report(
     facts = {
         "source": f"{result.source} {result.revision}".strip(),
         "device": result.device_name or f"{result.device}, compiled only",
-        "tolerance": f"rtol={result.rtol:g}, atol={result.atol:g}",
+        "tolerance": result.rule,
         **versions,
     }
     parts = [f"### {escape_markdown(result.label)} {what}"]

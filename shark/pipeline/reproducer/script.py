@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from shark.pipeline.reproducer import judge
 from shark.schema.entry import InputSet, Program, Tensor
-from shark.schema.inputs import element_bytes
-from shark.schema.row import Tolerance
+from shark.schema.tensors import type_of
 from shark.toolchain import compiler
 from shark.toolchain.module import buffer_type, call_flags, weight_flags
+from shark.verify.compare import Expected
 
 _FLOATS = ("f16", "bf16", "f32", "f64")
 _HEAD = """\
@@ -23,32 +24,16 @@ set -eu
 case "$*" in ""|--skip-compile) ;; *) sed -n 3,5p "$0" >&2; exit 2 ;; esac
 cd "$(dirname "$0")"
 """
-# iree-run-module's own comparison is the row's rule for floats, and is exact for integers.
-_CLOSE = """
-# close TYPE ACTUAL GOLDEN RTOL ATOL MIN_SNR: for what iree-run-module cannot judge by itself.
-close() {
-  for side in "$2" "$3"; do
-    od -An -v -t"$1" "$side" | tr -s ' ' '\\n' | sed '/^$/d' >"$side.txt"
-  done
-  paste "$2.txt" "$3.txt" | LC_ALL=C awk -v file="$2" -v rtol="$4" -v atol="$5" -v snr="$6" '
-    $1 "" != $2 "" { d = $1 - $2; noise += d * d
-      if (NF < 2 || $0 ~ /n/ || d * d > (atol + rtol * sqrt($2 * $2)) ^ 2) wrong++ }
-    $2 !~ /n/ { signal += $2 * $2 }
-    END { low = snr && noise && 10 * log(signal / noise) / log(10) < snr
-      print file ": " wrong + 0 " values outside the tolerance" (low ? "; SNR too low" : "")
-      exit wrong || low }'
-}
-"""
 
 
 @dataclass(frozen=True)
 class Steps:
     program: Program
+    expected: Sequence[Sequence[Expected]]  # for each input set
+    output_counts: Sequence[int]
     flags: Sequence[str]
     run_flags: Sequence[str]
     driver: str
-    tolerance: Tolerance
-    ignored_outputs: int  # those after the ones that have goldens
     timeout: float | None  # only for a case that timed out
     repeat: int
     run: bool
@@ -76,69 +61,61 @@ def script(steps: Steps) -> str:
             "}",
         ]
         for number, each in enumerate(program.sets):
-            body += ["", f"# Input set {number}", *_check(each, steps)]
+            body += ["", f"# Input set {number}", *_check(each, number, steps)]
     else:
         body += ["test -s module.vmfb"]
     if steps.benchmark:
         body += [
             "",
             _command(
-                ["call", "iree-benchmark-module", *call_flags(program, program.sets[0], Path())]
+                [
+                    "call",
+                    "iree-benchmark-module",
+                    *call_flags(program, program.timed_set, Path(), Path()),
+                ]
             ),
         ]
     text = "\n".join([*body, "", "echo passed", ""])
-    goldens = [golden for each in program.sets for golden in each.goldens]
-    if steps.run and any(_needs_more(golden, steps.tolerance) for golden in goldens):
-        return _HEAD + _CLOSE + text
+    if steps.run and any(_needs_more(each) for wanted in steps.expected for each in wanted):
+        return _HEAD + judge.FUNCTIONS + text
     return _HEAD + text
 
 
-def _by_iree(golden: Tensor, tolerance: Tolerance) -> bool:
-    """Whether iree-run-module can hold an output to the row's rtol and atol."""
-    integer = golden.type.lstrip("u") in ("i8", "i16", "i32", "i64")
-    return golden.type in _FLOATS or (integer and tolerance.atol < 1)
+def _by_iree(expected: Expected) -> bool:
+    """Whether iree-run-module can hold an output to its rtol and atol."""
+    if expected.type != type_of(expected.golden) or math.isinf(expected.tolerance.atol):
+        return False
+    integer = expected.type.lstrip("u") in ("i8", "i16", "i32", "i64")
+    return expected.type in _FLOATS or (integer and expected.tolerance.atol < 1)
 
 
-def _needs_more(golden: Tensor, tolerance: Tolerance) -> bool:
-    return not _by_iree(golden, tolerance) or bool(tolerance.min_snr)
+def _needs_more(expected: Expected) -> bool:
+    tolerance = expected.tolerance
+    return not _by_iree(expected) or bool(tolerance.min_snr or tolerance.min_cosine)
 
 
-def _check(each: InputSet, steps: Steps) -> Iterator[str]:
-    tolerance, run = (
-        steps.tolerance,
-        ["call", "iree-run-module", *call_flags(steps.program, each, Path())],
-    )
-    expected = [
-        f"{buffer_type(x)}=@{x.file}" if _by_iree(x, tolerance) else "(ignored)"
-        for x in each.goldens
-    ]
-    expected += ["(ignored)"] * steps.ignored_outputs
-    limits = [
-        f"--expected_{x.type}_threshold={tolerance.atol!r}"
-        for x in each.goldens
-        if x.type in _FLOATS
-    ]
-    limits = [*dict.fromkeys(limits), f"--expected_rtol={tolerance.rtol!r}"]
-    yield _command(
-        [
-            *run,
-            *(f"--expected_output={x}" for x in expected),
-            *limits,
-            "--output_max_element_count=8",
-        ]
-    )
-    further = {n: x for n, x in enumerate(each.goldens) if _needs_more(x, tolerance)}
-    if not further and steps.repeat == 1:
+def _buffer_type(expected: Expected) -> str:
+    return buffer_type(Tensor("", expected.type, expected.golden.shape, ""))
+
+
+def _check(each: InputSet, number: int, steps: Steps) -> Iterator[str]:
+    wanted, count = steps.expected[number], steps.output_counts[number]
+    run = ["call", "iree-run-module", *call_flags(steps.program, each, Path(), Path())]
+    yield _command([*run, *_expectations(wanted, count), "--output_max_element_count=8"])
+    further = list(filter(_needs_more, wanted))
+    if not further and not each.carried and steps.repeat == 1:
         return
-    written = [f"rerun{index}.bin" for index in range(len(expected))]
+    written = [f"rerun{index}.bin" for index in range(count - len(each.carried))]
+    written += [tensor.file for tensor in each.carried]
     write = _command([*run, *(f"--output=@{name}" for name in written)])
     yield write
-    for index, golden in further.items():
-        if not _by_iree(golden, tolerance):
-            kind = buffer_type(golden).replace("ui", "[us]*i")
+    for expected in further:
+        if not _by_iree(expected):
+            kind = _buffer_type(expected).replace("ui", "[us]*i")
             listing = _command([*run, "--output_max_element_count=0"])
-            yield f"{listing} | grep -A1 -F 'result[{index}]' | grep -q {shlex.quote(f'^{kind}=')}"
-        yield _close(written[index], golden, tolerance)
+            result = f"grep -A1 -F 'result[{expected.position}]'"
+            yield f"{listing} | {result} | grep -q {shlex.quote(f'^{kind}=')}"
+        yield judge.command(written[expected.position], expected)
     if steps.repeat > 1:
         joined = f"cat {' '.join(written)}"
         yield f"{joined} >first.bin"
@@ -146,18 +123,18 @@ def _check(each: InputSet, steps: Steps) -> Iterator[str]:
         yield f"  {write}\n  {joined} | cmp - first.bin\ndone"
 
 
-def _close(actual: str, golden: Tensor, tolerance: Tolerance) -> str:
-    size, snr = element_bytes(golden.type), tolerance.min_snr or 0
-    if golden.type.startswith(("i", "u")):
-        atol = 0 if golden.type == "i1" else math.floor(tolerance.atol)
-        kind = f"{'u' if golden.type[0] == 'u' else 'd'}{size}"
-        return f"close {kind} {actual} {golden.file} 0 {atol} {snr!r}"
-    if golden.type in ("f32", "f64", "cf32", "cf64"):
-        kind = f"f{size // 2 if golden.type[0] == 'c' else size}"
-        return f"close {kind} {actual} {golden.file} {tolerance.rtol!r} {tolerance.atol!r} {snr!r}"
-    if golden.type in _FLOATS:
-        return f"echo 'min_snr is not checked for {golden.type}, which od cannot read'"
-    return f"cmp {actual} {golden.file}  # od cannot read {golden.type}, so it must be exact"
+def _expectations(wanted: Sequence[Expected], count: int) -> list[str]:
+    """iree-run-module's own comparison is the row's rule for floats, and is exact for integers."""
+    outputs, limits = ["(ignored)"] * max(count, wanted[-1].position + 1), {}
+    for each in filter(_by_iree, wanted):
+        outputs[each.position] = f"{_buffer_type(each)}=@{each.file}"
+        if each.type in _FLOATS:
+            # It takes one threshold for each type. Where outputs differ, `close` holds the others.
+            name = f"--expected_{each.type}_threshold"
+            limits[name] = max(limits.get(name, 0.0), each.tolerance.atol)
+    limits["--expected_rtol"] = wanted[0].tolerance.rtol
+    flags = [f"--expected_output={each}" for each in outputs]
+    return [*flags, *(f"{name}={value!r}" for name, value in limits.items())]
 
 
 def _command(words: Sequence[str]) -> str:

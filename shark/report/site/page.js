@@ -110,7 +110,7 @@ async function showCase() {
   text(result.stage ? `Failed at ${result.stage}` : "Message", [result.message]);
   text("Warnings", result.warnings);
   text("Reproducer", [result.reproducer]);
-  part(`Accuracy, at rtol=${result.rtol} and atol=${result.atol}`, result.accuracy.length, () => table(
+  part(`Accuracy, at ${result.rule || `rtol=${result.rtol}, atol=${result.atol}`}`, result.accuracy.length, () => table(
     ["set", "output", "type", "mismatches", "largest error", "SNR dB", "cosine"],
     result.accuracy.map((x) => [x.input_set, x.name, `${x.type}[${x.shape}]`, x.mismatches, figure(x.max_error), x.bit_exact ? "exact" : figure(x.snr_db), x.cosine?.toFixed(6) ?? "-"])));
   part("Timings", result.timings.length, () => table(
