@@ -122,7 +122,6 @@ class CaseResult:
     run_flags: tuple[str, ...] = ()
     rtol: float | None = None
     atol: float | None = None  # None for auto and inf
-    rule: str = ""  # all the cells that outputs are judged by
     sizes: int = 0  # how many input sizes were run
     accuracy: tuple[Accuracy, ...] = ()
     compile: CompileCost | None = None
@@ -135,6 +134,7 @@ class CaseResult:
     failure: Failure | None = None  # for one that a mark could stand for
     xfail_reason: str = ""  # the row's, if a mark covers the case
     log: str = ""  # the failed tool's whole log, from the folder of results
+    rule: str = ""  # all the cells that outputs are judged by
 
     @property
     def red(self) -> bool:

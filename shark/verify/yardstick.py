@@ -55,12 +55,12 @@ def expected(
     own = _rounding(folder, golden, reference)
     if own.accuracy.max_error is None:
         raise StageError(
-            f'the framework itself gives a NaN or an infinity for "{golden.name}" at {golden.type}, '
-            "where the reference has a number",
+            f'the framework itself gives a NaN or an infinity for "{golden.name}" '
+            f"at {golden.type}, where the reference has a number",
             "setup",
             advice=["the model does not fit this type: use another dtype"],
         )
-    # A few values give a rough measure, so the other sets vouch for one that happened to round well.
+    # A few values give a rough measure, so the other sets vouch for one that rounded well.
     pooled = [_rounding(folder, x.goldens[index], x.references[index]) for x in alike]
     least = _LEAST_ERROR.get(golden.type, 0)
     overall = max(own.overall, statistics.fmean(x.overall for x in pooled), least / 2)

@@ -1,11 +1,13 @@
 """From a torch ExportedProgram to MLIR and weights."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
 from iree.compiler import ir
 from iree.turbine import aot
+from iree.turbine.aot.compiled_module import ExportTargetDef
 from iree.turbine.aot.tensor_traits import ExternalTensorTrait
 from torch._decomp import decomposition_table
 from torch._ops import OpOverload
@@ -20,17 +22,27 @@ _NOT_LOWERED = ("aten.__and__.Tensor", "aten.__or__.Tensor", "aten.meshgrid.inde
 
 
 def export_program(program: Any, module: Any, shape: str, folder: Path) -> Exported:
+    return export_functions({"main": program}, module, shape, folder)
+
+
+def export_functions(
+    programs: Mapping[str, Any], module: Any, shape: str, folder: Path
+) -> Exported:
+    """Several programs that share a module's weights, as the functions of one MLIR module."""
     # Unlike turbine's own externalize_module_parameters, this stores tied weights once.
     buffers = {name: x for name, x in module.named_buffers() if x.is_floating_point()}
     weights = {name: x for name, x in [*module.named_parameters(), *buffers.items()] if x.numel()}
     for name, tensor in weights.items():
         ExternalTensorTrait(external_scope=SCOPE, external_name=name).set(tensor)
-    table = {**_unknown_operators(program), **aot.current_aot_decompositions()}
-    program = program.run_decompositions(table)
-    for node in program.graph.nodes:
-        # The importer makes a location from this: the layer, in place of this machine's paths.
-        node.meta["stack_trace"] = f'File "{layer_of(node)}", line 0,'
-    mlir = save_mlir(aot.export(program).mlir_module, folder / f"{shape}.mlir")
+    functions = aot.FxPrograms()
+    for name, program in programs.items():
+        table = {**_unknown_operators(program), **aot.current_aot_decompositions()}
+        lowered = program.run_decompositions(table)
+        for node in lowered.graph.nodes:
+            # The importer makes a location from this: the layer, in place of this machine's paths.
+            node.meta["stack_trace"] = f'File "{layer_of(node)}", line 0,'
+        functions.programs[name] = ExportTargetDef(lowered)
+    mlir = save_mlir(aot.export(functions).mlir_module, folder / f"{shape}.mlir")
     archive = folder / "weights.irpa"
     if not archive.exists():
         save_weights(archive, {name: to_numpy(tensor) for name, tensor in weights.items()})

@@ -25,7 +25,8 @@ close() {
   paste "$1.txt" "$3.txt" | LC_ALL=C awk -v file="$1" -v rtol="$5" -v atol="$6" -v snr="$7" \\
       -v cosine="$8" -v width="$9" '
     $1 "" != $2 "" { d = $1 - $2; noise += d * d
-      if (NF < 2 || $0 ~ /n/ || atol != "any" && d * d > (atol + rtol * sqrt($2 * $2)) ^ 2) wrong++ }
+      far = atol != "any" && d * d > (atol + rtol * sqrt($2 * $2)) ^ 2
+      if (NF < 2 || $0 ~ /n/ || far) wrong++ }
     $0 !~ /n/ { signal += $2 * $2; aa += $1 * $1; gg += $2 * $2; ag += $1 * $2 }
     NR % width == 0 { if (cosine && aa + gg && (!ag || ag / sqrt(aa * gg) < cosine)) askew++
       aa = gg = ag = 0 }

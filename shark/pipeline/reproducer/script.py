@@ -125,7 +125,8 @@ def _check(each: InputSet, number: int, steps: Steps) -> Iterator[str]:
 
 def _expectations(wanted: Sequence[Expected], count: int) -> list[str]:
     """iree-run-module's own comparison is the row's rule for floats, and is exact for integers."""
-    outputs, limits = ["(ignored)"] * max(count, wanted[-1].position + 1), {}
+    outputs = ["(ignored)"] * max(count, wanted[-1].position + 1)
+    limits: dict[str, float] = {}
     for each in filter(_by_iree, wanted):
         outputs[each.position] = f"{_buffer_type(each)}=@{each.file}"
         if each.type in _FLOATS:
