@@ -34,6 +34,7 @@ FRAMEWORKS = {
         },
         to_onnx=("onnxscript", "onnxruntime"),
         dtypes=True,
+        builders={"generate": "shark.frontends.torch.generate:build"},
     ),
     "tf": Framework(
         ("tensorflow", "tf2onnx"),
