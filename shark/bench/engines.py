@@ -1,11 +1,14 @@
 """The engines that run one case, timed in turn in fresh processes."""
 
+import dataclasses
 import functools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from shark.bench import stats
+from shark.bench.generation import Generation, first_prompt
 from shark.bench.stats import Plan
 from shark.bench.timed import Job, Sampled
 from shark.errors import StageError
@@ -28,7 +31,8 @@ class Process:
     samples: Sequence[float]
     peak_bytes: int | None
     device: str
-    outputs: Sequence[Array] | None = None
+    outputs: Sequence[Array] | None = None  # in generation, the logits of each step
+    first_tokens: Sequence[float] = ()
 
 
 @dataclass
@@ -54,14 +58,22 @@ def native(module: Module, journal: Journal) -> Engine:
         brief = plan.warmup_budget and warmup * seconds() < stats.LEAST_WARMUP_S
         settle = [f"--benchmark_min_warmup_time={stats.LEAST_WARMUP_S}"] if brief else []
         timed = timer.time_calls([*argv, *settle], warmup + count, journal)
-        return Process(timed.samples[warmup:], timed.peak_bytes, module.device.kind)
+        first = _prefills(module, warmup, count, journal) if module.program.carried else ()
+        return Process(timed.samples[warmup:], timed.peak_bytes, module.device.kind, None, first)
 
     return Engine(NATIVE, sample)
 
 
+def _prefills(module: Module, warmup: int, count: int, journal: Journal) -> list[float]:
+    """The times of as many calls of `prefill` as go with these counts of `decode`."""
+    prefill, *decodes = first_prompt(module.program)
+    warmup, count = (math.ceil(calls / len(decodes)) for calls in (warmup, count))
+    argv = module.command(timer.TOOL, prefill)
+    return timer.time_calls(argv, warmup + count, journal).samples[warmup:]
+
+
 def python(module: Module, scratch: Path, journal: Journal) -> Engine:
-    function, device = module.program.function_of(module.program.sets[0]), module.device.uri
-    arguments = (module.path, module.archives, function, device, module.run_flags)
+    arguments = (module.path, module.archives, module.device.uri, module.run_flags)
     return Engine(PYTHON, _in_child("module", arguments, module, scratch, journal))
 
 
@@ -75,14 +87,22 @@ def baseline(
 def _in_child(
     task: str, arguments: Sequence[object], module: Module, scratch: Path, journal: Journal
 ) -> Callable[[Plan], Process]:
+    program, entry = module.program, str(module.entry.path)
+    child = "shark.bench.generation" if program.carried else "shark.bench.timed"
+
+    def job_of(plan: Plan) -> Job | Generation:
+        if program.carried:
+            return Generation(plan, entry, first_prompt(program), str(scratch))
+        first = program.sets[0]
+        return Job(plan, entry, program.function_of(first), first.inputs, str(scratch))
+
     def sample(plan: Plan) -> Process:
-        job = Job(plan, str(module.entry.path), module.program.sets[0].inputs, str(scratch))
         sampled, finished = call_and_measure(
-            f"shark.bench.timed:{task}", Sampled, scratch, journal, job, *arguments
+            f"{child}:{task}", Sampled, scratch, journal, job_of(plan), *arguments
         )
         outputs = [tensors.load(scratch, tensor) for tensor in sampled.outputs]
         device = sampled.device or module.device.kind
-        return Process(sampled.samples, finished.peak_bytes, device, outputs)
+        return Process(sampled.samples, finished.peak_bytes, device, outputs, sampled.first_tokens)
 
     return sample
 
@@ -109,7 +129,7 @@ def interleave(
                 if not engine.baseline:
                     raise StageError(f"{engine.name} did not give the goldens: {problem}")
                 engine.wrong, engine.note = True, f"differs from the goldens: {problem}"
-            engine.processes.append(Process(measured.samples, measured.peak_bytes, measured.device))
+            engine.processes.append(dataclasses.replace(measured, outputs=None))
 
 
 def timing_of(engine: Engine, module: Module, wanted: int, tf32: bool) -> Timing:
@@ -125,6 +145,7 @@ def timing_of(engine: Engine, module: Module, wanted: int, tf32: bool) -> Timing
     return stats.summarise(
         engine.name,
         [each.samples for each in engine.processes],
+        [each.first_tokens for each in engine.processes if each.first_tokens],
         device=device,
         threads=flags.threads(module.device, module.run_flags) if device == "cpu" else 0,
         peak_bytes=max((x.peak_bytes for x in engine.processes if x.peak_bytes), default=None),

@@ -52,7 +52,12 @@ def plans(warmup: int | None, iterations: int | None) -> list[Plan]:
     ]
 
 
-def summarise(engine: str, samples: Sequence[Sequence[float]], **facts: Any) -> Timing:
+def summarise(
+    engine: str,
+    samples: Sequence[Sequence[float]],
+    first_tokens: Sequence[Sequence[float]] = (),
+    **facts: Any,
+) -> Timing:
     medians = [statistics.median(each) for each in samples]
     median, pooled = statistics.median(medians), [x for each in samples for x in each]
     return Timing(
@@ -63,5 +68,9 @@ def summarise(engine: str, samples: Sequence[Sequence[float]], **facts: Any) -> 
         interval=(min(medians), max(medians)) if len(medians) >= PROCESSES else None,
         p95=statistics.quantiles(pooled, n=20)[-1] if len(pooled) >= _TAIL_SAMPLES else None,
         noisy=max(medians) - min(medians) > _NOISY_WIDTH * median,
+        first_token_samples=tuple(map(tuple, first_tokens)),
+        first_token=statistics.median(map(statistics.median, first_tokens))
+        if first_tokens
+        else None,
         **facts,
     )

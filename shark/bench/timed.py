@@ -6,7 +6,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from shark.bench.stats import LEAST_WARMUP_S, Plan
@@ -21,6 +21,7 @@ from shark.schema.tensors import Array
 class Job:
     plan: Plan
     entry: str  # its folder
+    function: str
     inputs: tuple[Tensor, ...]
     scratch: str
 
@@ -30,24 +31,19 @@ class Sampled:
     samples: list[float]
     outputs: list[Tensor]  # of the last call (a baseline's first), in the job's scratch folder
     device: str = ""
+    first_tokens: list[float] = field(default_factory=list)  # in generation, for each prompt
 
 
 def module(
-    job: Job,
-    path: Path,
-    archives: list[tuple[str, Path]],
-    function: str,
-    device: str,
-    flags: list[str],
+    job: Job, path: Path, archives: list[tuple[str, Path]], device: str, flags: list[str]
 ) -> Sampled:
     from shark.toolchain.loaded import Loaded
 
-    return _sample(job, Loaded(path, archives, function, device, flags))
+    return _sample(job, Loaded(path, archives, job.function, device, flags))
 
 
 def baseline(job: Job, request: Request, threads: int, device: str, tf32: bool) -> Sampled:
-    # Some libraries size their thread pools as they are imported.
-    os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"), str(threads)))
+    os.environ.update(thread_limits(threads))
     native = prepared_model(request, for_timing=True).native(threads, device, tf32)
     first: list[Array] = []  # a model that updates its own state gives the goldens only once
 
@@ -59,6 +55,11 @@ def baseline(job: Job, request: Request, threads: int, device: str, tf32: bool) 
 
     sampled = _sample(job, call)
     return dataclasses.replace(sampled, device=native.device)
+
+
+def thread_limits(threads: int) -> dict[str, str]:
+    """For the environment: some libraries size their thread pools as they are imported."""
+    return dict.fromkeys(("OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"), str(threads))
 
 
 def saved(request: Request, folder: Path) -> Request:

@@ -1,5 +1,7 @@
 """The benchmark stage, for a module that has passed its comparison."""
 
+import dataclasses
+import functools
 import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -15,6 +17,7 @@ from shark.pipeline.context import Context
 from shark.schema.case import Case
 from shark.schema.frameworks import FRAMEWORKS
 from shark.schema.result import Profile, Timing
+from shark.schema.row import Row
 from shark.schema.tensors import Array
 from shark.system import packages, quiet
 from shark.text import first_line
@@ -27,13 +30,6 @@ def time_engines(module: Module, case: Case, context: Context) -> tuple[Timing, 
     if not settings.benchmark:
         return None
 
-    def fault(outputs: Sequence[Array]) -> str:
-        try:
-            wrong = [each for each in compare_set(outputs, 0, module, case.row) if not each.passed]
-        except StageError as error:
-            return str(error)
-        return f'"{wrong[0].name}" is off by up to {wrong[0].max_error}' if wrong else ""
-
     with journal.stage("benchmark"), context.cache.scratch() as scratch:
         with quiet.working():
             framework, *others = _baselines(module, case, scratch, context)
@@ -42,9 +38,28 @@ def time_engines(module: Module, case: Case, context: Context) -> tuple[Timing, 
         plans = stats.plans(settings.num_warmup_iterations, settings.num_iterations)
         with quiet.timing():
             journal.say(f"timing {', '.join(engine.name for engine in chosen if engine.sample)}")
-            engines.interleave(chosen, plans, fault)
+            engines.interleave(chosen, plans, functools.partial(_fault, module, case.row))
         wanted = sum(plan.iterations for plan in plans)
         return tuple(engines.timing_of(x, module, wanted, settings.enable_tf32) for x in chosen)
+
+
+def _fault(module: Module, row: Row, outputs: Sequence[Array]) -> str:
+    """What is wrong with the outputs of a timed call, or with each step's logits in generation."""
+    sets = [outputs]
+    if module.program.carried:
+        sets, row = (
+            [[logits] for logits in outputs],
+            dataclasses.replace(row, first_output_only=True),
+        )
+    try:
+        found = [x for n, each in enumerate(sets) for x in compare_set(each, n, module, row)]
+    except StageError as error:
+        return str(error)
+    if not (wrong := next((each for each in found if not each.passed), None)):
+        return ""
+    step = f" at {wrong.label}" if module.program.carried else ""
+    token = ", and chooses another token" if wrong.same_token is False else ""
+    return f'"{wrong.name}" is off by up to {wrong.max_error}{step}{token}'
 
 
 def time_dispatches(module: Module, case: Case, context: Context) -> Profile | None:
@@ -87,6 +102,8 @@ def _baselines(module: Module, case: Case, scratch: Path, context: Context) -> l
         return call_worker("shark.bench.timed:saved", Request, scratch, journal, source(), scratch)
 
     def as_onnx() -> Request:
+        if module.program.carried:
+            raise MissingFramework("#generate has no route to ONNX")
         if not all(map(packages.version, framework.to_onnx)):
             raise MissingFramework(f"needs ONNX Runtime: {packages.install_command('onnx')}")
         arguments = (source(), case.shape, scratch)

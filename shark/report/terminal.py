@@ -114,7 +114,9 @@ def speedup(result: CaseResult, timing: Timing) -> float | None:
 
 
 def timings(results: Sequence[CaseResult]) -> str:
-    rows = [["case", "engine", "ms", "interval", "p95", "vs. framework", "calls", "peak", ""]]
+    generates = any(each.first_token for result in results for each in result.timings)
+    speeds = ["ms", "interval", "p95", *(["tokens/sec", "first token ms"] if generates else [])]
+    rows = [["case", "engine", *speeds, "vs. framework", "calls", "peak", ""]]
     for result in results:
         for index, each in enumerate(result.timings):
             ratio = speedup(result, each)
@@ -125,6 +127,7 @@ def timings(results: Sequence[CaseResult]) -> str:
                     milliseconds(each.median),
                     " to ".join(map(milliseconds, each.interval or ())) or "-",
                     milliseconds(each.p95),
+                    *(_generation(each) if generates else []),
                     f"{ratio:.2f}x" if ratio else "-",
                     str(each.iterations),
                     scaled(each.peak_bytes, "B"),
@@ -132,6 +135,11 @@ def timings(results: Sequence[CaseResult]) -> str:
                 ]
             )
     return table(rows)
+
+
+def _generation(timing: Timing) -> list[str]:
+    rate = timing.tokens_per_second
+    return [f"{rate:.1f}" if rate else "-", milliseconds(timing.first_token)]
 
 
 def compile_costs(results: Sequence[CaseResult]) -> str:

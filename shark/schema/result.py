@@ -72,6 +72,14 @@ class Timing:
     tf32: bool = False
     comparable: bool = True  # it ran on the case's device, and gave the goldens
     note: str = ""  # why it is missing, cut short or not comparable
+    # In generation a call is one `decode`. These are seconds from a prompt to its first token.
+    first_token_samples: tuple[tuple[float, ...], ...] = ()
+    first_token: float | None = None
+
+    @property
+    def tokens_per_second(self) -> float | None:
+        """In generation: after the first token."""
+        return 1 / self.median if self.first_token and self.median else None
 
 
 @dataclass(frozen=True)

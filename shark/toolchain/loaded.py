@@ -1,5 +1,6 @@
 """A compiled module loaded into this process, through IREE's Python bindings."""
 
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -53,27 +54,32 @@ class Loaded:
             modules.append(runtime.create_io_parameters_module(instance, *providers))
         main = runtime.VmModule.mmap(instance, str(module))
         self._context = runtime.VmContext(instance, [*modules, main])
-        self._function = main.lookup_function(function)
+        self._lookup = functools.cache(main.lookup_function)
+        self._function = function
 
     def __call__(self, inputs: Sequence[Array]) -> list[Array]:
+        results = self.invoke(self._function, [self.to_device(array) for array in inputs])
+        return [self.to_host(view) for view in results]
+
+    def invoke(self, function: str, inputs: Sequence[Any]) -> list[Any]:
+        """Call any of the module's functions, with inputs and results that are on the device."""
         arguments, results = runtime.VmVariantList(len(inputs)), runtime.VmVariantList(1)
-        for array in inputs:
-            arguments.push_ref(self._to_device(array))
+        for view in inputs:
+            arguments.push_ref(view)
         try:
-            self._context.invoke(self._function, arguments, results)
+            self._context.invoke(self._lookup(function), arguments, results)
         except (RuntimeError, ValueError) as error:
             raise StageError(excerpt(str(error), 1)) from error
-        views = (results.get_as_object(n, runtime.HalBufferView) for n in range(len(results)))
-        return [self._to_host(view) for view in views]
+        return [results.get_as_object(n, runtime.HalBufferView) for n in range(len(results))]
 
-    def _to_device(self, array: Array) -> Any:
+    def to_device(self, array: Array) -> Any:
         raw = np.ascontiguousarray(array, array.dtype.newbyteorder("=")).reshape(-1).view(np.uint8)
         buffer = self._device.allocator.allocate_buffer_copy(
             runtime.MemoryType.DEVICE_LOCAL, runtime.BufferUsage.DEFAULT, self._device, raw
         )
         return runtime.HalBufferView(buffer, array.shape, _CODES[type_of(array)])
 
-    def _to_host(self, view: Any) -> Array:
+    def to_host(self, view: Any) -> Array:
         dtype, size = dtype_of(_NAMES[int(view.element_type)]), view.byte_length
         if not size:
             return np.empty(view.shape, dtype)
