@@ -1,0 +1,33 @@
+"""The framework's own speed at generating, as its users would run it."""
+
+from collections.abc import Callable, Mapping
+
+import torch
+
+from shark.frontends.protocol import Request
+from shark.frontends.torch.arrays import to_numpy, to_torch
+from shark.frontends.torch.generate import framework, loading
+from shark.schema.tensors import Array
+
+
+def prepare(
+    request: Request, prompt: Mapping[str, Array], count: int, threads: int, device: str, tf32: bool
+) -> tuple[Callable[[Callable[[], None]], list[Array]], str]:
+    """A function that generates `count` tokens and returns their logits, and its device."""
+    model = loading.load(request)
+    torch.set_num_threads(threads)
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = tf32
+    on_gpu = device in ("cuda", "rocm") and torch.cuda.is_available()
+    model.to("cuda" if on_gpu else "cpu")
+
+    def generate(each_token: Callable[[], None]) -> list[Array]:
+        def finished() -> None:
+            if on_gpu:
+                torch.cuda.synchronize()
+            each_token()
+
+        with torch.inference_mode():
+            given = {name: to_torch(array).to(model.device) for name, array in prompt.items()}
+            return list(map(to_numpy, framework.greedy(model, given, count, each_token=finished)))
+
+    return generate, device if on_gpu else "cpu"
