@@ -29,7 +29,7 @@ class Job:
 @dataclass(frozen=True)
 class Sampled:
     samples: list[float]
-    outputs: list[Tensor]  # of the last call (a baseline's first), in the job's scratch folder
+    outputs: list[Tensor]  # of the first call, in the job's scratch folder
     device: str = ""
     first_tokens: list[float] = field(default_factory=list)  # in generation, for each prompt
 
@@ -45,15 +45,7 @@ def module(
 def baseline(job: Job, request: Request, threads: int, device: str, tf32: bool) -> Sampled:
     os.environ.update(thread_limits(threads))
     native = prepared_model(request, for_timing=True).native(threads, device, tf32)
-    first: list[Array] = []  # a model that updates its own state gives the goldens only once
-
-    def call(inputs: Sequence[Array]) -> list[Array]:
-        outputs = native.call(inputs)
-        if not first:
-            first.extend(array.copy() for array in outputs.values())
-        return first
-
-    sampled = _sample(job, call)
+    sampled = _sample(job, lambda inputs: native.call(inputs).values())
     return dataclasses.replace(sampled, device=native.device)
 
 
@@ -77,20 +69,21 @@ def as_onnx(request: Request, shape: str, folder: Path) -> Request:
 
 def _sample(job: Job, call: Callable[[Sequence[Array]], Iterable[Array]]) -> Sampled:
     inputs = [tensors.load(Path(job.entry), tensor) for tensor in job.inputs]
-    outputs: Iterable[Array] = ()
+    first: list[Array] = []  # a model that updates its own state gives the goldens only once
 
     def repeat(count: int, budget: float | None) -> list[float]:
-        nonlocal outputs
         samples: list[float] = []
         deadline = time.perf_counter() + (budget or math.inf)
         while len(samples) < count and (start := time.perf_counter()) < deadline:
             outputs = call(inputs)
             samples.append(time.perf_counter() - start)
+            if not first:
+                first.extend(array.copy() for array in outputs)
         return samples
 
     spent = sum(repeat(job.plan.warmup, job.plan.warmup_budget))
     if job.plan.warmup_budget and spent < LEAST_WARMUP_S:
         repeat(sys.maxsize, LEAST_WARMUP_S - spent)
     samples = repeat(job.plan.iterations, job.plan.budget)
-    saved = [tensors.save(Path(job.scratch), f"{n}.bin", "", x) for n, x in enumerate(outputs)]
+    saved = [tensors.save(Path(job.scratch), f"{n}.bin", "", x) for n, x in enumerate(first)]
     return Sampled(samples, saved)
