@@ -15,6 +15,7 @@ from shark.text import redact
 # In the order of --help. Each imports what a command needs only when that command runs.
 _MODULES = (
     "check",
+    "scan",
     "entries",
     "tanks",
     "layers",

@@ -52,4 +52,11 @@ FRAMEWORKS = {
         converts=True,
     ),
     "onnx": Framework(("onnx", "onnxruntime"), suffixes=(".onnx",), folders=True),
+    "mlir": Framework(
+        (),
+        schemes=(),
+        suffixes=(".mlir", ".mlirbc"),
+        runs=False,
+        builders={"": "shark.frontends.mlir.entry:build"},
+    ),
 }

@@ -4,8 +4,7 @@ from pathlib import Path
 
 from shark.errors import UsageError
 from shark.frontends.data.arrays import as_type, read_npy_file, read_npz
-from shark.frontends.data.flag_file import is_flag_file, read_flag_file
-from shark.frontends.data.folder import members, read_folder
+from shark.frontends.data.folder import describes_calls, members, read_calls, read_folder
 from shark.frontends.data.sets import Data, DataSet, arrange
 
 __all__ = ["Data", "DataSet", "arrange", "as_type", "is_data", "members", "read_data"]
@@ -15,7 +14,7 @@ def is_data(path: Path) -> bool:
     """Whether it holds tensors, and not text, images or audio."""
     if path.is_dir():
         return bool(members(path))
-    return path.suffix in (".npy", ".npz") or is_flag_file(path)
+    return path.suffix in (".npy", ".npz") or describes_calls(path)
 
 
 def read_data(path: Path) -> Data:
@@ -28,8 +27,8 @@ def read_data(path: Path) -> Data:
         data = Data((DataSet(path.name, arrays=read_npz(path)),), files=(path,))
     elif path.suffix == ".npy":
         data = Data((DataSet(path.name, arrays={"input_0": read_npy_file(path)}),), files=(path,))
-    elif is_flag_file(path):
-        data = read_flag_file(path, path.name)
+    elif describes_calls(path):
+        data = read_calls(path, path.name)
     else:
         data = Data(())
     if not data.sets:

@@ -8,8 +8,17 @@ from pathlib import Path
 from shark.frontends.data.arrays import read_npy_file, read_npz
 from shark.frontends.data.flag_file import is_flag_file, read_flag_file
 from shark.frontends.data.sets import Data, DataSet
+from shark.frontends.data.torch_ops import FILE_NAME, read_torch_ops
 
 _ARRAYS = (".npy", ".npz")
+
+
+def describes_calls(path: Path) -> bool:
+    return path.name == FILE_NAME or is_flag_file(path)
+
+
+def read_calls(path: Path, label: str) -> Data:
+    return read_torch_ops(path, label) if path.name == FILE_NAME else read_flag_file(path, label)
 
 
 def members(folder: Path) -> list[Path]:
@@ -17,7 +26,7 @@ def members(folder: Path) -> list[Path]:
     found = (
         path
         for path in (*folder.glob("[!.]*"), *folder.glob("[!.]*/[!.]*"))
-        if path.is_file() and (path.suffix in _ARRAYS or is_flag_file(path))
+        if path.is_file() and (path.suffix in _ARRAYS or describes_calls(path))
     )
     return sorted(found, key=lambda path: [_natural(part) for part in path.parts])
 
@@ -33,7 +42,7 @@ def read_folder(folder: Path) -> Data:
     """
     files = members(folder)
     flag_files = {
-        path: read_flag_file(path, str(path.relative_to(folder)))
+        path: read_calls(path, str(path.relative_to(folder)))
         for path in files
         if path.suffix not in _ARRAYS
     }

@@ -11,6 +11,7 @@ from shark.frontends.data.arrays import as_type, read_npy, read_raw, require_fil
 from shark.schema.inputs import TYPES
 from shark.schema.tensors import Array, describe, dtype_of, type_of
 
+_TYPES = {name.lower(): name for name in TYPES} | {f"si{n}": f"i{n}" for n in (8, 16, 32, 64)}
 _TENSOR = re.compile(r"(?P<dims>(?:\d+x)*)(?P<type>[a-z]\w*)(?:=(?P<content>.*))?")
 
 
@@ -39,9 +40,9 @@ class ValueReader:
                 f"found {text[:60]!r}"
             )
         shape = tuple(int(dim) for dim in match["dims"].split("x") if dim)
-        element, content = re.sub("^si", "i", match["type"]), (match["content"] or "").strip()
-        if element not in TYPES:
-            raise UsageError(f"{element!r} is not a type; allowed: {', '.join(TYPES)}")
+        element, content = _TYPES.get(match["type"].lower()), (match["content"] or "").strip()
+        if not element:
+            raise UsageError(f"{match['type']!r} is not a type; allowed: {', '.join(TYPES)}")
         if re.match(r"@|\+(?![\d.]+(e[+-]?\d+)?(\s|,|$))", content):
             return [self._from_file(content, folder, element, shape)]
         return [_literal(content, element, shape)]

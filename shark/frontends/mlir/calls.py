@@ -1,0 +1,137 @@
+"""Input sets against a module's signatures: their function, count, shapes and types."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from shark.errors import UsageError
+from shark.frontends.data import DataSet, arrange, as_type
+from shark.frontends.mlir.interface import Port, Signature
+from shark.schema.inputs import TYPES, element_bytes
+from shark.schema.tensors import Array, describe, dtype_of, type_of
+
+
+@dataclass(frozen=True)
+class Golden:
+    name: str
+    array: Array
+    output_type: str  # which may be narrower than the array's
+
+
+@dataclass(frozen=True)
+class FittedCall:
+    label: str
+    function: str
+    inputs: Sequence[tuple[str, Array]]
+    goldens: Sequence[Golden | None]  # one for each output
+
+    @property
+    def shapes(self) -> list[tuple[int, ...]]:
+        return [array.shape for _, array in self.inputs]
+
+
+def fit_calls(
+    sets: Sequence[DataSet], functions: Mapping[str, Signature], chosen: str
+) -> list[FittedCall]:
+    """`chosen` is the source's #function. It leaves out the sets that name another."""
+    if chosen:
+        _function(chosen, functions)
+        others = ", ".join(dict.fromkeys(each.function for each in sets))
+        sets = [each for each in sets if each.function in ("", chosen)]
+        if not sets:
+            raise UsageError(f"expected data for the function {chosen}, found data for {others}")
+    calls = []
+    for each in sets:
+        function = _function(each.function or chosen, functions)
+        calls.append(_fit(each, function, functions[function]))
+    return calls
+
+
+def _function(name: str, functions: Mapping[str, Signature]) -> str:
+    if not functions:
+        raise UsageError("expected a public function in the MLIR's outermost module, found none")
+    if name and name not in functions:
+        raise UsageError(f"the MLIR has no public function {name}; it has {', '.join(functions)}")
+    if not name and len(functions) > 1 and "main" not in functions:
+        raise UsageError(
+            f"the MLIR has the functions {', '.join(functions)}; "
+            "choose with --function= in a flag file, or with #function after the source"
+        )
+    return name or ("main" if "main" in functions else next(iter(functions)))
+
+
+def _fit(each: DataSet, function: str, signature: Signature) -> FittedCall:
+    for port in (*signature.inputs, *signature.outputs):
+        if port.non_tensor or _plain(port.element) not in ("", *TYPES):
+            raise UsageError(
+                f'unsupported: "{port.name}" of {function} is {port.non_tensor or port}; '
+                f"expected a tensor of {', '.join(TYPES)}"
+            )
+    names = [[port.name for port in ports] for ports in (signature.inputs, signature.outputs)]
+    arrays, expected = arrange(each, *names)
+    if all(array is None for array in expected):
+        raise UsageError(
+            f"{each.label}: expected a golden for at least one output of {function}, found none; "
+            "give --expected_output= or output_N.npy, or nothing would be checked"
+        )
+    try:
+        inputs = [
+            (port.name, _input(array, port, at, each.positional))
+            for at, (array, port) in enumerate(zip(arrays, signature.inputs, strict=True))
+        ]
+        goldens = [
+            None if array is None else _golden(array, port, at, each.positional)
+            for at, (array, port) in enumerate(zip(expected, signature.outputs, strict=True))
+        ]
+    except UsageError as error:
+        raise UsageError(f"{each.label}, for {function}: {error}") from error
+    return FittedCall(each.label, function, inputs, goldens)
+
+
+def _input(array: Array, port: Port, position: int, signless: bool) -> Array:
+    array = _reinterpreted(array, port, signless)
+    if not _has_shape(array, port) or _plain(port.element) not in ("", type_of(array)):
+        raise _misfit(f"input {position}", array, port)
+    return array
+
+
+def _golden(array: Array, port: Port, position: int, signless: bool) -> Golden:
+    # Where the MLIR leaves the sign open, the golden's own tells how to read the output.
+    unsigned = port.element[:1] == "i" and array.dtype.kind == "u" and port.element != "i1"
+    wanted = f"u{port.element}" if unsigned else _plain(port.element)
+    if not unsigned:
+        array = _reinterpreted(array, port, signless)
+    found = type_of(array)
+    if not _has_shape(array, port) or not (wanted in ("", found) or _is_wider(found, wanted)):
+        raise _misfit(f"the golden of output {position}", array, port)
+    return Golden(port.name, array, wanted or found)
+
+
+def _plain(element: str) -> str:
+    return element.replace("si", "i")
+
+
+def _reinterpreted(array: Array, port: Port, signless: bool) -> Array:
+    """The same bits as the port's type, where either side leaves the sign or the type open."""
+    element = _plain(port.element)
+    array = as_type(array, element)
+    same_bits = type_of(array).lstrip("u") == element.lstrip("u")
+    if same_bits and (signless or port.element[0] == "i"):
+        return array.view(dtype_of(element))
+    return array
+
+
+def _is_wider(golden: str, output: str) -> bool:
+    kinds = {element.removeprefix("b")[0] for element in (golden, output)}
+    return len(kinds) == 1 and output != "i1" and element_bytes(golden) > element_bytes(output)
+
+
+def _has_shape(array: Array, port: Port) -> bool:
+    if port.dims is None:
+        return True
+    sizes = zip(port.dims, array.shape, strict=False)
+    return len(port.dims) == array.ndim and all(wanted in (None, size) for wanted, size in sizes)
+
+
+def _misfit(what: str, array: Array, port: Port) -> UsageError:
+    found = describe(type_of(array), array.shape)
+    return UsageError(f'{what} "{port.name}": expected {port}, found {found}')

@@ -1,0 +1,196 @@
+"""What a module asks of its caller: its functions' signatures, and its parameters."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from iree.compiler import ir
+
+from shark.errors import UsageError
+from shark.frontends.data.arrays import require_file
+from shark.text import excerpt
+
+_FUNCTIONS = ("func.func", "util.func", "vhlo.func_v1")
+_NAME_ATTRIBUTES = ("iree.abi.name", "ml_program.identifier", "jax.result_info")
+_OTHER_NAMES = {"complex<f32>": "cf32", "complex<f64>": "cf64", "index": "i64"}
+# The bindings have no classes for these two, so their printed forms are read.
+_TORCH_TENSOR = re.compile(r"!torch\.v?tensor(?:<(?:\[(?P<dims>.*?)\]|\*), ?(?P<element>.+)>)?")
+_PARAMETER = re.compile(
+    r'#(?:flow|stream)\.parameter\.named<(?:"(?P<scope>.*?)"::)?"(?P<key>.*?)"(?:, \{.*\})?> : '
+)
+
+
+@dataclass(frozen=True)
+class Port:
+    """An argument or a result."""
+
+    name: str
+    element: str  # as MLIR spells it, such as si8; "" if it is left open
+    dims: tuple[int | None, ...] | None  # None where a size, or the rank, is left open
+    non_tensor: str = ""  # its type, if it is a scalar, a list or the like
+
+    def __str__(self) -> str:
+        dims = (
+            "*" if self.dims is None else ",".join(str(x).replace("None", "?") for x in self.dims)
+        )
+        return f"{self.element or '?'}[{dims}]"
+
+
+@dataclass(frozen=True)
+class Signature:
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+
+
+@dataclass(frozen=True)
+class Parameter:
+    scope: str
+    key: str
+    type: Port
+
+
+@dataclass(frozen=True)
+class Interface:
+    functions: dict[str, Signature]  # those that are public
+    parameters: tuple[Parameter, ...]
+    unwrapped: str = ""  # the module's text, if the file has it inside another module
+
+
+def read_interface(path: Path) -> Interface:
+    with ir.Context():
+        try:
+            module = ir.Module.parseFile(str(require_file(path)))
+        except ir.MLIRError as error:
+            said = excerpt(str(error).partition("error: ")[2] or str(error), 1)
+            raise UsageError(f"the installed IREE cannot parse {path}: {said}") from error
+        top, unwrapped = module.operation, ""
+        # IREE compiles only the outermost module's own functions.
+        while [op.name for op in _body(top)] == ["builtin.module"]:
+            top = _body(top)[0].detach_from_parent()
+            unwrapped = top.get_asm(enable_debug_info=True)
+        functions = {_text(op, "sym_name"): _signature(op) for op in _public(top)}
+        return Interface(functions, _parameters(top), unwrapped)
+
+
+def _body(op: Any) -> list[Any]:
+    return [each.operation for block in op.regions[0].blocks for each in block.operations]
+
+
+def _text(op: Any, name: str) -> str:
+    if name not in op.attributes:
+        return ""
+    attribute = op.attributes[name]
+    return attribute.value if isinstance(attribute, ir.StringAttr) else str(attribute).split('"')[1]
+
+
+def _is_private(op: Any) -> bool:
+    return _text(op, "sym_visibility") not in ("", "public")
+
+
+def _public(module: Any) -> list[Any]:
+    return [
+        op for op in _body(module) if op.name in _FUNCTIONS and _body(op) and not _is_private(op)
+    ]
+
+
+def _signature(function: Any) -> Signature:
+    inputs = [_imported(each) for each in function.regions[0].blocks[0].arguments]
+    last = _body(function)[-1]
+    if ".return" in last.name:
+        outputs = [_exported(each) for each in last.operands]
+    else:
+        outputs = function.attributes["function_type"].value.results
+    return Signature(
+        _ports("input", inputs, _names(function, "arg_attrs")),
+        _ports("output", outputs, _names(function, "res_attrs")),
+    )
+
+
+def _imported(argument: Any) -> Any:
+    """A function that takes buffer views says what they hold only as it imports them."""
+    users = (use.owner.operation for use in argument.uses)
+    return next((x.result.type for x in users if x.name == "hal.tensor.import"), argument.type)
+
+
+def _exported(value: Any) -> Any:
+    if isinstance(value, ir.OpResult) and value.owner.operation.name == "hal.tensor.export":
+        return value.owner.operands[0].type
+    return value.type
+
+
+def _names(function: Any, attribute: str) -> list[str]:
+    if attribute not in function.attributes or function.name.startswith("vhlo."):
+        return []
+    return [
+        next((each[key].value for key in _NAME_ATTRIBUTES if key in each), "")
+        for each in function.attributes[attribute]
+    ]
+
+
+def _ports(role: str, types: Sequence[Any], names: Sequence[str]) -> tuple[Port, ...]:
+    flat = list(_without_tuples([_unversioned(kind) for kind in types]))
+    if len(names) != len(flat):
+        names = [""] * len(flat)
+    return tuple(_port(names[at] or f"{role}{at}", kind) for at, kind in enumerate(flat))
+
+
+def _unversioned(kind: Any) -> Any:
+    """VHLO, which is StableHLO as it is saved, has a copy of each built-in type."""
+    if not str(kind).startswith("!vhlo."):
+        return kind
+    text = re.sub(r"!vhlo\.(\w+)_v\d+", r"\1", str(kind))
+    return ir.Type.parse(text.replace("bool", "i1"))
+
+
+def _without_tuples(types: Sequence[Any]) -> Iterator[Any]:
+    for kind in types:
+        if isinstance(kind, ir.TupleType):
+            yield from _without_tuples([kind.get_type(at) for at in range(kind.num_types)])
+        else:
+            yield kind
+
+
+def _port(name: str, kind: Any) -> Port:
+    dims: tuple[int | None, ...] | None = None
+    if isinstance(kind, ir.RankedTensorType | ir.UnrankedTensorType):
+        element = str(kind.element_type)
+        if kind.has_rank:
+            dims = tuple(size if size >= 0 else None for size in kind.shape)
+    elif match := _TORCH_TENSOR.fullmatch(str(kind)):
+        element = match["element"] or ""
+        if match["dims"] is not None:
+            dims = tuple(None if x == "?" else int(x) for x in re.findall(r"\?|\d+", match["dims"]))
+    else:
+        return Port(name, "", None, "" if str(kind) == "!hal.buffer_view" else str(kind))
+    if quantised := re.match(r"!quant\.uniform<([iu])(\d+)|!torch\.q([iu])i?nt(\d+)", element):
+        sign, bits = filter(None, quantised.groups())
+        element = f"{'ui' if sign == 'u' else 'si'}{bits}"
+    return Port(name, "" if element == "unk" else _OTHER_NAMES.get(element, element), dims)
+
+
+def _parameters(module: Any) -> tuple[Parameter, ...]:
+    """Without those of private globals that nothing reads, which the compiler drops."""
+    found: list[tuple[str, Parameter]] = []
+    symbols_used = {""}
+
+    def visit(op: Any) -> Any:
+        for name in op.attributes:
+            attribute = op.attributes[name]
+            if isinstance(attribute, ir.FlatSymbolRefAttr):
+                symbols_used.add(attribute.value)
+            elif name in ("initial_value", "value") and (parameter := _parameter(attribute)):
+                found.append((_text(op, "sym_name") if _is_private(op) else "", parameter))
+        return ir.WalkResult.ADVANCE
+
+    module.walk(visit)
+    return tuple(dict.fromkeys(each for symbol, each in found if symbol in symbols_used))
+
+
+def _parameter(attribute: Any) -> Parameter | None:
+    # A constant has a class of its own, and may be too large to print.
+    match = _PARAMETER.match(str(attribute)) if type(attribute) is ir.Attribute else None
+    if not match:
+        return None
+    return Parameter(match["scope"] or "", match["key"], _port(match["key"], attribute.type))
