@@ -6,7 +6,7 @@ import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -42,9 +42,12 @@ def check(
     device: str = "cpu",
     flags: Sequence[str] = (),
     rtol: float = Tolerance.rtol,
-    atol: float = Tolerance.atol,
+    atol: float | Literal["auto"] = Tolerance.atol,
     min_snr: float | None = None,
     cache: str | os.PathLike[str] | None = None,
+    data: str | os.PathLike[str] = "",
+    dtype: str = "",
+    min_cosine: float | None = None,
 ) -> list[CaseResult]:
     """Compile and run a model, and raise CheckFailed unless it gives its framework's answers.
 
@@ -52,7 +55,8 @@ def check(
     of an ONNX file. `example` is one set of arrays or tensors; `inputs` describes them instead, as
     the list's column does. Returns the static result, and the dynamic one if there is one.
     """
-    row = _row(model, framework, inputs, flags, rtol=rtol, atol=atol, min_snr=min_snr)
+    gates = {"rtol": rtol, "atol": atol, "min_snr": min_snr, "min_cosine": min_cosine}
+    row = _row(model, framework, inputs, flags, data=os.fspath(data), dtype=dtype, **gates)
     settings = _settings(device, cache)
     results = []
     with row_context(row, settings) as context:
@@ -88,11 +92,10 @@ class CompiledModel:
             wanted = ", ".join(describe(x.type, x.shape) for x in self._example.inputs)
             given = ", ".join(describe(type_of(x), x.shape) for x in arrays)
             raise UsageError(f"the model takes inputs such as ({wanted}), not ({given})")
-        outputs: list[Array] = [
-            # IREE's integers are signless.
-            array.view(f"u{array.itemsize}") if golden.type.startswith("ui") else array
-            for array, golden in zip(self._loaded(arrays), self._example.goldens, strict=True)
-        ]
+        outputs: list[Array] = self._loaded(arrays)
+        for position, golden in zip(self._example.positions, self._example.goldens, strict=True):
+            if golden.type.startswith("ui"):  # IREE's integers are signless
+                outputs[position] = outputs[position].view(f"u{outputs[position].itemsize}")
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
 
@@ -105,12 +108,15 @@ def compile(
     flags: Sequence[str] = (),
     dynamic: bool = False,
     cache: str | os.PathLike[str] | None = None,
+    data: str | os.PathLike[str] = "",
+    dtype: str = "",
 ) -> CompiledModel:
     """Compile a model and load it into this process. Its answers are not checked.
 
     With `dynamic`, it takes any size within those that `inputs` gives a named dimension.
     """
-    row, settings = _row(model, framework, inputs, flags), _settings(device, cache)
+    row = _row(model, framework, inputs, flags, data=os.fspath(data), dtype=dtype)
+    settings = _settings(device, cache)
     case = Case(row, "dynamic" if dynamic else "static", settings.device[0])
     with case_context(case, settings) as context:
         entry = _entry(model, example, row, context)
@@ -133,9 +139,13 @@ def _is_source(model: Any) -> bool:
 
 
 def _row(
-    model: Any, framework: str, inputs: str, flags: Sequence[str], **tolerance: float | None
+    model: Any, framework: str, inputs: str, flags: Sequence[str], **cells: float | str | None
 ) -> Row:
-    given = {name: repr(float(x)) for name, x in tolerance.items() if x is not None}
+    given = {
+        name: value if isinstance(value, str) else repr(float(value))
+        for name, value in cells.items()
+        if value is not None
+    }
     if _is_source(model):
         given |= {"source": os.fspath(model), "framework": framework}
     elif "torch" in sys.modules and isinstance(model, sys.modules["torch"].nn.Module):
@@ -158,7 +168,7 @@ def _entry(model: Any, example: Sequence[Any], row: Row, context: Context) -> En
     slot = cache.entry_slot("python", row.folder)
     with quiet.working(), cache.scratch() as scratch:
         try:
-            manifest = write_entry(_wrap(model, example, row), request, scratch)
+            manifest = write_entry([_wrap(model, example, row)], request, scratch)
         except Exception as error:
             raise CheckFailed(f"{row.name} failed at import: {framework_failure(error)}") from error
         with cache.filling(slot):

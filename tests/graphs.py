@@ -25,3 +25,15 @@ def dense(path, scale=1.0, layers=1):
     ends = [[(f"x{n}", TensorProto.FLOAT, ["batch", 16])] for n in (0, layers)]
     save(path, nodes, *ends, weights)
     return weights["w0"]
+
+
+def parsed(path, text, opset=17, **weights):
+    """From ONNX's text form. A weight is an array, or the shape of a random one."""
+    header = f'<ir_version: 9, opset_import: ["" : {opset}, "com.microsoft" : 1]>'
+    model, rng = onnx.parser.parse_model(f"{header} graph {text}"), np.random.default_rng(0)
+    for name, value in weights.items():
+        array = np.float32(rng.standard_normal(value)) if isinstance(value, tuple) else value
+        model.graph.initializer.append(numpy_helper.from_array(np.asarray(array), name))
+    path.parent.mkdir(exist_ok=True, parents=True)
+    onnx.save(model, path)
+    return model

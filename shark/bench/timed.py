@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from shark.bench.stats import LEAST_WARMUP_S, Plan
-from shark.frontends.model import prepared_model
+from shark.frontends.inputs.prepare import prepared_model
 from shark.frontends.protocol import Request
 from shark.schema import tensors
 from shark.schema.entry import Tensor

@@ -16,7 +16,10 @@ _WRITTEN = ("layers.csv", "channels.csv", "layers.png", "layers.json", "layer.cs
 def declare(commands: Any) -> None:
     names = (*shared.ENTRY_OPTIONS, *shared.MODULE_OPTIONS)
     shared.declare_case(parser := shared.command(commands, "layers", layers, names))
-    text = "a layer below this SNR is poor (80 for f32, 40 for f16; integers by the row's atol)"
+    text = (
+        "a layer below this SNR is poor (default: 80 for f32, 40 for f16; integers, and every "
+        "layer under atol=auto, are judged as the row's outputs are)"
+    )
     parser.add_argument("--threshold", type=number(float, 1), metavar="DB", help=text)
     text = "also write the SNR of each channel along this axis (1)"
     parser.add_argument("--channels", type=int, nargs="?", const=1, metavar="AXIS", help=text)

@@ -1,50 +1,61 @@
 """From a loaded model to an entry's files and manifest."""
 
 import dataclasses
-import os
-import site
-import sys
-import sysconfig
-from collections.abc import Callable, Sequence
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
-from shark.frontends import reference, seeding, specs
-from shark.frontends.model import Example, Model, Outputs, load_model
+from shark.errors import StageError
+from shark.frontends import reference
+from shark.frontends.inputs import prepare, sets
+from shark.frontends.inputs.sets import Answered
+from shark.frontends.model import Exported, Model, load_models
 from shark.frontends.protocol import Request, recipe_of
+from shark.frontends.watch import Watch
 from shark.frontends.worker import framework_failure
 from shark.schema import tensors
-from shark.schema.entry import FORMAT, Absence, InputSet, Manifest, Program
-from shark.schema.inputs import parse_inputs
-from shark.schema.source import parse_source
-from shark.system.files import sha256_of
+from shark.schema.entry import FORMAT, Absence, InputSet, Manifest, Program, Tensor
+from shark.schema.tensors import Array
+
+_ONE_SIZE = "its inputs have one size; give a dimension two in `inputs`, as in batch=1/2"
+_Chosen = dict[Model, dict[str, list[Answered]]]  # each function's input sets, by shape
 
 
 def build(request: Request, folder: Path) -> Manifest:
-    files_read = _watch_files(request)
-    manifest = write_entry(load_model(request), request, folder)
-    depends = {name: sha256_of(Path(request.home, name)) for name in files_read()}
-    recipe = dataclasses.replace(manifest.recipe, depends=depends)
-    return dataclasses.replace(manifest, recipe=recipe)
+    watch = Watch(request)
+    models = load_models(request)
+    manifest = write_entry(models, request, folder)
+    # The hub's own files go by their revision.
+    hub = Path(request.download).parent if request.download else None
+    named = [x for model in models for x in model.files if not (hub and x.is_relative_to(hub))]
+    depends = watch.digests(named)
+    return dataclasses.replace(
+        manifest, recipe=dataclasses.replace(manifest.recipe, depends=depends)
+    )
 
 
-def write_entry(model: Model, request: Request, folder: Path) -> Manifest:
-    model.prepare(specs.complete(model.spec, parse_inputs(request.inputs)))
-    given_only = model.examples_only and not request.inputs
-    static, dynamic = _given_sets(model) if given_only else _seeded_sets(model)
-    programs = {"static": _program(model, "static", static, folder)}
-    absent = {}
-    if model.no_dynamic or not dynamic:
-        fixed = "its inputs have one size; give a dimension two in `inputs`, as in batch=1/2"
-        absent["dynamic"] = Absence(model.no_dynamic or fixed)
+def write_entry(models: Sequence[Model], request: Request, folder: Path) -> Manifest:
+    """`models` are the functions of one source. Most sources have one."""
+    chosen: _Chosen = {}
+    for model, row in prepare.describe(models, request).items():
+        with _naming(model):
+            chosen[model] = sets.choose(model, prepare.settle(model, row))
+            answered = (each for some in chosen[model].values() for each in some)
+            model.correct_declarations([(x.inputs, x.outputs) for x in answered if x.outputs])
+    first, absent = next(iter(chosen)), {}
+    programs = {"static": _program(chosen, "static", request, folder)}
+    if not any("dynamic" in each for each in chosen.values()):
+        absent["dynamic"] = Absence(first.no_dynamic or _ONE_SIZE)
     else:
         try:
-            programs["dynamic"] = _program(model, "dynamic", dynamic, folder)
+            programs["dynamic"] = _program(chosen, "dynamic", request, folder)
         except Exception as error:  # the static case stands without it
             failure = framework_failure(error)
             if failure.cause != "error":
                 raise
             absent["dynamic"] = Absence(failure.diagnostic, failed=True)
-    users_goldens = given_only and all(example.outputs for example in model.examples)
+    users_goldens = all(each.given for shapes in chosen.values() for each in shapes["static"])
     return Manifest(
         FORMAT,
         request.name,
@@ -53,98 +64,80 @@ def write_entry(model: Model, request: Request, folder: Path) -> Manifest:
         absent,
         recipe_of(request),
         goldens_by="user" if users_goldens else request.framework,
-        param_count=model.param_count,
+        param_count=first.param_count,
+        warnings=tuple(dict.fromkeys(text for model in chosen for text in model.warnings)),
     )
 
 
-def _shapes(example: Example) -> list[tuple[int, ...]]:
-    return [array.shape for array in example.inputs]
+@contextmanager
+def _naming(model: Model) -> Iterator[None]:
+    """Says which function a failure belongs to."""
+    try:
+        yield
+    except Exception as error:
+        if not model.function:
+            raise
+        failure = framework_failure(error)
+        advice = ["to check one function alone, end the source with #NAME"]
+        raise StageError(f"{model.function}: {failure}", failure.cause, advice=advice) from error
 
 
-def _given_sets(model: Model) -> tuple[Sequence[Example], Sequence[Example]]:
-    static = [each for each in model.examples if _shapes(each) == _shapes(model.examples[0])]
-    return static, model.examples if len(static) < len(model.examples) else ()
-
-
-def _seeded_sets(model: Model) -> tuple[Sequence[Example], Sequence[Example]]:
-    spec = model.spec
-
-    def seeded(seed: int, step: int = 0) -> Example:
-        return Example(model.make_valid(seeding.generate(spec, seed, step)))
-
-    wanted = [(tensor.type, spec.shape(tensor)) for tensor in spec.tensors]
-    static = [
-        example
-        for example in model.examples
-        if [(tensors.type_of(array), array.shape) for array in example.inputs] == wanted
-    ]
-    static += [seeded(seed) for seed in range(len(static), 2)]
-    steps = max(map(len, spec.dynamic.values()), default=0)
-    return static, [seeded(10 + step, step) if step else static[0] for step in range(steps)]
-
-
-def _goldens(model: Model, example: Example) -> Outputs:
-    if example.outputs and not model.random_operators():
-        return example.outputs
-    outputs = reference.answer(model, example.inputs)
-    reference.require_steady(model, example.inputs, outputs)
-    return example.outputs or outputs
-
-
-def _program(model: Model, shape: str, examples: Sequence[Example], folder: Path) -> Program:
-    sets = []
-    for number, example in enumerate(examples):
-        inputs = zip((tensor.name for tensor in model.spec.tensors), example.inputs, strict=True)
-        outputs = _goldens(model, example).items()
-        saved = [
-            tuple(
-                tensors.save(folder, f"{shape}{number}_{role}{index}.bin", name, array)
-                for index, (name, array) in enumerate(named)
-            )
-            for role, named in (("input", inputs), ("golden", outputs))
-        ]
-        sets.append(InputSet(saved[0], saved[1]))
-    exported = model.export(shape, folder)
+def _program(chosen: _Chosen, shape: str, request: Request, folder: Path) -> Program:
+    models = [model for model in chosen if shape in chosen[model]]
+    saved: list[InputSet] = []
+    for model in models:
+        for each in chosen[model][shape]:
+            saved.append(_save(model, each, request.references, folder / f"{shape}{len(saved)}"))
+    exported = _export(models, shape, folder)
     weights = exported.weights.name if exported.weights else None
-    return Program(exported.mlir.name, "main", exported.dialect, weights, tuple(sets))
+    function = models[0].function or "main"
+    return Program(exported.mlir.name, function, exported.dialect, weights, tuple(saved))
 
 
-def _watch_files(request: Request) -> Callable[[], list[str]]:
-    """Start noting the user's files that the model is made from: code, weights and data."""
-    home, source = Path(request.home), parse_source(request.source)
-    opened: set[str] = set()
+def _save(model: Model, each: Answered, references: bool, stem: Path) -> InputSet:
+    def save(role: str, named: Iterable[tuple[str, Array]]) -> tuple[Tensor, ...]:
+        return tuple(
+            tensors.save(stem.parent, f"{stem.name}_{role}{index}.bin", name, array)
+            for index, (name, array) in enumerate(named)
+        )
 
-    def note(event: str, arguments: tuple[object, ...]) -> None:
-        if event == "open" and isinstance(arguments[0], str | Path):
-            flags = arguments[2]
-            if isinstance(flags, int) and not flags & (os.O_WRONLY | os.O_RDWR):
-                opened.add(str(arguments[0]))
+    inputs = save("input", zip((x.name for x in model.spec.tensors), each.inputs, strict=True))
+    wanted = {**each.outputs, **each.given}
+    goldens = save("golden", ((name, x) for name, x in wanted.items() if x is not None))
+    unchecked = tuple(position for position, x in enumerate(wanted.values()) if x is None)
+    saved = InputSet(inputs, goldens, each.label, function=model.function, unchecked=unchecked)
+    if each.given and references:
+        raise StageError("atol=auto makes its own reference: give inputs alone", "setup")
+    if references:
+        wide = reference.wide_answer(model, each.inputs, each.outputs)
+        return dataclasses.replace(saved, references=save("wide", zip(wanted, wide, strict=True)))
+    if each.given and each.outputs:
+        answers = save("answer", ((x.name, each.outputs[x.name]) for x in goldens))
+        typed = (_for_output(*pair, each.label) for pair in zip(goldens, answers, strict=True))
+        return dataclasses.replace(saved, goldens=tuple(typed), answers=answers)
+    return saved
 
-    def files_read() -> list[str]:
-        if source.scheme not in ("file", "py"):
-            return []
-        modules = (vars(module).get("__file__") for module in list(sys.modules.values()) if module)
-        installed = [
-            sysconfig.get_path("stdlib"),
-            *site.getsitepackages(),
-            str(Path(__file__).parent.parent),
-        ]
-        paths = {
-            path
-            for name in [*opened, *filter(None, modules)]
-            if (path := home / name).is_relative_to(home)
-            and path.suffix != ".pyc"
-            and not any(path.is_relative_to(folder) for folder in installed)
-            and not any(part[0] == "." and part != ".." for part in path.relative_to(home).parts)
-            and not any(part.endswith(".egg-info") for part in path.parts)
-        }
-        if source.scheme == "file":
-            root = home / source.name
-            paths |= {root, *root.rglob("*"), *root.parent.glob(f"{root.name}[._]data")}
-        else:
-            paths.add(Path(str(sys.modules[source.name.partition(":")[0]].__file__)))
-        return sorted(os.path.relpath(path, home) for path in paths if path.is_file())
 
-    sys.dont_write_bytecode = True  # a stale .pyc would hide a quick edit of a recipe
-    sys.addaudithook(note)
-    return files_read
+def _for_output(golden: Tensor, answer: Tensor, label: str) -> Tensor:
+    """A user's golden, which must have its output's shape, and its type or a wider one."""
+    if golden.shape == answer.shape and golden.type == answer.type:
+        return golden
+    if golden.shape == answer.shape and tensors.is_wider(golden.type, answer.type):
+        return dataclasses.replace(golden, output_type=answer.type)
+    wanted, found = (tensors.describe(x.type, x.shape) for x in (answer, golden))
+    where = f" in {label}" if label else ""
+    problem = f'the model\'s output "{golden.name}" is {wanted}, and its golden{where} is {found}'
+    raise StageError(problem, "setup")
+
+
+def _export(models: Sequence[Model], shape: str, folder: Path) -> Exported:
+    if not models[0].function:
+        return models[0].export(shape, folder)
+    from shark.frontends.link import link
+
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        parts = {}
+        for model in models:
+            with _naming(model):
+                parts[model.function] = model.export(shape, Path(tempfile.mkdtemp(dir=scratch)))
+        return link(parts, shape, folder)

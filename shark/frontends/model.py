@@ -1,24 +1,29 @@
-"""What a frontend provides: a Model, from `load(source, path)` in its folder's sources.py."""
+"""What a frontend provides: a Model, from `load(source, path)` in its folder's sources.py.
+
+For a source with several functions, `load` returns a list with a Model for each.
+"""
 
 import contextlib
 import importlib
+import inspect
 import json
 import os
 import pkgutil
 import random
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
 from shark.errors import MissingFramework, UsageError
-from shark.frontends import specs
+from shark.frontends.dataflow import Dataflow
 from shark.frontends.protocol import Request
-from shark.schema.inputs import InputSpec, parse_inputs
+from shark.schema.inputs import InputSpec
 from shark.schema.source import Source, parse_source
 from shark.schema.tensors import Array
 from shark.system import packages
@@ -35,7 +40,10 @@ class Example:
     """Inputs that came with a model, and perhaps their outputs."""
 
     inputs: Sequence[Array]
-    outputs: Outputs | None = None
+    outputs: Mapping[str, Array | None] | None = None  # None for one that is not to be checked
+    label: str = ""
+    # For one from the row's data: its goldens, given the names of the model's outputs.
+    goldens: Callable[[Sequence[str]], Mapping[str, Array | None]] | None = None
 
 
 @dataclass(frozen=True)
@@ -49,15 +57,52 @@ class Exported:
 
 class Model(ABC):
     spec: InputSpec = InputSpec()  # the inputs, as far as the model itself tells
+    declared: InputSpec | None = None  # what it was before the row's data took its place
     examples: Sequence[Example] = ()
     examples_only: bool = False  # make no further inputs, unless the row describes them
+    function: str = ""  # its name, if its source has several
+    files: Sequence[Path] = ()  # those that its source names, such as external weights
+    aliases: Mapping[str, str] = MappingProxyType({})  # other names of its inputs and outputs
+    warnings: Sequence[str] = ()
     no_dynamic: str = ""  # why the framework has no route to a dynamic program
     param_count: int | None = None
+    quantised: bool = False
     redraws: bool = True  # whether `run_again` is sure to draw other random numbers
 
     def prepare(self, spec: InputSpec) -> None:
-        """Called once, with the inputs as the row completes them."""
+        """Take these inputs from now on."""
         self.spec = spec
+
+    def inputs_among(self, names: Collection[str]) -> list[str]:
+        """Which of these names of arrays it would take as its inputs, if it has a choice."""
+        return [tensor.name for tensor in self.spec.tensors]
+
+    def processor(self) -> Callable[..., Mapping[str, Any]] | None:
+        """Its own way from `images=` to arrays, if transformers has none for it."""
+        return None
+
+    def complete(self, named: Outputs) -> Outputs:
+        """The arrays that its processor made, and any further inputs that it needs with them."""
+        return named
+
+    def dataflow(self) -> Dataflow:
+        """Its graph, if it has one that tells which values its inputs may take."""
+        return Dataflow()
+
+    def correct_declarations(self, answers: Sequence[tuple[Sequence[Array], Outputs]]) -> None:
+        """Before the export: put right what it says of itself and these runs contradict."""
+        return
+
+    def convert(self, dtype: str) -> None:
+        """Give its weights and arithmetic this type. Its float inputs will have it too."""
+        raise UsageError("this kind of model cannot change its dtype")
+
+    def run_wide(self, inputs: Sequence[Array], keep: Keep | None = None) -> Outputs:
+        """The reference for atol=auto: as `run`, in f64, with the same weights and inputs.
+
+        A quantised model runs its float original. `keep` is given the layers, as by `tap`.
+        """
+        raise UsageError("atol=auto needs a wider reference, and this kind of model has none")
 
     def make_valid(self, inputs: list[Array]) -> list[Array]:
         """Adjust seeded inputs where they depend on each other."""
@@ -107,21 +152,22 @@ class Native:
     device: str
 
 
-def load_model(request: Request, *, for_timing: bool = False) -> Model:
+def load_models(request: Request, *, for_timing: bool = False) -> list[Model]:
+    """The functions that the row asks for."""
     if not for_timing:
         os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"  # read once, as TensorFlow is imported
     os.chdir(request.home)
     sys.path.insert(0, request.home)
     source = parse_source(request.source, Path(request.home))
     module = importlib.import_module(f"shark.frontends.{request.framework}.sources")
-    model: Model = module.load(source, Path(request.download or source.name))
-    return model
-
-
-def prepared_model(request: Request, *, for_timing: bool = False) -> Model:
-    model = load_model(request, for_timing=for_timing)
-    model.prepare(specs.complete(model.spec, parse_inputs(request.inputs)))
-    return model
+    loaded = module.load(source, Path(request.download or source.name))
+    models: list[Model] = loaded if isinstance(loaded, list) else [loaded]
+    if not source.function:
+        return models
+    if chosen := [model for model in models if model.function == source.function]:
+        return chosen
+    names = ", ".join(model.function for model in models) or "only one, which takes no name"
+    raise UsageError(f"{source.name} has no function {source.function!r}; it has {names}")
 
 
 def options_of(source: Source) -> dict[str, Any]:
@@ -149,6 +195,11 @@ def call_recipe(source: Source) -> tuple[Any, Sequence[Any]]:
         raise UsageError(f"cannot load the recipe {source.name}: {error}; {hint}") from error
     random.seed(0)  # Keras draws its default seeds from here
     np.random.seed(0)
-    made = recipe(**options_of(source))
+    options = options_of(source)
+    try:
+        inspect.signature(recipe).bind(**options)
+    except TypeError as error:
+        raise UsageError(f"the recipe {source.name} does not fit its options: {error}") from error
+    made = recipe(**options)
     model, example = made if isinstance(made, tuple) else (made, ())
     return model, example if isinstance(example, tuple | list) else (example,)

@@ -1,17 +1,40 @@
 """A model's goldens: the framework's answer, once it is shown to be the same each time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 
-from shark.errors import StageError
+from shark.errors import SharkError, StageError
 from shark.frontends.model import Model, Outputs
-from shark.schema.tensors import Array
+from shark.schema.tensors import Array, blocks, type_of
+from shark.system.limits import shortage_in
+from shark.text import excerpt
 
 # A few random bits can come out the same twice.
 _RUNS_IF_RANDOM = 16
 # Threads add in any order. A difference of this share of the largest value is put down to that.
 _ROUNDING = 1e-6
+
+
+class Complaint(StageError):
+    """The framework does not run the model on some inputs."""
+
+
+@contextmanager
+def complaints() -> Iterator[None]:
+    """Each framework has types of its own for refusing inputs. They come out as a Complaint."""
+    try:
+        yield
+    except (SharkError, MemoryError, ImportError, OSError):
+        raise
+    except Exception as error:
+        if shortage_in(str(error)):
+            raise
+        # Without the stack that TensorFlow puts in its messages.
+        lines = (line.strip() for line in str(error).splitlines())
+        kept = [x for x in lines if x and not x.startswith(("File ", "Detected at", "Graph exec"))]
+        raise Complaint("\n".join(kept) or type(error).__name__, "setup") from error
 
 
 def answer(model: Model, inputs: Sequence[Array]) -> Outputs:
@@ -37,12 +60,32 @@ def require_steady(model: Model, inputs: Sequence[Array], first: Outputs) -> Non
 def _same(first: Array, again: Array, rounding: float) -> bool:
     if first.shape != again.shape:
         return False
-    if first.tobytes() == again.tobytes():
+    if all(a.tobytes() == b.tobytes() for a, b in blocks(first, again)):
         return True
     if first.dtype.kind not in "fc":
         return False
     largest = float(np.abs(first[np.isfinite(first)]).max(initial=0))
     return np.allclose(first, again, rtol=0, atol=rounding * largest, equal_nan=True)
+
+
+def wide_answer(model: Model, inputs: Sequence[Array], own: Outputs) -> list[Array]:
+    """The reference for each of the framework's `own` outputs."""
+    try:
+        with complaints(), model.keeping_state():
+            wide = list(model.run_wide(inputs).values())
+    except Complaint as complaint:
+        problem = f"atol=auto needs the model in f64, which fails: {excerpt(str(complaint), 3)}"
+        raise StageError(problem, "setup", advice=["give atol a number"]) from complaint
+    if [array.shape for array in wide] != [array.shape for array in own.values()]:
+        raise StageError("atol=auto: the model and its reference differ in their outputs", "setup")
+    for (name, array), reference in zip(own.items(), wide, strict=True):
+        # The distance becomes the tolerance, so a reference that is wrong would let anything pass.
+        if type_of(array) == "f32" and not model.quantised and not _same(array, reference, 0.01):
+            problem = (
+                f'atol=auto: "{name}" is too far from its f64 reference for rounding to explain'
+            )
+            raise StageError(problem, "setup", advice=["give atol a number"])
+    return wide
 
 
 def _refusal(fault: str, drawn: Sequence[str]) -> StageError:

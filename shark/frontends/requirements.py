@@ -7,7 +7,7 @@ from shark.schema.source import parse_source
 from shark.system import packages
 
 # Raise this when a change to a frontend changes what it exports: cached entries are then rebuilt.
-EXPORTER_REVISION = "2"
+EXPORTER_REVISION = "3"
 
 
 def required_packages(row: Row) -> dict[str, str]:

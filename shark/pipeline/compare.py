@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from shark.errors import StageError
+from shark.errors import Cause, StageError
 from shark.pipeline.context import Context
 from shark.pipeline.run import RunOutputs
 from shark.schema import tensors
@@ -14,15 +14,17 @@ from shark.schema.row import Row
 from shark.schema.tensors import Array, describe
 from shark.toolchain.module import Module
 from shark.verify import goldens
-from shark.verify.compare import compare_output, restack
+from shark.verify.compare import accepts, compare_output, restack
 from shark.verify.explain import explain_mismatch
 
 
 class Mismatch(StageError):
     """The outputs have the goldens' form, and other values."""
 
-    def __init__(self, diagnostic: str, accuracy: tuple[Accuracy, ...]) -> None:
-        super().__init__(diagnostic)
+    def __init__(
+        self, diagnostic: str, accuracy: tuple[Accuracy, ...], cause: Cause = "error"
+    ) -> None:
+        super().__init__(diagnostic, cause)
         self.accuracy = accuracy
 
 
@@ -35,7 +37,11 @@ def compare(
         for number, actuals in enumerate(outputs.sets):
             accuracy += tuple(compare_set(actuals, number, module, row))
         if failures := [each for each in accuracy if not each.passed]:
-            raise Mismatch(_explain(failures, module, row), accuracy)
+            message = _explain(failures, module, row)
+            if all(_sides_with_framework(each, outputs, module, row) for each in failures):
+                blame = f"these goldens are not {row.framework}'s answer, which IREE does give"
+                raise Mismatch(f"{message}\n{blame}", accuracy, "setup")
+            raise Mismatch(message, accuracy)
         if outputs.unsteady:
             raise Mismatch(outputs.unsteady, accuracy)
         if parting := next((each for each in accuracy if each.same_token is False), None):
@@ -67,6 +73,17 @@ def compare_set(actuals: Sequence[Array], number: int, module: Module, row: Row)
         same = np.array_equal(actuals[0].argmax(-1), logits.argmax(-1))
         found[0] = dataclasses.replace(found[0], same_token=same)
     return found
+
+
+def _sides_with_framework(failure: Accuracy, outputs: RunOutputs, module: Module, row: Row) -> bool:
+    """Whether an output that fails its golden is the framework's answer, which fails it too."""
+    each = module.program.sets[failure.input_set]
+    if not each.answers:
+        return False
+    index = each.positions.index(failure.output)
+    own, golden = (tensors.load(module.entry.path, x[index]) for x in (each.answers, each.goldens))
+    actual = outputs.sets[failure.input_set][failure.output].view(own.dtype)
+    return accepts(actual, own, row.tolerance) and not accepts(own, golden, row.tolerance)
 
 
 def _explain(failures: Sequence[Accuracy], module: Module, row: Row) -> str:

@@ -59,6 +59,8 @@ def proven_program(entry: Entry, shape: str, row: Row, context: Context) -> Prog
             "on, which can change a model's answer"
         )
         context.journal.warn("; ".join([problem, *hints.rebuilding(row, context.settings)]))
+    for warning in entry.manifest.warnings:
+        context.journal.warn(f"{row.name}: {warning}")
     with at_stage("import"):
         for sets in program.functions.values():
             _prove([goldens.load(entry, program, each, row) for each in sets], entry, row, context)

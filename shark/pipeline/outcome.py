@@ -106,7 +106,7 @@ def _how_it_ended(attempt: Attempt, settings: Settings) -> dict[str, Any]:
             return {"outcome": "failed", "stage": stage, "message": message, "cause": "machine"}
         return {"outcome": "skipped", "message": message}
     accuracy = error.accuracy if isinstance(error, Mismatch) else ()
-    if accuracy and _has_layers(attempt):
+    if accuracy and error.cause == "error" and _has_layers(attempt):
         message += f"\nfind the layer: {hints.command_for('layers', case, settings)}"
     failure = failure_of(error, stage, accuracy) if isinstance(error, StageError) else None
     return {

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from shark.frontends import requirements
+from shark.frontends.watch import own_files
 from shark.pipeline.context import Context
 from shark.pipeline.needs import Cached, Facts, TankFacts
 from shark.schema.entry import Entry, Manifest
@@ -116,11 +117,9 @@ def _staleness(manifest: Manifest, row: Row, context: Context) -> list[str]:
     recipe, source = manifest.recipe, parse_source(row.source, row.home)
     reasons = _differences(manifest, row, context.cache)
     reasons += [f"{name} is gone" for name in recipe.depends if not (row.home / name).is_file()]
-    named = filter(None, [source.name if source.scheme == "file" else "", row.data])
-    for folder in filter(Path.is_dir, (row.home / name for name in named)):
-        known = {(row.home / name).resolve() for name in recipe.depends}
-        added = (path for path in folder.rglob("*") if path.resolve() not in known)
-        reasons += [f"{Path(*path.parts[-2:])} is new" for path in added if path.is_file()]
+    known = {(row.home / name).resolve() for name in recipe.depends}
+    added = (x for x in own_files(source, row.data, row.home) if x.resolve() not in known)
+    reasons += [f"{Path(*path.parts[-2:])} is new" for path in sorted(added)]
     if context.memory.hub_revisions.get(row.folder, "") not in ("", recipe.revision):
         reasons.append("the hub has a newer revision")
     if not requirements.missing_packages(row):  # otherwise no other exporter is to be had

@@ -26,6 +26,8 @@ class InputSet:
     label: str = ""  # what messages call it, such as "cat.png" or "prompt 2, step 3"
     # For atol=auto: the answers of the same model in a wider type, one for each golden.
     references: tuple[Tensor, ...] = ()
+    # Beside a user's goldens: the framework's, which tell a wrong golden from a fault of IREE.
+    answers: tuple[Tensor, ...] = ()
 
     # Format 2:
     function: str = ""  # where the program has several, the one that is called
@@ -88,8 +90,12 @@ class Program:
     def tensors(self) -> list[Tensor]:
         """Those that are stored in the entry."""
         carried = self.carried
-        found = (x for each in self.sets for x in (*each.inputs, *each.goldens, *each.references))
-        return [tensor for tensor in found if tensor.file not in carried]
+        return [
+            tensor
+            for each in self.sets
+            for tensor in (*each.inputs, *each.goldens, *each.references, *each.answers)
+            if tensor.file not in carried
+        ]
 
     @property
     def element_types(self) -> set[str]:
@@ -161,6 +167,7 @@ class Manifest:
     plain: bool = False  # converted from the plain layout
     param_count: int | None = None
     files: dict[str, File] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()  # what the import changed or left out, said on every run
 
     @property
     def least_format(self) -> int:

@@ -3,6 +3,7 @@
 ids:i64[batch,seq]=0..999 scale:f32[] batch=1/3 seq=16/9
 """
 
+import dataclasses
 import math
 import re
 from collections.abc import Mapping
@@ -27,7 +28,9 @@ TYPES = {
 TYPE_OF_DTYPE = {dtype: name for name, dtype in TYPES.items()}
 
 _TENSOR = re.compile(r"(?P<name>\S+):(?P<type>\w+)\[(?P<dims>[\w,]*)\](?:=(?P<values>\S+))?")
-_SIZES = re.compile(r"(?P<name>[A-Za-z_]\w*)=(?P<sizes>\d+(?:/\d+)*)")
+_DIM = re.compile(r"[0-9]{1,12}|[^\W\d]\w*")
+_SIZES = re.compile(r"(?P<name>[^\W\d]\w*)=(?P<sizes>[0-9]{1,12}(?:/[0-9]{1,12})*)")
+NOISE = "noise"  # asks for seeded input sets beside a row's data, and says nothing of them
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,15 @@ class TensorSpec:
     dims: tuple[int | str, ...]
     range: tuple[float, float] | None = None  # both ends included
     mask: bool = False  # ones, then zeros where the sequence is padded
+    values: tuple[float | str, ...] = ()  # exactly these; a text is a formula of dimensions
+    # What the suite can work out, and a cell cannot say:
+    at_most: tuple[str, ...] = ()  # formulas that lower the top of the range
+    distinct: int | None = None  # no value comes twice, at least along this axis
+    ascending: bool = False
+
+    @property
+    def has_values(self) -> bool:
+        return bool(self.range or self.mask or self.values)
 
 
 @dataclass(frozen=True)
@@ -44,6 +56,7 @@ class InputSpec:
     tensors: tuple[TensorSpec, ...] = ()
     # The sizes that each named dimension is tested at. The first is the static one.
     sizes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    formulas: Mapping[str, str] = field(default_factory=dict)  # for those that follow from others
 
     def shape(self, tensor: TensorSpec, step: int = 0) -> tuple[int, ...]:
         """The tensor's shape with every named dimension at its `step`-th size."""
@@ -65,7 +78,7 @@ def parse_inputs(text: str) -> InputSpec:
             sizes[match["name"]] = tuple(int(size) for size in match["sizes"].split("/"))
         elif match := _TENSOR.fullmatch(word):
             tensors.append(_tensor(match))
-        else:
+        elif word != NOISE:
             raise UsageError(
                 f"{word!r} is neither a tensor, such as x:f32[batch,3] or ids:i64[1,8]=0..99, "
                 "nor the sizes of a dimension, such as batch=1/3"
@@ -78,21 +91,51 @@ def _tensor(match: re.Match[str]) -> TensorSpec:
     element = aliases.get(match["type"], match["type"])
     if element not in TYPES:
         raise UsageError(f"{element!r} is not a type; allowed: {', '.join(TYPES)}")
-    dims = tuple(int(dim) if dim.isdigit() else dim for dim in match["dims"].split(",") if dim)
-    values = match["values"]
+    dims = tuple(_dim(text) for text in match["dims"].split(",") if text)
+    spec, values = TensorSpec(match["name"], element, dims), match["values"]
     if values in (None, "mask"):
-        return TensorSpec(match["name"], element, dims, mask=values == "mask")
+        return dataclasses.replace(spec, mask=values == "mask")
+    is_range = ".." in values
     try:
-        low, high = (_number(end) for end in values.split(".."))
+        numbers = tuple(map(_number, values.split(".." if is_range else "/")))
     except ValueError:
-        low, high = math.nan, math.nan
-    if not -math.inf < low <= high < math.inf:
-        raise UsageError(f"{values!r} is not a range; allowed: LOW..HIGH, such as 0..99, or mask")
-    return TensorSpec(match["name"], element, dims, (low, high))
+        numbers = (math.nan,)
+    in_order = len(numbers) == 2 and numbers[0] <= numbers[1]
+    if not all(map(math.isfinite, numbers)) or (is_range and not in_order):
+        raise UsageError(
+            f"{values!r} is not a range; allowed: LOW..HIGH, such as 0..99, "
+            "the values themselves, such as 2/8, or mask"
+        )
+    if is_range:
+        return dataclasses.replace(spec, range=(numbers[0], numbers[1]))
+    return dataclasses.replace(spec, values=numbers)
+
+
+def _dim(text: str) -> int | str:
+    if not _DIM.fullmatch(text) or (text[0].isnumeric() and not text.isascii()):
+        raise UsageError(f"{text!r} is not a dimension; allowed: digits, or a name such as batch")
+    return int(text) if text.isdecimal() else text
 
 
 def _number(text: str) -> float:
-    return int(text) if text.lstrip("-").isdigit() else float(text)
+    return int(text) if re.fullmatch("-?[0-9]{1,20}", text) else float(text)
+
+
+def format_inputs(spec: InputSpec) -> str:
+    """As a cell."""
+    words = []
+    for tensor in spec.tensors:
+        word = f"{tensor.name}:{tensor.type}[{','.join(map(str, tensor.dims))}]"
+        if tensor.mask:
+            word += "=mask"
+        elif tensor.values:
+            word += f"={'/'.join(map(str, tensor.values))}"
+        elif tensor.range:
+            word += f"={tensor.range[0]}..{tensor.range[1]}"
+        words.append(word)
+    used = {dim for tensor in spec.tensors for dim in tensor.dims}
+    words += [f"{x}={'/'.join(map(str, sizes))}" for x, sizes in spec.sizes.items() if x in used]
+    return " ".join(words)
 
 
 def element_bytes(element: str) -> int:

@@ -107,7 +107,7 @@ def _local_source(text: str, home: Path | None) -> Source:
 
 def _checked_options(source: Source, text: str) -> Source:
     """A saved model takes one option at most. Other sources check theirs as they are loaded."""
-    allowed = ("original",) if source.kind == ".onnx" else ()
+    allowed = ("original",) if source.kind in (".onnx", ".tflite") else ()
     for key, _ in source.options:
         if source.is_file and key not in allowed:
             raise UsageError(

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from shark.errors import StageError
 from shark.schema.entry import Tensor
-from shark.schema.inputs import TYPE_OF_DTYPE, TYPES
+from shark.schema.inputs import TYPE_OF_DTYPE, TYPES, element_bytes
 
 Array = NDArray[Any]
 
@@ -35,7 +35,28 @@ def type_of(array: Array) -> str:
     return TYPE_OF_DTYPE[array.dtype.name]
 
 
-def describe(element: str, shape: Iterable[int]) -> str:
+def widened(array: Array) -> Array:
+    """Floats as f64. Integers stay."""
+    if array.dtype.kind in "iub":
+        return array
+    return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)
+
+
+def is_float(element: str) -> bool:
+    return element[0] in "fb"
+
+
+def is_wider(element: str, other: str) -> bool:
+    """Whether both are floats or both integers, and the first has more bits."""
+    plain = all(name != "i1" and name[0] != "c" for name in (element, other))
+    return (
+        plain
+        and is_float(element) == is_float(other)
+        and element_bytes(element) > element_bytes(other)
+    )
+
+
+def describe(element: str, shape: Iterable[int | str]) -> str:
     return f"{element}[{','.join(map(str, shape))}]"
 
 

@@ -71,8 +71,8 @@ def _set_problems(program: Program) -> Iterator[str]:
     for number, each in enumerate(program.sets):
         if len(each.positions) != len(each.goldens):
             yield f"input set {number} has no output at some of {each.unchecked}"
-        if each.references and len(each.references) != len(each.goldens):
-            yield f"input set {number} has references for only some of its goldens"
+        if {len(each.references), len(each.answers)} - {0, len(each.goldens)}:
+            yield f"input set {number} has references or answers for only some of its goldens"
         if any(golden.output_type not in ("", *TYPES) for golden in each.goldens):
             yield f"input set {number} has an output of no valid type"
         if any(tensor.file in carried and tensor not in written for tensor in each.inputs):

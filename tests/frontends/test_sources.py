@@ -58,6 +58,8 @@ def test_a_keras_recipe_quantised_for_tflite(suite):
     (suite.root / "recipes.py").write_text(RECIPES)
     result = passes(suite, "py:recipes:keras_model#int8", framework="tflite", atol="0")
     assert result.data_type == "i8" and result.accuracy[0].bit_exact
+    result = passes(suite, "py:recipes:keras_model#int8", framework="tflite", atol="auto")
+    assert 20 < result.accuracy[0].framework_snr_db < 60
 
 
 def test_a_keras_application(suite):

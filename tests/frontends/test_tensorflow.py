@@ -13,6 +13,23 @@ model = keras.Model(x, {"z": dense(), "a": dense()})
 model.save("m.keras")
 model.export("saved")
 open("m.tflite", "wb").write(tf.lite.TFLiteConverter.from_saved_model("saved").convert())
+
+class Codec(tf.Module):
+    def __init__(self):
+        self.table = tf.Variable(tf.random.normal([5, 60], seed=0))
+        self.up = tf.Variable(tf.random.normal([60, 6], seed=1))
+
+    @tf.function(input_signature=[tf.TensorSpec([3], tf.int32)])
+    def encode(self, ids):
+        return {"code": tf.tanh(tf.gather(self.table, ids))}
+
+    @tf.function(input_signature=[tf.TensorSpec([2, 60])])
+    def decode(self, code):
+        return {"out": code @ self.up}
+
+codec = Codec()
+tf.saved_model.save(codec, "codec", {"encode": codec.encode, "decode": codec.decode})
+open("codec.tflite", "wb").write(tf.lite.TFLiteConverter.from_saved_model("codec").convert())
 """
 
 
@@ -32,3 +49,15 @@ def test_two_outputs_of_one_shape_keep_their_order(suite, saved, file, dynamic):
     assert len({each["name"] for each in ran.results[0]["accuracy"]}) == 2
     assert list(suite.cache.rglob("static.irpa"))
     assert str(suite.root.parent) not in next(suite.cache.rglob("static.mlir")).read_text()
+
+
+@pytest.mark.parametrize("file", ["codec", "codec.tflite"])
+def test_each_signature_is_checked_and_named(suite, saved, file):
+    ran = suite.shark("check", saved / file)
+    assert ran.status == 0 and "passed in decode, encode" in ran.output, ran.output
+
+
+def test_a_row_can_choose_a_signature(suite, saved):
+    ran = suite.shark("check", f"{saved}/codec.tflite#encode")
+    assert {each["function"] for each in ran.results[0]["accuracy"]} == {"encode"}
+    assert "it has decode, encode" in suite.shark("check", f"{saved}/codec.tflite#x").output

@@ -86,3 +86,14 @@ def test_blocks_and_mapped_files_give_the_figures_of_the_whole(tmp_path, monkeyp
     found = accuracy_of(*(tensors.load(tmp_path, each) for each in stored), Tolerance())
     assert (found.worst, found.mismatches, found.max_error) == ((5, 149), 2, whole.max_error)
     assert (found.snr_db, found.cosine) == pytest.approx((whole.snr_db, whole.cosine))
+
+
+@pytest.mark.parametrize(
+    ("row", "passes"), [([2, 0], True), ([1, 0.1], True), ([1, 0.2], False), ([0, 0], False)]
+)
+def test_min_cosine_holds_for_each_vector_along_the_last_axis(row, passes):
+    golden = np.float32([[100, 100], [0, 0], [1, 0]])
+    actual = np.float32([[100, 100], [0, 0], row])
+    assert accuracy_of(actual, golden, Tolerance(0, inf, min_cosine=0.99)).passed == passes
+    actual[0, 0] = nan
+    assert not accuracy_of(actual, golden, Tolerance(0, inf, min_cosine=0.1)).passed

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from shark.schema.entry import Tensor
 from shark.toolchain.slicing import Graph, Value, fits
 
+Taps = Sequence[tuple[str, Sequence[Tensor]]]  # each call of each layer, with its outputs
 # The layers that an operation belongs to, from the name in its location.
 _OWNERS: dict[str, Callable[[str], Iterable[str]]] = {
     "torch": lambda name: itertools.accumulate(name.split("."), lambda a, b: f"{a}.{b}"),
@@ -25,7 +26,7 @@ class Layer:
 def match_layers(
     graph: Graph,
     dialect: str,
-    taps: Sequence[tuple[str, Sequence[Tensor]]],
+    taps: Taps,
     goldens: Sequence[Tensor],
 ) -> list[Layer]:
     """In execution order. A layer whose value cannot be told for certain is left out."""
@@ -56,6 +57,20 @@ def match_layers(
         if value[0] >= 0:
             found.setdefault(value, Layer(f'the output "{golden.name}"', value, golden))
     return [found[value] for value in sorted(found)]
+
+
+def pair_taps(taps: Taps, wide: Taps) -> dict[Tensor, Tensor]:
+    """For each of the framework's values, the one that the same layer gave in the wide run."""
+    calls = collections.defaultdict(list)
+    for name, arrays in wide:
+        calls[name].append(arrays)
+    return {
+        own: reference
+        for name, arrays in taps
+        if calls[name]
+        for own, reference in zip(arrays, calls[name].pop(0), strict=False)
+        if own.shape == reference.shape
+    }
 
 
 def _live(graph: Graph) -> list[int]:

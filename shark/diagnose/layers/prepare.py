@@ -4,21 +4,23 @@ import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
-from shark.diagnose.layers.matching import match_layers
+from shark.diagnose.layers.matching import match_layers, pair_taps
 from shark.diagnose.layers.probe import Prober
 from shark.diagnose.layers.taps import Tapped
 from shark.errors import StageError, UsageError
 from shark.frontends import requirements
 from shark.frontends.locate import locate
 from shark.frontends.protocol import call_worker
-from shark.pipeline import compiled_module
+from shark.pipeline import compiled_module, hints
 from shark.pipeline.compare import Mismatch, compare, compare_set
 from shark.pipeline.context import Context
 from shark.pipeline.run import run
 from shark.schema import tensors
 from shark.schema.case import Case
 from shark.schema.entry import InputSet, Tensor
+from shark.schema.frameworks import FRAMEWORKS
 from shark.schema.row import Row
+from shark.schema.source import parse_source
 from shark.system import quiet
 from shark.toolchain import slicing
 from shark.toolchain.module import Module
@@ -31,6 +33,10 @@ def prepare(
     row, journal = case.row, context.journal
     if not row.source:
         raise UsageError(f"{row.name} has no source, so no framework can give its layers' values")
+    if not FRAMEWORKS[row.framework].runs:
+        raise UsageError(f"{row.name} has no framework to give its layers' values")
+    if parse_source(row.source).task == "generate":
+        raise UsageError("layers are compared in one call: check the model without #generate")
     requirements.require(row)
     module = compiled_module(case, context)
     with quiet.working():
@@ -38,22 +44,35 @@ def prepare(
         folder, chosen = module.entry.path, module.program.sets[number]
         with journal.stage("import"):
             request = locate(row, scratch, journal, module.entry.manifest.recipe.revision)
-            arguments = (request, case.shape, folder, chosen.inputs, scratch)
+            arguments = (request, case.shape, folder, chosen, scratch)
             task = "shark.diagnose.layers.taps:tap"
             tapped = call_worker(task, Tapped, scratch, journal, *arguments)
             own = [tensors.load(scratch, each) for each in tapped.outputs]
             if not all(each.passed for each in compare_set(own, number, module, row)):
-                raise StageError(
-                    "the source no longer gives the entry's goldens: shark build --force"
-                )
-        graph = slicing.read_graph(module.mlir, module.program.function)
-    given = InputSet(_within(folder, chosen.inputs), _within(folder, chosen.goldens))
+                advice = hints.rebuilding(row, context.settings)
+                problem = "the source does not give the entry's goldens"
+                raise StageError(problem, "setup", advice=advice)
+        program = dataclasses.replace(module.program, function=module.program.function_of(chosen))
+        graph = slicing.read_graph(module.mlir, program.function)
+    # The framework's outputs stand in for a user's goldens, which may be partial or wider.
+    goldens = (
+        _within(scratch, tapped.outputs) if chosen.answers else _within(folder, chosen.goldens)
+    )
+    given = InputSet(_within(folder, chosen.inputs), goldens)
     taps = [(name, _within(scratch, arrays)) for name, arrays in tapped.layers]
+    layers = match_layers(graph, program.dialect, taps, given.goldens)
+    references = None
+    if row.atol == "auto":
+        wide = [(name, _within(scratch, arrays)) for name, arrays in tapped.wide_layers]
+        references = dict(zip(goldens, _within(folder, chosen.references), strict=True))
+        references |= pair_taps(taps, wide)
+        layers = [layer for layer in layers if layer.golden in references]
     prober = Prober(
-        module=module,
+        module=dataclasses.replace(module, program=program),
         given=given,
         graph=graph,
-        layers=match_layers(graph, module.program.dialect, taps, given.goldens),
+        layers=layers,
+        references=references,
         tolerance=row.tolerance,
         judged_outputs=row.judged_outputs,
         static=case.shape == "static",

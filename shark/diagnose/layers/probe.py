@@ -4,7 +4,7 @@ import dataclasses
 import math
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +20,7 @@ from shark.toolchain import compiler, slicing
 from shark.toolchain.module import Module
 from shark.toolchain.runner import run_module
 from shark.toolchain.slicing import Graph, Value
-from shark.verify import compare
+from shark.verify import compare, yardstick
 
 _EXPOSED_BYTES = 256 << 20  # of layers in one module, which bounds the memory that a run takes
 
@@ -31,6 +31,7 @@ class Prober:
     given: InputSet  # its files, and those of `layers`, are named by their full paths
     graph: Graph
     layers: Sequence[Layer]
+    references: Mapping[Tensor, Tensor] | None  # under atol=auto: for each golden, the wide one
     tolerance: Tolerance
     judged_outputs: int | None  # how many of the model's outputs the row compares
     static: bool
@@ -74,7 +75,8 @@ class Prober:
             return dataclasses.replace(tensor, file=file)
 
         inputs = tuple(local(x, f"input{n}.bin") for n, x in enumerate(program.sets[0].inputs))
-        only = InputSet(inputs, (local(layer.golden, "golden0.bin"),))
+        wide = (local(self.references[layer.golden], "wide0.bin"),) if self.references else ()
+        only = InputSet(inputs, (local(layer.golden, "golden0.bin"),), references=wide)
         if names and self.module.weights:
             copy_weights(self.module.weights, names, folder / "weights.irpa")
         weights = "weights.irpa" if names else None
@@ -117,12 +119,18 @@ class Prober:
         with self.journal.stage("compare"):
             return [self._read(*pair) for pair in zip(ends, outputs, strict=True)]
 
+    def _expected(self, layer: Layer) -> compare.Expected:
+        if self.references is None:
+            golden = tensors.load(self.scratch, layer.golden)
+            return compare.Expected(layer.name, golden, self.tolerance)
+        each = InputSet((), (layer.golden,), references=(self.references[layer.golden],))
+        return yardstick.expected(self.scratch, each, 0, [each], self.tolerance)
+
     def _read(self, layer: Layer, actual: tensors.Array) -> Reading:
-        golden = tensors.load(self.scratch, layer.golden)
-        accuracy = compare.compare_output(
-            actual, compare.Expected(layer.name, golden, self.tolerance)
-        )
-        actual, axis = actual.view(golden.dtype), self.channel_axis
+        expected = self._expected(layer)
+        golden = expected.golden
+        accuracy = compare.compare_output(actual, expected)
+        actual, axis = actual.view(tensors.dtype_of(expected.type)), self.channel_axis
         channels: tuple[float | None, ...] = ()
         if axis is not None and -actual.ndim <= axis < actual.ndim:
             pairs = zip(*(np.moveaxis(each, axis, 0) for each in (actual, golden)), strict=True)

@@ -59,7 +59,8 @@ def snr(accuracy: Accuracy) -> float:
 
 
 def is_poor(accuracy: Accuracy, threshold: float | None) -> bool:
-    if threshold is None and accuracy.type not in _THRESHOLDS:
+    by_yardstick = accuracy.framework_max_error is not None
+    if threshold is None and (by_yardstick or accuracy.type not in _THRESHOLDS):
         return not accuracy.passed
     return snr(accuracy) < (threshold or _THRESHOLDS[accuracy.type])
 
@@ -76,6 +77,8 @@ def search_layers(
 
     def drops(reading: Reading) -> bool:
         before = (snr(by_layer[each].accuracy) for each in probe.feeding(reading.layer))
+        if reading.accuracy.framework_max_error is not None and reading.accuracy.passed:
+            return False  # the framework's own rounding loses as much here
         return fails and min([_CEILING_DB, *before]) - snr(reading.accuracy) >= _SHARP_DROP_DB
 
     suspects = [x for x in readings if is_poor(x.accuracy, threshold) or drops(x)]

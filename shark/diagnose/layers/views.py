@@ -18,12 +18,14 @@ def layers_text(finding: Finding, context: int | None) -> str:
     if context is not None and len(readings) > 2 * context + 1:
         at = readings.index(centre) if centre else len(readings) - context - 1
         readings = readings[max(at - context, 0) : at + context + 1]
+    by_yardstick = any(each.accuracy.framework_max_error is not None for each in readings)
     rows = [
         [
             ">" if x is finding.culprit else "",
             x.layer.name[-60:],
             *(describe(x.accuracy.type, x.accuracy.shape), _decibels(x.accuracy)),
             _decibels(x.alone) if x.alone else "",
+            *([_frameworks(x.accuracy)] if by_yardstick else []),
             "-" if x.accuracy.cosine is None else f"{x.accuracy.cosine:.6f}",
             "-" if x.accuracy.max_error is None else f"{x.accuracy.max_error:.2g}",
             f"{x.low:.3g} to {x.high:.3g}",
@@ -31,7 +33,13 @@ def layers_text(finding: Finding, context: int | None) -> str:
         for x in readings
     ]
     header = ["", "layer", "output", "SNR dB", "alone", "cosine", "largest error", "range"]
+    if by_yardstick:
+        header.insert(header.index("cosine"), "framework")
     return f"{len(rows)} of {len(finding.readings)} layers\n{table([header, *rows])}"
+
+
+def _frameworks(accuracy: Accuracy) -> str:
+    return "exact" if accuracy.framework_snr_db is None else f"{accuracy.framework_snr_db:.1f}"
 
 
 def conclusion(finding: Finding, fails: bool) -> str:
@@ -52,6 +60,8 @@ def conclusion(finding: Finding, fails: bool) -> str:
         return "\n".join(lines)
     figures = f"SNR {_decibels(culprit.accuracy)} dB in the model"
     figures += f", {_decibels(culprit.alone)} alone" if culprit.alone else f"; {culprit.note}"
+    if culprit.accuracy.framework_max_error is not None:
+        figures += f"; the framework has {_frameworks(culprit.accuracy)}"
     lines.append(f"at fault: {culprit.layer.name} ({figures})")
     if finding.needs_context:
         lines.append("it does not fail by itself: the fault needs its neighbours, as in a fusion")

@@ -14,6 +14,7 @@ from iree.compiler.tools.import_onnx.importer_externalization_overrides import (
 )
 
 from shark.frontends.model import Exported
+from shark.frontends.onnx.graph import set_inputs
 from shark.frontends.weights import save_mlir
 from shark.schema.entry import SCOPE
 from shark.schema.inputs import InputSpec
@@ -46,29 +47,11 @@ def export_proto(proto: Any, spec: InputSpec, shape: str, folder: Path) -> Expor
 
 def as_imported(proto: Any, spec: InputSpec, shape: str) -> Any:
     """The graph that IREE is given. Raising its opset can add nodes and change shapes."""
-    model = _with_sizes(proto, spec, shape)
+    model = copy.deepcopy(proto)
+    model.graph.name = "main"
+    set_inputs(model, spec, spec.dynamic if shape == "dynamic" else ())
     opset = max((x.version for x in model.opset_import if x.domain in ("", "ai.onnx")), default=0)
     if 0 < opset < _OLDEST_OPSET:
         with contextlib.suppress(RuntimeError):  # ONNX cannot convert it: let IREE try it as it is
             model = onnx.version_converter.convert_version(model, _OLDEST_OPSET)
-    return model
-
-
-def _with_sizes(proto: Any, spec: InputSpec, shape: str) -> Any:
-    model = copy.deepcopy(proto)
-    graph = model.graph
-    graph.name = "main"
-    free = spec.dynamic if shape == "dynamic" else {}
-    by_name = {value.name: value for value in graph.input}
-    inputs = [
-        onnx.helper.make_tensor_value_info(
-            tensor.name,
-            by_name[tensor.name].type.tensor_type.elem_type,
-            [d if d in free else n for d, n in zip(tensor.dims, spec.shape(tensor), strict=True)],
-        )
-        for tensor in spec.tensors
-    ]
-    del graph.input[:]
-    graph.input.extend(inputs)
-    model.ir_version = max(model.ir_version, 4)  # from 4, weights need not be listed as inputs
     return model

@@ -1,8 +1,20 @@
 """Reading an ONNX graph."""
 
-from collections.abc import Iterable, Iterator
+import functools
+import math
+import re
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
+import onnx
+
+from shark.frontends.dataflow import Dataflow, Dims, Operation, kind_of
+from shark.frontends.specs import dim_name
+from shark.schema.inputs import InputSpec
+from shark.schema.tensors import Array
+
+_QUANTISED = re.compile("Quantize|Dequantize|QLinear|Integer|NBits|QGemm|QAttention")
+_SMALL = 1024  # elements: shapes, axes and indices, which shape inference reads
 _RANDOM = ("Bernoulli", "Multinomial", "RandomNormal", "RandomUniform")
 
 
@@ -25,3 +37,78 @@ def random_operators(proto: Any) -> list[str]:
             or (node.op_type == "Dropout" and any(node.input[2:]))  # its training mode
         }
     )
+
+
+def is_quantised(proto: Any) -> bool:
+    return any(_QUANTISED.search(node.op_type) for node in all_nodes(proto.graph.node))
+
+
+def dims_of(value: Any) -> Dims:
+    return [
+        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param or None
+        for dim in value.type.tensor_type.shape.dim
+    ]
+
+
+def set_inputs(model: Any, spec: InputSpec, free: Collection[str], step: int = 0) -> None:
+    """Declare just the spec's inputs, at the `step`-th size of each dimension that is not free."""
+    graph = model.graph
+    by_name = {value.name: value for value in graph.input}
+    inputs = [
+        onnx.helper.make_tensor_value_info(
+            x.name,
+            by_name[x.name].type.tensor_type.elem_type,
+            [d if d in free else n for d, n in zip(x.dims, spec.shape(x, step), strict=True)],
+        )
+        for x in spec.tensors
+    ]
+    del graph.input[:]
+    graph.input.extend(inputs)
+    model.ir_version = max(model.ir_version, 4)  # from 4, weights need not be listed as inputs
+
+
+def without_weights(proto: Any, spec: InputSpec, free: Collection[str], step: int = 0) -> Any:
+    """A copy that is quick to infer shapes on: its large weights are inputs."""
+    whole, declare = proto.graph, onnx.helper.make_tensor_value_info
+    small = [x for x in whole.initializer if math.prod(x.dims) <= _SMALL]
+    graph = onnx.helper.make_graph(
+        whole.node, "main", whole.input, whole.output, small, value_info=whole.value_info
+    )
+    model = onnx.helper.make_model(
+        graph, opset_imports=proto.opset_import, functions=proto.functions
+    )
+    set_inputs(model, spec, free, step)
+    large = (x for x in whole.initializer if math.prod(x.dims) > _SMALL)
+    model.graph.input.extend(declare(x.name, x.data_type, x.dims) for x in large)
+    return model
+
+
+def dataflow(proto: Any, spec: InputSpec) -> Dataflow:
+    nodes = list(all_nodes(proto.graph.node))
+    constants = {tensor.name: tensor for tensor in proto.graph.initializer}
+    for node in nodes:
+        if node.op_type == "Constant" and node.attribute[0].HasField("t"):
+            constants[node.output[0]] = node.attribute[0].t
+
+    @functools.cache
+    def inferred() -> dict[str, Dims]:
+        model = without_weights(proto, spec, spec.sizes)
+        graph = onnx.shape_inference.infer_shapes(model, data_prop=True).graph
+        return {x.name: dims_of(x) for x in (*graph.value_info, *graph.output)}
+
+    def shape(value: str) -> Dims:
+        dims = constants[value].dims if value in constants else inferred().get(value, ())
+        return [dim_name(dim) if isinstance(dim, str) else dim for dim in dims]
+
+    def constant(value: str) -> Array | None:
+        known = value in constants and math.prod(constants[value].dims) <= _SMALL
+        return onnx.numpy_helper.to_array(constants[value]) if known else None
+
+    return Dataflow([_operation(node) for node in nodes], shape, constant)
+
+
+def _operation(node: Any) -> Operation:
+    usual = {"TopK": -1, "SoftmaxCrossEntropyLoss": 1, "NegativeLogLikelihoodLoss": 1}
+    named = ("axis", "batch_dims", "time_axis", "layout")
+    axis = next((x.i for x in node.attribute if x.name in named), usual.get(node.op_type, 0))
+    return Operation(node.name, kind_of(node.op_type), list(node.input), list(node.output), axis)

@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import dataclasses
 import functools
 import math
 from collections.abc import Sequence
@@ -12,15 +11,26 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime
+from onnxruntime.capi import onnxruntime_pybind11_state as ort
 
-from shark.errors import StageError
+from shark.errors import StageError, UsageError
 from shark.frontends import specs
-from shark.frontends.model import Example, Exported, Keep, Model, Native, Outputs
-from shark.frontends.onnx.graph import random_operators
-from shark.schema.inputs import TYPE_OF_DTYPE, InputSpec
+from shark.frontends.dataflow import Dataflow
+from shark.frontends.model import Exported, Keep, Model, Native, Outputs
+from shark.frontends.onnx import declarations, files
+from shark.frontends.onnx.graph import dataflow, dims_of, is_quantised, random_operators
+from shark.schema.inputs import TYPE_OF_DTYPE
 from shark.schema.tensors import Array, in_numpy, type_of
+from shark.text import excerpt
 
 _TAPPED_AT_ONCE = 400  # nodes, which bounds the memory that their values take
+_REFUSALS = (
+    ort.Fail,
+    ort.InvalidGraph,
+    ort.InvalidArgument,
+    ort.NotImplemented,
+    ort.RuntimeException,
+)
 _PROVIDERS = {"cuda": "CUDAExecutionProvider", "rocm": "ROCMExecutionProvider"}
 
 
@@ -37,22 +47,9 @@ def _element_type(value: Any) -> str:
     return str(element)
 
 
-def _table_rows(graph: Any, name: str) -> int | None:
-    """The rows of the embedding table that an input indexes, which bound its valid ids."""
-    tables = {tensor.name: tensor.dims for tensor in graph.initializer}
-    aliases, rows = {name}, []
-    for node in graph.node:
-        if node.op_type in ("Reshape", "Cast", "Identity", "Unsqueeze", "DequantizeLinear"):
-            if node.input[0] in aliases:
-                aliases.add(node.output[0])
-        elif node.op_type == "Gather" and node.input[1] in aliases and node.input[0] in tables:
-            axis = next((each.i for each in node.attribute if each.name == "axis"), 0)
-            rows.append(tables[node.input[0]][axis])
-    return min(rows, default=None)
-
-
 class OnnxModel(Model):
-    def __init__(self, proto: Any) -> None:
+    def __init__(self, proto: Any, original: Path | None = None) -> None:
+        """`original` is where the float model would be, if this one is quantised."""
         self.proto, graph = proto, proto.graph
         names = collections.Counter(node.name for node in graph.node)
         for node in graph.node:  # a node's name becomes its location in the MLIR
@@ -62,37 +59,29 @@ class OnnxModel(Model):
         self.param_count = sum(math.prod(x.dims) for x in weights.values())
         self.output_names = [value.name for value in graph.output if _element_type(value)]
 
-        def dims(value: Any) -> list[int | str | None]:
-            return [
-                dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param
-                for dim in value.type.tensor_type.shape.dim
-            ]
-
         inputs = [value for value in graph.input if value.name not in weights]
-        spec = specs.declared([(x.name, _element_type(x), dims(x)) for x in inputs])
-        tensors = [
-            dataclasses.replace(x, range=(0, n - 1)) if (n := _table_rows(graph, x.name)) else x
-            for x in spec.tensors
-        ]
-        self.spec = InputSpec(tuple(tensors), spec.sizes)
+        self.spec = specs.declared([(x.name, _element_type(x), dims_of(x)) for x in inputs])
+        self.quantised = is_quantised(proto)
+        self.original = original
 
-    def adopt(self, examples: Sequence[Example]) -> None:
-        """Take the inputs' sizes from the model's test data."""
-        tensors, sizes = [], dict[str, tuple[int, ...]]()
-        for index, tensor in enumerate(self.spec.tensors):
-            dims: list[int | str] = []
-            shapes = [example.inputs[index].shape for example in examples]
-            for axis, seen in enumerate(zip(*shapes, strict=True)):
-                declared = tensor.dims[axis] if axis < len(tensor.dims) else f"dim{axis}"
-                if isinstance(declared, str):
-                    if sizes.setdefault(declared, seen) != seen:
-                        sizes[declared := f"{declared}_{index}"] = seen
-                    dims.append(declared)
-                else:
-                    dims.append(seen[0])
-            tensors.append(dataclasses.replace(tensor, dims=tuple(dims)))
-        self.spec = InputSpec(tuple(tensors), sizes)
-        self.examples, self.examples_only = examples, True
+    def dataflow(self) -> Dataflow:
+        return dataflow(self.proto, self.spec)
+
+    def correct_declarations(self, answers: Sequence[tuple[Sequence[Array], Outputs]]) -> None:
+        outputs = [each for _, each in answers]
+        if answers and (untyped := declarations.untyped(self.proto)):
+            declarations.declare(self.proto, self._values(untyped, [x for x, _ in answers]))
+        self.warnings = [*self.warnings, *declarations.correct(self.proto, self.spec, outputs)]
+
+    def _values(self, names: Sequence[str], sets: Sequence[Sequence[Array]]) -> list[Outputs]:
+        """Some of the graph's inner values, for each input set."""
+        graph, own = self.proto.graph, len(self.proto.graph.output)
+        graph.output.extend(
+            onnx.ValueInfoProto(name=x) for x in names if x not in self.output_names
+        )
+        session = self._session()
+        del graph.output[own:]
+        return [dict(zip(names, session.run(names, self._feed(x)), strict=True)) for x in sets]
 
     def _session(
         self, threads: int = 0, provider: str = "CPUExecutionProvider", *, optimised: bool = False
@@ -100,8 +89,12 @@ class OnnxModel(Model):
         options = onnxruntime.SessionOptions()
         if not optimised:  # its rewrites change the answers of some quantised graphs
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.intra_op_num_threads, options.log_severity_level = threads, 3
-        return onnxruntime.InferenceSession(self.proto.SerializeToString(), options, [provider])
+        options.intra_op_num_threads, options.log_severity_level = threads, 4
+        try:
+            return onnxruntime.InferenceSession(self.proto.SerializeToString(), options, [provider])
+        except _REFUSALS as error:
+            problem = f"ONNX Runtime cannot load the model: {excerpt(str(error), 3)}"
+            raise StageError(problem) from error
 
     @functools.cached_property
     def _reference(self) -> Any:
@@ -120,6 +113,26 @@ class OnnxModel(Model):
     def run(self, inputs: Sequence[Array]) -> Outputs:
         return self._call(self._reference, inputs)
 
+    @functools.cached_property
+    def _wide(self) -> Any:
+        from shark.frontends.onnx.wide import WideGraph
+
+        if not self.quantised:
+            return WideGraph(self.proto)
+        if not (self.original and self.original.is_file()):
+            absent = f", and there is no {self.original.name}" if self.original else ""
+            raise UsageError(
+                f"atol=auto needs this quantised model's float original{absent}: "
+                "end the source with ?original=FILE"
+            )
+        proto, others = files.read(self.original)
+        self.files = [*self.files, self.original, *others]
+        return WideGraph(proto)
+
+    def run_wide(self, inputs: Sequence[Array], keep: Keep | None = None) -> Outputs:
+        outputs = self._wide.run(self._feed(inputs), keep)
+        return {name: outputs[name] for name in self.output_names}
+
     def random_operators(self) -> list[str]:
         return random_operators(self.proto)
 
@@ -132,19 +145,10 @@ class OnnxModel(Model):
         from shark.frontends.onnx.export import as_imported
 
         self.proto = as_imported(self.proto, self.spec, shape)
-        graph, feed = self.proto.graph, self._feed(inputs)
-        nodes, own = (
-            [x for x in graph.node if x.name and x.op_type != "Constant"],
-            len(graph.output),
-        )
+        nodes = [x for x in self.proto.graph.node if x.name and x.op_type != "Constant"]
         for start in range(0, len(nodes), _TAPPED_AT_ONCE):
             group = nodes[start : start + _TAPPED_AT_ONCE]
-            names = [name for node in group for name in node.output if name]
-            graph.output.extend(
-                onnx.ValueInfoProto(name=x) for x in names if x not in self.output_names
-            )
-            values = dict(zip(names, self._session().run(names, feed), strict=True))
-            del graph.output[own:]
+            [values] = self._values([x for node in group for x in node.output if x], [inputs])
             for node in group:
                 arrays = [values[name] for name in node.output if name]
                 if all(getattr(x, "dtype", np.dtype(object)).name in TYPE_OF_DTYPE for x in arrays):
@@ -153,7 +157,7 @@ class OnnxModel(Model):
     def native(self, threads: int, device: str, tf32: bool) -> Native:
         session = None
         if (provider := _PROVIDERS.get(device)) in onnxruntime.get_available_providers():
-            with contextlib.suppress(RuntimeError):  # built for a GPU that is not here
+            with contextlib.suppress(RuntimeError, StageError):  # built for a GPU that is not here
                 options: Any = (provider, {"use_tf32": int(tf32)} if device == "cuda" else {})
                 session = self._session(threads, options, optimised=True)
         session = session or self._session(threads, optimised=True)

@@ -16,6 +16,8 @@ import tensorflow as tf
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 from shark.errors import StageError, UsageError
+from shark.frontends import reference
+from shark.frontends.dataflow import Dataflow, Operation, kind_of
 from shark.frontends.model import (
     Exported,
     Keep,
@@ -48,6 +50,7 @@ class TensorFlowModel(Model):
     ) -> None:
         self.call, self.spec = call, spec
         self.owner = owner  # keeps the variables alive
+        self._traces: dict[str, Any] = {}
         self.param_count = sum(int(np.prod(variable.shape)) for variable in variables)
 
     def _named(self, *inputs: Any) -> dict[str, Any]:
@@ -76,7 +79,7 @@ class TensorFlowModel(Model):
 
     def frozen(self) -> Any:
         """The static function, with its variables as constants."""
-        return convert_variables_to_constants_v2(self._flat("static").get_concrete_function())
+        return convert_variables_to_constants_v2(self._traced())
 
     @functools.cached_property
     def _graph(self) -> Any:
@@ -89,23 +92,59 @@ class TensorFlowModel(Model):
         with _as_written():
             return self._call(inputs)
 
-    @functools.cached_property
     def _traced(self) -> Any:
-        return self._flat("static").get_concrete_function()
+        key = str(self._signature("static"))
+        if key not in self._traces:
+            self._traces[key] = self._flat("static").get_concrete_function()
+        return self._traces[key]
 
     def random_operators(self) -> list[str]:
-        graph = self._traced.graph.as_graph_def()
+        graph = self._traced().graph.as_graph_def()
         nodes = [*graph.node, *(x for each in graph.library.function for x in each.node_def)]
         return sorted({node.op for node in nodes if _RANDOM.search(node.op)})
 
     @contextlib.contextmanager
     def keeping_state(self) -> Iterator[None]:
-        values = [(variable, variable.numpy()) for variable in self._traced.variables]
+        values = [(variable, variable.numpy()) for variable in self._traced().variables]
         try:
             yield
         finally:
             for variable, value in values:
                 variable.assign(value)
+
+    def dataflow(self) -> Dataflow:
+        if all(tensor.type[0] in "fb" for tensor in self.spec.tensors):
+            return Dataflow()  # freezing is slow, and it is indices that need it
+        try:
+            with reference.complaints():
+                graph = self.frozen().graph
+        except reference.Complaint:  # it does not trace at these sizes
+            return Dataflow()
+        own = {f"input{n}:0": tensor.name for n, tensor in enumerate(self.spec.tensors)}
+        values = {x.name: x for op in graph.get_operations() for x in op.outputs}
+
+        def operation(op: Any) -> Operation:
+            axis = tf.get_static_value(op.inputs[2]) if op.type == "GatherV2" else 0
+            inputs = [own.get(each.name, each.name) for each in op.inputs]
+            outputs = [each.name for each in op.outputs]
+            return Operation(op.name, kind_of(op.type), inputs, outputs, int(axis or 0))
+
+        return Dataflow(
+            [operation(op) for op in graph.get_operations()],
+            lambda name: list(values[name].shape) if name in values and values[name].shape else (),
+            lambda name: tf.get_static_value(values[name]) if name in values else None,
+        )
+
+    @functools.cached_property
+    def _wide(self) -> Any:
+        from shark.frontends.onnx.wide import WideGraph
+
+        return WideGraph(self._to_onnx("dynamic"))
+
+    def run_wide(self, inputs: Sequence[Array], keep: Keep | None = None) -> Outputs:
+        """Through ONNX, since a saved graph cannot change its type."""
+        outputs: Outputs = self._wide.run({f"input{n}": x for n, x in enumerate(inputs)}, keep)
+        return outputs
 
     def export(self, shape: str, folder: Path) -> Exported:
         if shape == "dynamic":  # TensorFlow's own routes to StableHLO fail on a dynamic batch

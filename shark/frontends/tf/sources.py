@@ -1,7 +1,7 @@
 """The kinds of source that load into TensorFlow."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from shark.errors import StageError, UsageError
 from shark.frontends import specs
+from shark.frontends.inputs import examples
 from shark.frontends.model import (
     Example,
     call_recipe,
@@ -22,20 +23,38 @@ from shark.schema.inputs import TYPE_OF_DTYPE, InputSpec
 from shark.schema.source import Source
 
 
-def load(source: Source, path: Path) -> TensorFlowModel:
+def load(source: Source, path: Path) -> list[TensorFlowModel]:
     keras.utils.set_random_seed(0)
     if source.scheme == "py":
-        return wrap(*call_recipe(source))
+        return [wrap(*call_recipe(source))]
     if source.scheme == "keras":
-        return _application(source)
+        return [_application(source)]
     if not path.is_dir():
-        return wrap(keras.saving.load_model(path, compile=False))
+        return [wrap(keras.saving.load_model(path, compile=False))]
     if not (path / "saved_model.pb").exists():
         raise UsageError(f"{path} is not a SavedModel: it has no saved_model.pb")
     saved = tf.saved_model.load(str(path))
     if not saved.signatures:
         raise UsageError(f"{path} was saved without a signature")
-    function = saved.signatures.get("serving_default") or next(iter(saved.signatures.values()))
+    signatures = dict(saved.signatures) if source.function else _distinct(saved.signatures)
+    models = {name: _signature(function, saved) for name, function in signatures.items()}
+    if len(models) > 1 or source.function:
+        for name, model in models.items():
+            model.function = name
+    return list(models.values())
+
+
+def _distinct(signatures: Mapping[str, Any]) -> dict[str, Any]:
+    """The default comes first. Keras saves one function under two names, which count as one."""
+    found: dict[object, str] = {}
+    for name in sorted(signatures, key=lambda name: (name != "serving_default", name)):
+        library = signatures[name].graph.as_graph_def().library.function
+        called = {x.signature.name for x in library if "signature_wrapper" not in x.signature.name}
+        found.setdefault(frozenset(called) or name, name)
+    return {name: signatures[name] for name in found.values()}
+
+
+def _signature(function: Any, saved: Any) -> TensorFlowModel:
     declared = dict(sorted(function.structured_input_signature[1].items()))
 
     def call(*inputs: Any) -> Any:
@@ -46,18 +65,35 @@ def load(source: Source, path: Path) -> TensorFlowModel:
 
 def wrap(model: Any, example: Sequence[Any] = ()) -> TensorFlowModel:
     """A Keras model, or any function of tensors."""
+    is_keras = isinstance(model, keras.Model)
+    tensors = getattr(model, "inputs", None) if is_keras else None
+    by_name = example[0] if len(example) == 1 and isinstance(example[0], Mapping) else None
+    declared = _declared({tensor.name: tensor for tensor in tensors}) if tensors else None
+    if by_name and declared:
+        example = examples.in_order(example, declared)[0].inputs
+    elif by_name:
+        example = list(by_name.values())
     arrays = [np.asarray(each) for each in example]
-    spec = InputSpec(tuple(specs.like(f"input{n}", array) for n, array in enumerate(arrays)))
-    call = model
-    if isinstance(model, keras.Model):
+    names = [f"input{n}" for n in range(len(arrays))]
 
-        def call(*inputs: Any) -> Any:
-            return model(inputs[0] if len(inputs) == 1 else list(inputs), training=False)
+    def call(*inputs: Any) -> Any:
+        if by_name and not declared:
+            named = dict(zip(by_name, inputs, strict=True))
+            return model(named, training=False) if is_keras else model(**named)
+        if not is_keras:
+            return model(*inputs)
+        structure = getattr(model, "_inputs_struct", None)
+        if isinstance(structure, dict):
+            return model(keras.tree.pack_sequence_as(structure, list(inputs)), training=False)
+        return model(inputs[0] if len(inputs) == 1 else list(inputs), training=False)
 
-        if not arrays and getattr(model, "inputs", None):
-            spec = _declared({tensor.name: tensor for tensor in model.inputs})
-    wrapped = TensorFlowModel(call, spec, getattr(model, "variables", ()), model)
+    if by_name:
+        names = [x.name for x in declared.tensors] if declared else list(by_name)
+    spec = InputSpec(tuple(map(specs.like, names, arrays))) if arrays else declared
+    wrapped = TensorFlowModel(call, spec or InputSpec(), getattr(model, "variables", ()), model)
     wrapped.examples = [Example(arrays)] if arrays else []
+    if declared and arrays:
+        wrapped.aliases = {x.name: name for x, name in zip(declared.tensors, names, strict=False)}
     return wrapped
 
 

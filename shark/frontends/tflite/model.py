@@ -2,17 +2,20 @@
 
 import functools
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-from shark.errors import UsageError
+from shark.errors import MissingFramework, UsageError
 from shark.frontends import specs
+from shark.frontends.dataflow import Dataflow, Operation, kind_of
 from shark.frontends.model import Exported, Keep, Model, Native, Outputs
 from shark.schema.inputs import TYPE_OF_DTYPE
 from shark.schema.tensors import Array
+from shark.system import packages
 
 # The default kernels round differently: up to 34 steps on int8 MobileNetV2.
 _REFERENCE = {"experimental_op_resolver_type": OpResolverType.BUILTIN_REF}
@@ -25,11 +28,41 @@ def _invoke(interpreter: Any, inputs: Sequence[Array]) -> Outputs:
     return {x["name"]: interpreter.get_tensor(x["index"]) for x in interpreter.get_output_details()}
 
 
+def _real(array: Array, detail: Any) -> Array:
+    scale, zero = detail["quantization"]
+    return (array.astype(np.float64) - zero) * scale if scale else array
+
+
+def _in_steps(array: Array, detail: Any) -> Array:
+    scale, zero = detail["quantization"]
+    if not scale:
+        return array
+    limits = np.iinfo(detail["dtype"])
+    steps: Array = np.clip(array / scale + zero, limits.min, limits.max)
+    return steps
+
+
+def _through_onnx(model: "TFLiteModel") -> Callable[[Sequence[Array]], Outputs]:
+    """The interpreter has no f64 kernels."""
+    if not packages.version("tf2onnx"):
+        raise MissingFramework(f"atol=auto needs tf2onnx: {packages.install_command('tf')}")
+    import tf2onnx
+
+    from shark.frontends.onnx.wide import WideGraph
+
+    with tempfile.TemporaryDirectory() as scratch:
+        path = str(model.save_for_timing(Path(scratch)))
+        proto = tf2onnx.convert.from_tflite(path, opset=17)[0]
+    graph, names = WideGraph(proto), [value.name for value in proto.graph.input]
+    return lambda inputs: graph.run(dict(zip(names, inputs, strict=True)))
+
+
 class TFLiteModel(Model):
     no_dynamic = "TFLite models are converted at one size"
     redraws = False  # a new interpreter starts a seeded operator again
 
-    def __init__(self, content: bytes) -> None:
+    def __init__(self, content: bytes, original: Model | None = None) -> None:
+        """`original` is the model that this one was converted from."""
         from ai_edge_litert import schema_py_generated as schema
 
         self.content = content
@@ -40,6 +73,13 @@ class TFLiteModel(Model):
                 for x in self.reference.get_input_details()
             ]
         )
+        self.original = original
+        details = self.reference.get_tensor_details()
+        self.quantised = any(x["quantization_parameters"]["scales"].size for x in details)
+        self._names = {each["index"]: each["name"] for each in details}
+        if len(signatures := list(self.reference._get_full_signature_list().values())) == 1:
+            own = {**signatures[0]["inputs"], **signatures[0]["outputs"]}
+            self.aliases = {name: self._names[index] for name, index in own.items()}
         flat = schema.Model.GetRootAs(content)
         tensors = map(flat.Subgraphs(0).Tensors, range(flat.Subgraphs(0).TensorsLength()))
         self.param_count = sum(
@@ -59,6 +99,45 @@ class TFLiteModel(Model):
     def run(self, inputs: Sequence[Array]) -> Outputs:
         # Nothing but a new interpreter puts every kind of variable back.
         return _invoke(self._interpreter(**_REFERENCE), inputs)
+
+    @functools.cached_property
+    def _wide(self) -> Callable[[Sequence[Array]], Outputs]:
+        if self.original:
+            return self.original.run_wide
+        if self.quantised:
+            raise UsageError(
+                "atol=auto needs this quantised model's float original: "
+                "end the source with ?original=FILE"
+            )
+        return _through_onnx(self)
+
+    def run_wide(self, inputs: Sequence[Array], keep: Keep | None = None) -> Outputs:
+        """Quantised outputs are given in steps of their scale, and not rounded."""
+        pairs = zip(inputs, self.reference.get_input_details(), strict=True)
+        answers = self._wide([_real(array, detail) for array, detail in pairs]).values()
+        outputs = zip(answers, self.reference.get_output_details(), strict=True)
+        return {detail["name"]: _in_steps(array, detail) for array, detail in outputs}
+
+    def quantise(self, inputs: Sequence[Array]) -> list[Array]:
+        """The original's inputs, as this model takes them."""
+        pairs = zip(inputs, self.reference.get_input_details(), strict=True)
+        return [
+            _in_steps(array, x).round().astype(x["dtype"]) if x["quantization"][0] else array
+            for array, x in pairs
+        ]
+
+    def dataflow(self) -> Dataflow:
+        shapes = {x["name"]: x["shape"].tolist() for x in self.reference.get_tensor_details()}
+        operations = [
+            Operation(
+                str(each["index"]),
+                kind_of(each["op_name"]),
+                [self._names.get(index, "") for index in each["inputs"]],
+                [self._names[index] for index in each["outputs"]],
+            )
+            for each in self.reference._get_ops_details()
+        ]
+        return Dataflow(operations, lambda name: shapes.get(name, ()))
 
     def random_operators(self) -> list[str]:
         names = {operator["op_name"] for operator in self.reference._get_ops_details()}
@@ -82,10 +161,9 @@ class TFLiteModel(Model):
     def tap(self, inputs: Sequence[Array], shape: str, keep: Keep) -> None:
         interpreter = self._interpreter(**_REFERENCE, experimental_preserve_all_tensors=True)
         _invoke(interpreter, inputs)
-        names = {each["index"]: each["name"] for each in interpreter.get_tensor_details()}
         for operator in interpreter._get_ops_details():
             arrays = [interpreter.get_tensor(index) for index in operator["outputs"]]
-            keep(names[operator["outputs"][0]].partition(";")[0], arrays)
+            keep(self._names[operator["outputs"][0]].partition(";")[0], arrays)
 
     def native(self, threads: int, device: str, tf32: bool) -> Native:
         return Native(functools.partial(_invoke, self._interpreter(num_threads=threads)), "cpu")

@@ -1,6 +1,9 @@
 """Hugging Face models: pretrained by task, or built from a config."""
 
 import contextlib
+import difflib
+import inspect
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +13,8 @@ import transformers
 from torch.nn.utils import parametrize
 
 from shark.errors import UsageError
-from shark.frontends.model import Exported, options_of
+from shark.frontends.model import Exported, Outputs, options_of
+from shark.frontends.torch.arrays import to_numpy, to_torch
 from shark.frontends.torch.model import TorchModel
 from shark.schema.inputs import InputSpec, TensorSpec
 from shark.schema.source import Source
@@ -31,6 +35,13 @@ TASKS = {
 }
 
 
+# Those that a configuration reads as it is made, or that the suite itself does.
+_FURTHER_OPTIONS = ("attn_implementation", "rope_theta", "head_dim", "image_size")
+
+
+_TOKENS = 8
+
+
 class Transformer(TorchModel):
     def call(self, module: Any, *inputs: Any) -> Any:
         names = (tensor.name for tensor in self.spec.tensors)
@@ -38,10 +49,19 @@ class Transformer(TorchModel):
 
     def make_valid(self, inputs: list[Array]) -> list[Array]:
         pad = getattr(self.module.config, "pad_token_id", None)
-        if self.spec.tensors[0].name == "input_ids" and pad is not None:
+        names = [tensor.name for tensor in self.spec.tensors]
+        if names[:2] == ["input_ids", "attention_mask"] and pad is not None:
             ids, mask = inputs[:2]
             return [np.where(mask, ids, pad).astype(ids.dtype), *inputs[1:]]
         return inputs
+
+    def complete(self, named: Outputs) -> Outputs:
+        """An encoder-decoder is given the start of its own answer."""
+        if not self.module.config.is_encoder_decoder or not self.module.can_generate():
+            return named
+        inputs = {name: to_torch(array) for name, array in named.items()}
+        tokens = self.module.generate(**inputs, max_new_tokens=_TOKENS, min_new_tokens=_TOKENS)
+        return {**named, "decoder_input_ids": to_numpy(tokens)[:, :_TOKENS]}
 
     def export(self, shape: str, folder: Path) -> Exported:
         # IREE compiles fused attention for cpu and cuda only. Goldens and timings keep it.
@@ -58,20 +78,41 @@ class Transformer(TorchModel):
 
 def load_transformer(source: Source, path: Path) -> Transformer:
     if source.task and source.task not in TASKS:
-        raise UsageError(f"{source.task!r} is not a task; allowed: {', '.join(TASKS)}")
+        raise UsageError(f"{source.task!r} is not a task; allowed: {', '.join(TASKS)}, generate")
+    module = load_module(source, path, source.task)
+    return Transformer(module, spec=_inputs(module))
+
+
+def load_config(source: Source, path: Path) -> Any:
     options = options_of(source)
     if source.seeded:
         if source.name not in transformers.CONFIG_MAPPING:
             raise UsageError(f"transformers has no architecture {source.name!r}")
+        _check_options(transformers.AutoConfig.for_model(source.name), options, source)
         config = transformers.AutoConfig.for_model(source.name, **options)
         config.architectures = []  # DeiT has two classifiers, and choosing one trips on None
-    else:
-        config = transformers.AutoConfig.from_pretrained(path, **options)
+        return config
+    _check_options(transformers.AutoConfig.from_pretrained(path), options, source)
+    return transformers.AutoConfig.from_pretrained(path, **options)
+
+
+def _check_options(config: Any, options: Collection[str], source: Source) -> None:
+    """transformers takes any keyword, and ignores those that it does not know."""
+    known = {*dir(config), *config.attribute_map, *inspect.signature(type(config)).parameters}
+    for key in options:
+        if key not in known and key not in _FURTHER_OPTIONS:
+            close = difflib.get_close_matches(key, known, 3)
+            hint = f"; close: {', '.join(close)}" if close else ""
+            raise UsageError(f"the configuration of {source.name} has no option {key!r}{hint}")
+
+
+def load_module(source: Source, path: Path, task: str) -> Any:
+    config = load_config(source, path)
     config.use_cache = False
     default = "AutoModel" if source.seeded else (config.architectures or ["AutoModel"])[0]
-    kind = getattr(transformers, TASKS.get(source.task, default), transformers.AutoModel)
+    kind = getattr(transformers, TASKS.get(task, default), transformers.AutoModel)
     if source.seeded:
-        return Transformer(module := kind.from_config(config), spec=_inputs(module))
+        return kind.from_config(config)
     module, report = kind.from_pretrained(
         path, config=config, dtype=torch.float32, output_loading_info=True
     )
@@ -83,7 +124,7 @@ def load_transformer(source: Source, path: Path) -> Transformer:
     for layer in list(filter(parametrize.is_parametrized, module.modules())):
         for name in list(layer.parametrizations):
             parametrize.remove_parametrizations(layer, name)
-    return Transformer(module, spec=_inputs(module))
+    return module
 
 
 def _inputs(module: Any) -> InputSpec:
