@@ -112,7 +112,9 @@ def _switch(text: str) -> Any:
 
 @dataclass(frozen=True)
 class Settings:
-    models: Path = _option(Path("all_models.csv"), _path, "FILE", "the list (all_models.csv)")
+    models: Path = _option(
+        Path("all_models.csv"), _path, "FILE", "the list (default: all_models.csv)"
+    )
     device: tuple[str, ...] = _option(
         (),
         _devices,
@@ -121,38 +123,58 @@ class Settings:
         "fails (default: cpu, cuda and vulkan, skipping those that are absent)",
     )
     device_target: tuple[tuple[str, str], ...] = _option(
-        (), _targets, "D=T[,D=T]", "what to compile for, as in cuda=sm_86 (the device present)"
+        (),
+        _targets,
+        "D=T[,D=T]",
+        "what to compile for, as in cuda=sm_86 (default: the device present)",
     )
     compile_only: bool = _switch("stop after compile, on any machine")
     tank_url: str = _option(
-        "", str, "URL", "the tank: gs://, s3://, http(s):// or a folder ($SHARK_TANK_URL)"
+        "", str, "URL", "the tank: gs://, s3://, http(s):// or a folder (default: $SHARK_TANK_URL)"
     )
-    shark_prefix: str = _option("latest", _prefix, "P", "the tank's snapshot (latest)")
+    shark_prefix: str = _option(
+        "latest", _prefix, "P", "which dated snapshot of the tank to read (default: latest)"
+    )
     local_tank_cache: Path = _option(
-        Path("~/.local/shark_tank"), _path, "DIR", "entries and modules (~/.local/shark_tank)"
+        Path("~/.local/shark_tank"),
+        _path,
+        "DIR",
+        "the cache of imported and compiled models (default: ~/.local/shark_tank)",
     )
-    update_tank: bool = _switch("replace a cached entry whose tank or hub revision differs")
+    update_tank: bool = _switch(
+        "fetch a cached model again if the tank or the hub has another version"
+    )
     iree_dir: Path | None = _option(None, _existing, "DIR", "take IREE's tools from a local build")
     stage_timeout: float = _option(
-        1800.0, number(float, 0.001), "S", "deadline for each stage, unless the row has one (1800)"
+        1800.0,
+        number(float, 0.001),
+        "S",
+        "deadline for a stage, unless the row has one (default: 1800)",
     )
-    results_dir: Path = _option(Path("shark_results"), _path, "DIR", "results (shark_results)")
+    results_dir: Path = _option(
+        Path("shark_results"), _path, "DIR", "results (default: shark_results)"
+    )
     enable_conv_transform: bool = _switch("channels-last convolutions, for every row")
     model_config_path: Path | None = _option(
         None, _existing, "FILE", "a flag set saved by shark tune (.json), or an IREE tuning spec"
     )
-    repeat: int = _option(1, number(int, 1), "N", "run N times, and fail unless bit-identical (1)")
+    repeat: int = _option(
+        1, number(int, 1), "N", "run N times, and fail unless bit-identical (default: 1)"
+    )
     benchmark: bool = _switch("time each case that passes, beside its framework")
     onnx_bench: bool = _switch("with --benchmark, add ONNX Runtime for torch and tf rows")
     # iree-benchmark-module reports each call, and more than this would overflow what is read.
     num_warmup_iterations: int | None = _option(
-        None, number(int, 0, 10_000), "N", "untimed calls in each process (5, within a time budget)"
+        None,
+        number(int, 0, 10_000),
+        "N",
+        "untimed calls in each process (default: 5, within a time budget)",
     )
     num_iterations: int | None = _option(
         None,
         number(int, 1, 100_000),
         "N",
-        "timed calls for each engine (100, within a time budget)",
+        "timed calls for each engine (default: 100, within a time budget)",
     )
     enable_tf32: bool = _option(
         False, _truth, "BOOL", "TF32 in CUDA baselines", nargs="?", const=True, switch="--tf32"
@@ -161,11 +183,14 @@ class Settings:
         None, _dispatches, 'All|"3 7"', "time each dispatch; for numbers, also save them to rerun"
     )
     dispatch_benchmarks_dir: Path = _option(
-        Path("temp_dispatch_benchmarks"), _path, "DIR", "their files (temp_dispatch_benchmarks)"
+        Path("temp_dispatch_benchmarks"),
+        _path,
+        "DIR",
+        "where dispatch timings are written (default: temp_dispatch_benchmarks)",
     )
     save_repro: bool = _switch("write a reproducer for every case")
     save_fails: bool = _switch("write a reproducer for each failure, known or not")
-    repro_dir: Path = _option(Path("shark_tmp"), _path, "DIR", "reproducers (shark_tmp)")
+    repro_dir: Path = _option(Path("shark_tmp"), _path, "DIR", "reproducers (default: shark_tmp)")
     upload_url: str = _option(
         "", str, "URL", "where dated results and reproducers go (under --ci, $SHARK_UPLOAD_URL)"
     )
@@ -174,7 +199,7 @@ class Settings:
         None, _existing, "DIR", "an earlier run's results, by whose durations shards are balanced"
     )
     ci: bool = _switch("fail where a framework is missing, and upload failures' reproducers")
-    ci_sha: str = _option("", _sha, "SHA", "the commit that is tested (git's HEAD)")
+    ci_sha: str = _option("", _sha, "SHA", "the commit that is tested (default: git's HEAD)")
     update_xfails: bool = _switch("rewrite the list's xfail cells from what happened")
     # Lookups and failures are remembered within one run, and no longer.
     run_id: str = field(default_factory=lambda: uuid.uuid4().hex)

@@ -33,8 +33,9 @@ def read_rows(path: Path, warn: Callable[[str], None] = lambda _: None) -> list[
             raise UsageError(f"{path}:{sheet_row.first}: {error}") from error
         if known and row.xfails:
             row = _with_known_failures(row, known)
-        # macOS folders ignore case and the form of accents.
-        other = rows.setdefault(unicodedata.normalize("NFC", row.folder).casefold(), row)
+        # Each row needs a folder of its own, and macOS ignores case and the form of accents.
+        folder = unicodedata.normalize("NFC", row.folder).casefold()
+        other = rows.setdefault(folder, row)
         if other is not row:
             clash = (
                 f"repeats line {other.line}; a model appears once for each framework"

@@ -48,7 +48,7 @@ def warn(message: str) -> None:
 
 
 def declare_rows(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("names", nargs="*", metavar="MODEL", help="rows of the list (all)")
+    parser.add_argument("names", nargs="*", metavar="MODEL", help="rows of the list (default: all)")
     parser.add_argument("-m", "--tag", action="append", default=[], help="rows with this tag")
 
 
@@ -60,7 +60,11 @@ def declare_model(parser: argparse.ArgumentParser, flag: str = "") -> None:
     text = "a row of the list, or a source: a file, a folder, hf:org/name, py:module:function…"
     named: dict[str, Any] = {"dest": "model"} if flag else {}
     parser.add_argument(flag or "model", metavar="MODEL", help=text, **named)
-    parser.add_argument("--framework", choices=FRAMEWORKS, help="where the model leaves it open")
+    parser.add_argument(
+        "--framework",
+        choices=FRAMEWORKS,
+        help="needed if the source could be of several, as a py: recipe can",
+    )
     for column in _OPTION_COLUMNS:
         option(parser, column.name, help=column.help)
 
@@ -83,9 +87,9 @@ def row_of(arguments: argparse.Namespace, settings: Settings) -> Row:
 
 
 def declare_significance(parser: argparse.ArgumentParser) -> None:
-    text = "the least change in latency that counts, in percent (5)"
+    text = "the least change in latency that counts, in percent (default: 5)"
     parser.add_argument("--threshold", type=options.number(float, 0.1), default=5, help=text)
-    text = "seconds for a paired run to reach its verdict (60)"
+    text = "seconds for a paired run to reach its verdict (default: 60)"
     parser.add_argument(
         "--budget", type=options.number(float, 0.1), default=60, metavar="S", help=text
     )
@@ -93,11 +97,13 @@ def declare_significance(parser: argparse.ArgumentParser) -> None:
 
 def declare_case(parser: argparse.ArgumentParser, flag: str = "") -> None:
     declare_model(parser, flag)
-    parser.add_argument("--dynamic", action="store_true", help="the dynamic case (the static one)")
+    parser.add_argument(
+        "--dynamic", action="store_true", help="take the case with dynamic sizes (default: static)"
+    )
 
 
 def declare_output(parser: argparse.ArgumentParser, default: str) -> None:
-    text = f"where its files go ({default})"
+    text = f"where its files go (default: {default})"
     parser.add_argument(
         "-o", "--output", type=Path, default=Path(default), metavar="DIR", help=text
     )

@@ -54,7 +54,7 @@ def nightly(arguments: argparse.Namespace) -> int:
         _test(settings, snapshot, arguments.tag, parts[0], arguments.rest)
     problems = close(settings, parts, arguments.parts or len(parts), snapshot, folder, print)
     if problems:
-        print("the night is red:", *problems[:10], sep="\n  ", file=sys.stderr)
+        print("the night failed:", *problems[:10], sep="\n  ", file=sys.stderr)
     return int(bool(problems))
 
 

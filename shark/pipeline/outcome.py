@@ -43,15 +43,17 @@ class Attempt:
     @property
     def reached(self) -> Stage | None:
         """The last stage that was completed."""
-        completed: dict[Stage, object] = {
-            "benchmark": not self.error and (self.timings or self.profile),
-            "compare": self.accuracy,
-            "run": self.outputs,
-            "compile": self.module and self.module.cost,
-            "import": self.program,
-            "fetch": self.device and self.entry,
-        }
-        return next((stage for stage, output in completed.items() if output), None)
+        if (self.timings or self.profile) and not self.error:
+            return "benchmark"
+        if self.accuracy:
+            return "compare"
+        if self.outputs:
+            return "run"
+        if self.module and self.module.cost:
+            return "compile"
+        if self.program:
+            return "import"
+        return "fetch" if self.device and self.entry else None
 
 
 def result_of(attempt: Attempt, context: Context) -> CaseResult:

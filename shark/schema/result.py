@@ -46,9 +46,9 @@ class Accuracy:
 @dataclass(frozen=True)
 class CompileCost:
     seconds: float
-    peak_bytes: int | None
+    peak_bytes: int | None  # None if the compiler ended before it could be looked at
     module_bytes: int
-    dispatch_count: int | None
+    dispatch_count: int | None  # None, like the next, if this compiler wrote no statistics
     transient_bytes: int | None
     phases: dict[str, float] = field(default_factory=dict)
     slowest_passes: dict[str, float] = field(default_factory=dict)

@@ -34,14 +34,21 @@ class Column:
 
 
 def _column(default: Any, parse: Any, text: str, name: str = "", is_option: bool = False) -> Any:
-    """A column, named after its field unless `name` is given."""
-    details = {"name": name, "parse": parse, "help": text, "is_option": is_option}
-    return field(default=default, metadata=details)
+    """A field of Row that is a column. It is named after the field, unless `name` is given."""
+
+    def columns(field_name: str) -> list[Column]:
+        return [Column(name or field_name, field_name, parse, text, is_option=is_option)]
+
+    return field(default=default, metadata={"columns": columns})
 
 
 def _per_device(prefix: str, parse: Any, text: str) -> Any:
     """The columns PREFIX_cpu, PREFIX_cuda and so on, as one mapping by device."""
-    return field(default_factory=dict, metadata={"prefix": prefix, "parse": parse, "help": text})
+
+    def columns(field_name: str) -> list[Column]:
+        return [Column(f"{prefix}_{device}", field_name, parse, text, device) for device in DEVICES]
+
+    return field(default_factory=dict, metadata={"columns": columns})
 
 
 @dataclass(frozen=True)
@@ -66,12 +73,12 @@ class Row:
         (), cells.flags, "presets or compiler flags, as in --flags=data-tiling", is_option=True
     )
     rtol: float = _column(
-        Tolerance.rtol, cells.number, "relative tolerance (0.001)", is_option=True
+        Tolerance.rtol, cells.number, "relative tolerance (default: 0.001)", is_option=True
     )
     atol: float | Literal["auto"] = _column(
         Tolerance.atol,
         cells.atol,
-        "absolute tolerance (0.0001), or auto to judge by the framework's own rounding error",
+        "absolute tolerance, or auto to go by the framework's own rounding (default: 0.0001)",
         is_option=True,
     )
     min_snr: float | None = _column(
@@ -136,15 +143,9 @@ class Row:
         return "vulkan" if kind == "metal" and kind not in self.xfails else kind
 
 
-def _columns() -> list[Column]:
-    columns = []
-    for each in dataclasses.fields(Row):
-        details = dict(each.metadata)
-        if prefix := details.pop("prefix", ""):
-            columns += [Column(f"{prefix}_{x}", each.name, device=x, **details) for x in DEVICES]
-        elif details:
-            columns.append(Column(details.pop("name") or each.name, each.name, **details))
-    return columns
-
-
-COLUMNS = {column.name: column for column in _columns()}
+COLUMNS: dict[str, Column] = {
+    column.name: column
+    for each in dataclasses.fields(Row)
+    if each.metadata
+    for column in each.metadata["columns"](each.name)
+}

@@ -37,8 +37,11 @@ def run_module(module: Module, each: InputSet, scratch: Path, journal: Journal) 
 def _outputs(module: Module, each: InputSet, scratch: Path, journal: Journal) -> list[Array]:
     argv = module.command(TOOL, each, scratch)
 
+    manifest = module.entry.manifest
+    users_call = manifest.plain or manifest.framework == "mlir"
+
     def call(*flags: str) -> process.Finished:
-        return run_tool(TOOL, [*argv, *flags], journal, module.entry.manifest.plain)
+        return run_tool(TOOL, [*argv, *flags], journal, users_call)
 
     def write(suffix: str, count: int) -> list[Path]:
         files = [scratch / f"output{index}.{suffix}" for index in range(count)]

@@ -70,7 +70,7 @@ class TorchModel(Model):
             return module(*positional, **keyword)
         names = [tensor.name for tensor in self.spec.tensors]
         parameters = inspect.signature(module.forward).parameters
-        if all(x in parameters and parameters[x].kind in _BY_KEYWORD for x in names):
+        if names and all(x in parameters and parameters[x].kind in _BY_KEYWORD for x in names):
             return module(**dict(zip(names, inputs, strict=True)))
         return module(*inputs)
 
