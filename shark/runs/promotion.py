@@ -12,7 +12,9 @@ def faults(run: Run, results: Sequence[CaseResult]) -> list[str]:
         found.append("the run is not complete")
     if run.shard:
         found.append(f"the run is only shard {run.shard}; merge the shards first")
-    return found + [f"{result.label} {result.outcome}" for result in results if result.red]
+    return found + [
+        f"{result.label} is red: it {result.outcome}" for result in results if result.red
+    ]
 
 
 def objections(
