@@ -25,7 +25,8 @@ util.func public @affine(%x: tensor<4xf32>) -> (tensor<4xf32>, tensor<4xf32>) {
 func.func @negate(%x: tensor<?xi32>) -> tensor<?xi32> {
   %0 = stablehlo.negate %x : tensor<?xi32>
   return %0 : tensor<?xi32>
-}"""
+}
+func.func @idle() { return }"""
 SERVICE_FLAGS = """--parameters=a=scale.irpa
 --parameters=shift.safetensors
 --function=affine
@@ -75,6 +76,7 @@ def test_functions_scopes_and_sets_and_what_an_edit_does_to_them(suite, service)
     assert [(x.function, x.output) for x in static.accuracy] == [("affine", 1), ("negate", 0)]
     assert len(dynamic.accuracy) == 3
     assert any("unchecked" in x and "output 0 of affine" in x for x in static.warnings)
+    assert any("for want of data: idle" in x for x in static.warnings)
     assert "import" not in suite.shark("status").output
 
     save_weights(service / "scale.irpa", {"scale": np.full(4, 3, np.float32)})

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from shark.errors import UsageError
 from shark.frontends.data import DataSet, arrange, as_type
 from shark.frontends.mlir.interface import Port, Signature
-from shark.schema.inputs import TYPES, element_bytes
-from shark.schema.tensors import Array, describe, dtype_of, type_of
+from shark.schema.inputs import TYPES
+from shark.schema.tensors import Array, describe, dtype_of, is_wider, type_of
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ def _golden(array: Array, port: Port, position: int, signless: bool) -> Golden:
     if not unsigned:
         array = _reinterpreted(array, port, signless)
     found = type_of(array)
-    if not _has_shape(array, port) or not (wanted in ("", found) or _is_wider(found, wanted)):
+    if not _has_shape(array, port) or not (wanted in ("", found) or is_wider(found, wanted)):
         raise _misfit(f"the golden of output {position}", array, port)
     return Golden(port.name, array, wanted or found)
 
@@ -118,11 +118,6 @@ def _reinterpreted(array: Array, port: Port, signless: bool) -> Array:
     if same_bits and (signless or port.element[0] == "i"):
         return array.view(dtype_of(element))
     return array
-
-
-def _is_wider(golden: str, output: str) -> bool:
-    kinds = {element.removeprefix("b")[0] for element in (golden, output)}
-    return len(kinds) == 1 and output != "i1" and element_bytes(golden) > element_bytes(output)
 
 
 def _has_shape(array: Array, port: Port) -> bool:

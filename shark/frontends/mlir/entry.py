@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from shark.frontends.data import Data, read_data
@@ -42,7 +42,14 @@ def build(request: Request, folder: Path) -> Manifest:
         absent,
         dataclasses.replace(recipe_of(request), depends=depends),
         param_count=count_parameters(interface.parameters),
+        warnings=tuple(_warnings(interface, calls, source.function)),
     )
+
+
+def _warnings(interface: Interface, calls: Sequence[FittedCall], chosen: str) -> Iterator[str]:
+    called = {call.function for call in calls}
+    if not chosen and (idle := [name for name in interface.functions if name not in called]):
+        yield f"unchecked, for want of data: {', '.join(idle)}"
 
 
 def _copy_module(
