@@ -41,5 +41,5 @@ $(VENV)/.quick: pyproject.toml constraints.txt | $(BIN)/pip
 	touch $@
 
 $(VENV)/.test: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) ".[torch,onnx,tf,tflite,gcs,s3,dev]"
+	$(INSTALL) ".[torch,onnx,tf,tflite,jax,gcs,s3,dev]"
 	touch $@ $(VENV)/.models $(VENV)/.quick

@@ -14,7 +14,7 @@ from shark.schema.entry import SCOPE
 from shark.schema.tensors import Array
 
 _CONSTANTS = {"stablehlo.constant": "value", "tosa.const": "values"}
-_MOVABLE_TYPES = ("f16", "f32", "f64", "i8", "i16", "i32")
+_MOVABLE_TYPES = ("f16", "bf16", "f32", "f64", "i8", "i16", "i32")
 # Smaller constants stay: shapes, paddings and zero points must be visible to the compiler.
 _MIN_ELEMENTS = 256
 _NEED_CONSTANTS = ("tosa.rescale", "tosa.table")
@@ -56,7 +56,7 @@ def split_constants(mlir: bytes | str, dialect: str, shape: str, folder: Path) -
         module = ir.Module.parse(mlir)
         for op in _large_constants(module):
             name, kind = f"weight{len(arrays)}", op.result.type
-            arrays[name] = np.array(op.attributes[_CONSTANTS[op.name]])
+            arrays[name] = _contents(op.attributes[_CONSTANTS[op.name]])
             declaration = ir.Operation.parse(
                 f'util.global private @{name} = #flow.parameter.named<"{SCOPE}"::"{name}"> : {kind}'
             )
@@ -72,6 +72,13 @@ def split_constants(mlir: bytes | str, dialect: str, shape: str, folder: Path) -
             op.erase()
         path = save_mlir(module.operation, folder / f"{shape}.mlir")
     return Exported(path, dialect, save_weights(folder / f"{shape}.irpa", arrays))
+
+
+def _contents(constant: Any) -> Array:
+    if not isinstance(constant.type.element_type, ir.BF16Type):
+        return np.array(constant)
+    # The bindings give no buffer for bf16, but a large constant is printed as its bytes.
+    return np.frombuffer(bytes.fromhex(str(constant).split('"')[1].removeprefix("0x")), np.uint8)
 
 
 def _large_constants(module: Any) -> list[Any]:

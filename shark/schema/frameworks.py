@@ -52,6 +52,7 @@ FRAMEWORKS = {
         converts=True,
     ),
     "onnx": Framework(("onnx", "onnxruntime"), suffixes=(".onnx",), folders=True),
+    "jax": Framework(("jax", "jaxlib"), dtypes=True),
     "mlir": Framework(
         (),
         schemes=(),

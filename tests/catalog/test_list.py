@@ -68,8 +68,8 @@ def test_lists_as_people_save_them(read, text):
     ("text", "words"),
     [
         (
-            "model_name,framework\na,jax\n",
-            ":2: column 2 (framework): 'jax' is not allowed; allowed",
+            "model_name,framework\na,paddle\n",
+            ":2: column 2 (framework): 'paddle' is not allowed; allowed",
         ),
         ("model_name,framework,atol\na,tf,-1\n", ":2: column 3 (atol)"),
         ("model_name,framework,atol\na,tf,nan\n", "a finite number"),

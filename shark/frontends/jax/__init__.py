@@ -1,0 +1,1 @@
+"""JAX, through StableHLO."""

@@ -1,0 +1,158 @@
+"""A JAX function: its goldens, its export through jax.export, and its own speed."""
+
+import collections
+import contextlib
+import re
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from shark.errors import StageError, UsageError
+from shark.frontends import specs
+from shark.frontends.jax import arguments, layers, precision
+from shark.frontends.jax.arguments import Pytrees
+from shark.frontends.jax.replay import unchanged
+from shark.frontends.model import Example, Exported, Keep, Model, Native, Outputs
+from shark.schema.inputs import InputSpec
+from shark.schema.tensors import Array, dtype_of
+
+# Calls into XLA's own runtime, which no other compiler could know.
+_XLA_ONLY = re.compile(r"custom_call @(lapack_\w+|\w*_callback\w*)")
+
+
+@contextlib.contextmanager
+def _as_written() -> Iterator[None]:
+    """On the CPU and one operation at a time, so that XLA neither fuses nor skips a rounding."""
+    cpu = jax.devices("cpu")[0]
+    with jax.default_device(cpu), jax.default_matmul_precision("highest"), jax.disable_jit():
+        yield
+
+
+class JaxModel(Model):
+    def __init__(self, function: Callable[..., Any], example: Sequence[Any] = ()) -> None:
+        self._function = function
+        self._arguments = arguments.of_example(function, example) if len(example) else None
+        self._dtype: np.dtype[Any] | None = None  # set once it is converted, with the next two
+        self._own_types: list[str] = []
+        self._narrow_arguments: Pytrees | None = None
+        if self._arguments:
+            self.examples = [Example(arrays := self._arguments.arrays)]
+            self.spec = InputSpec(tuple(map(specs.like, self._arguments.names.values(), arrays)))
+
+    def prepare(self, spec: InputSpec) -> None:
+        for tensor in spec.tensors:
+            dtype = dtype_of(tensor.type)
+            if (own := jax.dtypes.canonicalize_dtype(dtype)) != dtype:
+                raise UsageError(
+                    f'JAX would take the {dtype} input "{tensor.name}" as {own}: give it that '
+                    "type, or have the recipe set jax_enable_x64"
+                )
+        super().prepare(spec)
+
+    def convert(self, dtype: str) -> None:
+        self._dtype, self._own_types = dtype_of(dtype), [x.type for x in self.spec.tensors]
+        self._narrow_arguments = self._arguments and self._arguments.with_weights_as(self._dtype)
+
+    def _call(self, pytrees: Pytrees | None, inputs: Sequence[Any]) -> dict[str, Any]:
+        result = pytrees.call(self._function, inputs) if pytrees else self._function(*inputs)
+        leaves, _ = jax.tree.flatten_with_path(result)
+        # JAX would sort a plain dict by its keys.
+        return collections.OrderedDict(
+            (arguments.name_of(path) or "output", jnp.asarray(leaf)) for path, leaf in leaves
+        )
+
+    def _named(self, *inputs: Any) -> dict[str, Any]:
+        """The model as its row has it."""
+        if self._dtype is None:
+            return self._call(self._arguments, inputs)
+        kinds = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in inputs]
+        if self._follows_its_arguments(kinds):
+            return self._call(self._narrow_arguments, inputs)
+        pairs = zip(inputs, self._own_types, strict=True)
+        kinds = [jax.ShapeDtypeStruct(x.shape, dtype_of(own)) for x, own in pairs]
+        trace = jax.make_jaxpr(lambda *x: self._call(self._arguments, x), return_shape=True)
+        with jax.disable_jit(False):
+            traced, names = trace(*kinds)
+            results = precision.retyped(traced, inputs, self._dtype)
+        return collections.OrderedDict(zip(names, results, strict=True))
+
+    def _follows_its_arguments(self, kinds: Sequence[Any]) -> bool:
+        """Whether narrower arguments are enough, which keeps the function's own casts to f32.
+
+        They are not where it closes over its weights, or names their type.
+        """
+        try:
+            with jax.disable_jit(False):
+                flat = layers.flatten(lambda *x: self._call(self._narrow_arguments, x), kinds)
+        except TypeError:  # jax.lax does not mix types
+            return False
+        values = [*flat.consts, *flat.out_avals]
+        return all(each.dtype == self._dtype for each in values if precision.is_float(each))
+
+    def run(self, inputs: Sequence[Array]) -> Outputs:
+        with _as_written():
+            return _on_host(self._named(*map(jnp.asarray, inputs)))
+
+    def run_wide(self, inputs: Sequence[Array], keep: Keep | None = None) -> Outputs:
+        # It is traced first, so that its integers keep their width.
+        flat, f64 = layers.flatten(self._named, inputs), np.dtype(np.float64)
+        names = jax.eval_shape(self._named, *inputs)
+        with jax.enable_x64(), jax.default_device(jax.devices("cpu")[0]):
+            results = layers.run_by_layer(flat, inputs, precision.in_type(f64), keep)
+            wide = [precision.cast(result, f64) for result in results]
+            return _on_host(dict(zip(names, wide, strict=True)))
+
+    def export(self, shape: str, folder: Path) -> Exported:
+        from shark.frontends.weights import split_constants
+
+        def main(*inputs: Any) -> list[Any]:
+            flat = layers.flatten(self._named, inputs)
+            self.param_count = sum(x.size for x in flat.consts if precision.is_float(x))
+            return layers.run_by_layer(flat, inputs)
+
+        # Locations keep the layers' names, without the paths of this machine.
+        jax.config.update("jax_traceback_in_locations_limit", 0)
+        export = jax.export.export(jax.jit(main, keep_unused=True), platforms=["cpu"])
+        text = export(*self._signature(shape)).mlir_module()
+        if call := _XLA_ONLY.search(text):
+            raise StageError(f"unsupported: JAX lowers it to {call[1]}, which only XLA can run")
+        return split_constants(text, "stablehlo", shape, folder)
+
+    def _signature(self, shape: str) -> list[Any]:
+        free = self.spec.dynamic if shape == "dynamic" else {}
+        limits = [f"{name} >= {min(sizes)}" for name, sizes in free.items()]
+        limits += [f"{name} <= {max(sizes)}" for name, sizes in free.items()]
+        symbols = jax.export.symbolic_shape(",".join(free), constraints=limits) if free else ()
+        sizes = dict(zip(free, symbols, strict=True))
+        return [
+            jax.ShapeDtypeStruct(
+                [sizes.get(str(d), n) for d, n in zip(x.dims, self.spec.shape(x), strict=True)],
+                dtype_of(x.type),
+            )
+            for x in self.spec.tensors
+        ]
+
+    def tap(self, inputs: Sequence[Array], shape: str, keep: Keep) -> None:
+        if shape == "dynamic":
+            raise UsageError(
+                "JAX wraps a dynamic program in a call, which hides its layers; use the static case"
+            )
+        with jax.default_device(jax.devices("cpu")[0]):
+            layers.run_by_layer(layers.flatten(self._named, inputs), inputs, unchanged, keep)
+
+    def native(self, threads: int, device: str, tf32: bool) -> Native:
+        # XLA fixes its threads at start-up: see sources.py.
+        on_gpu = device in ("cuda", "rocm") and jax.default_backend() == "gpu"
+        jax.config.update("jax_default_device", jax.devices("gpu" if on_gpu else "cpu")[0])
+        jax.config.update("jax_default_matmul_precision", "default" if tf32 else "highest")
+        compiled = jax.jit(self._named)
+        return Native(lambda inputs: _on_host(compiled(*inputs)), device if on_gpu else "cpu")
+
+
+def _on_host(outputs: dict[str, Any]) -> Outputs:
+    """Waits for the device."""
+    return {name: np.asarray(array) for name, array in outputs.items()}
