@@ -131,6 +131,15 @@ def test_a_baseline_that_generates_something_else_gets_no_ratio(suite, llama):
     assert ours.comparable and terminal.speedup(result, ours) is None
 
 
+def test_in_bf16_iree_is_held_to_the_frameworks_own_distance_from_f64(suite):
+    suite.row("half", source=LLAMA, inputs="steps=2", dtype="bf16", atol="auto")
+    result = suite.case("half")
+    assert result.outcome == "passed", result.message
+    assert {each.type for each in result.accuracy} == {"bf16"}
+    # A reference that had gone on with tokens of its own would be far from every later golden.
+    assert all(25 < each.framework_snr_db < 60 for each in result.accuracy)
+
+
 def test_an_encoder_decoder_hands_on_its_cross_attention(suite):
     suite.row("t5", source=T5, inputs="steps=2", rtol="1e-4", atol="1e-4")
     result = suite.case("t5")

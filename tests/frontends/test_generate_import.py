@@ -1,6 +1,8 @@
 """What #generate makes of other architectures and of bad input, before anything is exported."""
 
+import numpy as np
 import pytest
+import soundfile
 import tokenizers
 import torch
 import transformers
@@ -64,7 +66,10 @@ def test_prefill_and_decode_are_the_model_and_its_goldens_need_no_cache(name, op
     ("wanted", "reason"),
     [
         (request("gpt_neo", f"{WINDOWED}&window_size=4"), "torch itself is off by .* step 1"),
-        (request("mamba", SMALL), "more than keys and values"),
+        (
+            request("mamba", "hidden_size=32&num_hidden_layers=1&vocab_size=99"),
+            "more than keys and values",
+        ),
         (request("openai-gpt", SMALL), "takes no cache"),
         (request("bert", SMALL), "bert is neither"),
         (request("gpt2", SMALL, "steps=1"), "never reads what decode wrote"),
@@ -104,3 +109,14 @@ def test_prompts_come_from_a_text_file_through_the_tokenizer(tmp_path):
     for content, reason in ((b"\n", "is empty"), (b"\x93NUMPY", "not a text"), (b"a\na", "twice")):
         with pytest.raises(SharkError, match=reason):
             prompts(content)
+
+
+def test_whisper_takes_audio_through_its_feature_extractor(tmp_path):
+    model = loading.load(request("whisper", f"{BOTH}&max_source_positions=50&num_mel_bins=8"))
+    transformers.WhisperFeatureExtractor(feature_size=8, chunk_length=1).save_pretrained(tmp_path)
+    for name, pitch in (("high.wav", 2.0), ("low.wav", 0.1)):
+        soundfile.write(tmp_path / name, np.sin(pitch * np.arange(8000)), 16000)
+    wanted = Request("m", "torch", "hf:a/b#generate", "", str(tmp_path), str(tmp_path), data=".")
+    high, low = (each["input_features"] for each in prompts_for(model, wanted).inputs)
+    assert high.shape == low.shape == (1, 8, 100)
+    assert high[0, :, 10].argmax() > low[0, :, 10].argmax()

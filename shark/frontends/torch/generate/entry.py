@@ -2,95 +2,125 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from shark.errors import StageError
 from shark.frontends.protocol import Request, recipe_of
-from shark.frontends.torch import eager
+from shark.frontends.torch import eager, precision
 from shark.frontends.torch.arrays import to_numpy
 from shark.frontends.torch.generate import framework, loading, rehearsal
-from shark.frontends.torch.generate.functions import Decoder, Function, functions_of
+from shark.frontends.torch.generate.functions import Decoder, Function, Named, functions_of
 from shark.frontends.torch.generate.prompts import prompts_for
 from shark.frontends.torch.generate.rehearsal import Call
+from shark.frontends.watch import Watch
 from shark.schema import tensors
 from shark.schema.entry import FORMAT, Absence, InputSet, Manifest, Program, Tensor
-from shark.system.files import sha256_of
 
 _NO_DYNAMIC = (
     "generation has a cache of fixed size, and its static case runs prompts of several lengths"
 )
 
 
+@dataclasses.dataclass(frozen=True)
+class _Answer:
+    """One prompt's steps, with the framework's logits for each: at the row's type, and in f64."""
+
+    calls: Sequence[Call]
+    goldens: Sequence[Any]
+    references: Sequence[Any]
+
+
 def build(request: Request, folder: Path) -> Manifest:
+    watch = Watch(request)
     model = loading.load(request)
     rehearsal.require_keys_and_values(model)
     prompts = prompts_for(model, request)
     functions, count = functions_of(model, prompts.slots), 1 + prompts.steps
-    sets: list[InputSet] = []
-    examples: dict[str, Call] = {}
     with eager.as_written():
+        # In f32, whatever the row's type: a narrower one's rounding would hide a small fault.
         for number, prompt in enumerate(prompts.inputs, 1):
-            goldens = framework.greedy(model, prompt, count)
-            tokens = [int(logits.argmax()) for logits in goldens]
+            own = framework.greedy(model, prompt, count)
             with _exportable(model):
-                rehearsal.require_same(functions, prompt, goldens, f"prompt {number}")
-                calls = list(rehearsal.calls(functions, prompt, tokens[:-1]))
-            examples |= {call.function: call for call in calls}
-            sets += _sets(number, calls, goldens, folder)
-    program = _program(functions, examples, sets, folder)
-    depends = {request.data: sha256_of(Path(request.home, request.data))} if request.data else {}
+                rehearsal.require_same(functions, prompt, own, f"prompt {number}")
+        dtype = precision.narrow(model, request.dtype) if request.dtype else None
+        wide = precision.wide_copy(model) if request.references else None
+        with precision.default_dtype(dtype):
+            answers = [_answer(functions, prompt, count, wide) for prompt in prompts.inputs]
+    sets = [each for n, answer in enumerate(answers, 1) for each in _sets(n, answer, folder)]
+    with precision.default_dtype(dtype):
+        program = _program(functions, answers[0].calls[:2], sets, folder)
     return Manifest(
         FORMAT,
         request.name,
         request.framework,
         {"static": program},
         {"dynamic": Absence(_NO_DYNAMIC)},
-        dataclasses.replace(recipe_of(request), depends=depends),
+        dataclasses.replace(recipe_of(request), depends=watch.digests(())),
         goldens_by=request.framework,
         param_count=sum(parameter.numel() for parameter in model.parameters()),
     )
 
 
-def _sets(
-    number: int, calls: Sequence[Call], goldens: Sequence[Any], folder: Path
-) -> Iterator[InputSet]:
+def _answer(functions: Decoder, prompt: Named, count: int, wide: Any) -> _Answer:
+    """`wide` is the model in f64, if the row needs references."""
+    model = functions.model
+    prompt = {name: x.to(model.dtype) if x.is_floating_point() else x for name, x in prompt.items()}
+    goldens = framework.greedy(model, prompt, count)
+    if any(logits.isnan().any() for logits in goldens):
+        raise StageError(f"the framework itself gives NaN logits in {model.dtype}", "setup")
+    tokens = [int(logits.argmax()) for logits in goldens]
+    references = []
+    if wide:
+        with precision.in_f64():
+            references = framework.greedy(wide, prompt, count, tokens)
+    with _exportable(model):
+        calls = list(rehearsal.calls(functions, prompt, tokens[:-1]))
+    return _Answer(calls, goldens, references)
+
+
+def _sets(number: int, answer: _Answer, folder: Path) -> Iterator[InputSet]:
     """Step 0 is `prefill`. Each later step names the files that earlier ones are to write."""
+
+    def save(step: int, role: str, name: str, tensor: Any) -> Tensor:
+        return tensors.save(folder, f"prompt{number}_step{step}_{role}.bin", name, to_numpy(tensor))
+
     written: dict[str, Tensor] = {}
-    for step, (call, golden) in enumerate(zip(calls, goldens, strict=True)):
-        stem = f"prompt{number}_step{step}"
-
-        def save(file: str, name: str, tensor: Any, stem: str = stem) -> Tensor:
-            return tensors.save(folder, f"{stem}_{file}.bin", name, to_numpy(tensor))
-
-        given = [save(name, name, tensor) for name, tensor in call.given.items()]
+    for step, call in enumerate(answer.calls):
+        given = [save(step, name, name, tensor) for name, tensor in call.given.items()]
         carried = {
-            name: Tensor(name, tensors.type_of(to_numpy(x)), tuple(x.shape), f"{stem}_{name}.state")
-            for name, x in call.carried.items()
+            name: Tensor(name, element, shape, f"prompt{number}_step{step}_{name}.state")
+            for name, (element, shape) in _types(call.carried).items()
         }
         yield InputSet(
             (*given, *(written[name] for name in call.state)),
-            (save("golden", "logits", golden),),
+            (save(step, "golden", "logits", answer.goldens[step]),),
             label=f"prompt {number}, step {step}",
+            references=tuple(save(step, "wide", "logits", x) for x in answer.references[step:][:1]),
             function=call.function,
             carried=tuple(carried.values()),
         )
         written |= carried
 
 
+def _types(named: Named) -> dict[str, tuple[str, tuple[int, ...]]]:
+    return {name: (tensors.type_of(to_numpy(x)), tuple(x.shape)) for name, x in named.items()}
+
+
 def _program(
-    functions: Decoder, examples: Mapping[str, Call], sets: Sequence[InputSet], folder: Path
+    functions: Decoder, examples: Sequence[Call], sets: Sequence[InputSet], folder: Path
 ) -> Program:
     from shark.frontends.torch.export import export_functions
 
     model, traced = functions.model, {}
     with torch.no_grad(), _exportable(model), rehearsal.refusing(model, "it cannot be traced"):
-        for name, call in examples.items():
+        for call in examples:
             arguments = call.given | call.state
-            function = Function(functions, name, arguments)
-            traced[name] = torch.export.export(function, tuple(arguments.values()))
+            function = Function(functions, call.function, arguments)
+            traced[call.function] = torch.export.export(function, tuple(arguments.values()))
     exported = export_functions(traced, model, "static", folder)
     weights = exported.weights.name if exported.weights else None
     return Program(exported.mlir.name, "prefill", exported.dialect, weights, tuple(sets))

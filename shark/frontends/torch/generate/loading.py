@@ -4,13 +4,12 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-import transformers
 from transformers.models.auto import modeling_auto
 
 from shark.errors import UsageError
-from shark.frontends.model import options_of
 from shark.frontends.protocol import Request
 from shark.frontends.torch import sources
+from shark.frontends.torch.transformers import load_config
 from shark.schema.source import Source, parse_source
 
 
@@ -22,24 +21,18 @@ def load(request: Request) -> Any:
 
 
 def _task(source: Source, path: Path) -> str:
-    if not source.seeded:
-        config = transformers.AutoConfig.from_pretrained(path, **options_of(source))
-    elif source.name in transformers.CONFIG_MAPPING:
-        config = transformers.AutoConfig.for_model(source.name, **options_of(source))
-    else:
-        raise UsageError(f"transformers has no architecture {source.name!r}")
+    config = load_config(source, path)
     heads = {"text-generation": modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES}
     if config.is_encoder_decoder:
         heads = {
             "text2text-generation": modeling_auto.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES,
             "speech-seq2seq": modeling_auto.MODEL_FOR_SPEECH_SEQ_2_SEQ_MAPPING_NAMES,
         }
+    # BERT and its kin have a head that generates, but attend both ways unless told otherwise.
+    masked = config.model_type in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
+    causal = not masked or config.is_encoder_decoder or getattr(config, "is_decoder", False)
     for task, architectures in heads.items():
-        # BERT and its kin have a head that generates, but attend both ways unless told otherwise.
-        encoder = config.model_type in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES and not (
-            config.is_encoder_decoder or getattr(config, "is_decoder", False)
-        )
-        if config.model_type in architectures and not encoder:
+        if causal and config.model_type in architectures:
             return task
     raise UsageError(
         f"#generate needs a decoder or an encoder-decoder, and {config.model_type} is neither"

@@ -11,8 +11,10 @@ import torch
 import transformers
 
 from shark.errors import UsageError
+from shark.frontends.inputs.media import read_media
 from shark.frontends.protocol import Request
 from shark.frontends.torch.generate.framework import vocabulary
+from shark.frontends.torch.model import TorchModel
 from shark.schema.inputs import parse_inputs
 from shark.text import first_line
 
@@ -39,6 +41,8 @@ class Prompts:
 
 def prompts_for(model: Any, request: Request) -> Prompts:
     sizes = _sizes(request.inputs, model.main_input_name)
+    if request.data and not request.download:
+        raise UsageError("data: a config: model has no tokenizer or processor to read it with")
     if model.main_input_name == "input_features":
         inputs = _sounds(model, request)
     else:
@@ -86,8 +90,6 @@ def _positions(model: Any) -> float:
 def _tokens(model: Any, request: Request, lengths: Sequence[int] | None) -> list[list[int]]:
     if request.data and lengths:
         raise UsageError("inputs: seq makes seeded prompts, and data gives real ones; drop either")
-    if request.data and not request.download:
-        raise UsageError("data: a config: model has no tokenizer; give lengths, as in seq=12/5")
     if lengths or not request.download:
         random = np.random.default_rng(0)
         return [random.integers(vocabulary(model), size=n).tolist() for n in lengths or _LENGTHS]
@@ -132,11 +134,22 @@ def _padded(prompts: Sequence[Sequence[int]], model: Any) -> list[dict[str, Any]
 
 
 def _sounds(model: Any, request: Request) -> list[dict[str, Any]]:
-    """Seeded spectrograms: one that fills the window, and one that falls silent half way."""
+    """The row's audio; or a seeded spectrogram, and another that falls silent half way."""
     config = model.config
+    if request.data:
+        return _recordings(model, Path(request.home, request.data), request.download)
     if not hasattr(config, "num_mel_bins"):
         raise UsageError(f"the suite cannot make input_features for {config.model_type}")
     frames = 2 * config.max_source_positions
     features = np.random.default_rng(0).uniform(-1, 1, (2, 1, config.num_mel_bins, frames))
     features[1, ..., frames // 2 :] = -1
     return [{"input_features": torch.from_numpy(each).float()} for each in features]
+
+
+def _recordings(model: Any, path: Path, download: str) -> list[dict[str, Any]]:
+    found = []
+    for label, arrays in read_media(path, TorchModel(model), Path(download)):
+        if "input_features" not in arrays:
+            raise UsageError(f"data: the model takes audio, and {label} is not audio")
+        found.append({"input_features": torch.from_numpy(arrays["input_features"])})
+    return found
