@@ -53,7 +53,9 @@ def attention(width: int = 32, heads: int = 4):
     size = width // heads
     params = {
         "norms": [_norm_weights(width), _norm_weights(width)],
-        "qkv": [(_drawn(width, heads, size, fan_in=width), _drawn(heads, size)) for _ in "qkv"],
+        "qkv": [_drawn(width, heads, size, fan_in=width) for _ in "qkv"],
+        # The keys have none: a softmax would cancel it.
+        "biases": {"q": _drawn(heads, size), "v": _drawn(heads, size)},
         "out": (_drawn(heads, size, width, fan_in=width), _drawn(width)),
         "up": (_drawn(width, 2 * width, fan_in=width), _drawn(2 * width)),
         "down": (_drawn(2 * width, width, fan_in=2 * width), _drawn(width)),
@@ -64,7 +66,8 @@ def attention(width: int = 32, heads: int = 4):
         with jax.named_scope("norm1"):
             x = _norm(params["norms"][0], tokens)
         with jax.named_scope("scores"):
-            q, k, v = (jnp.einsum("bsw,whd->bshd", x, w) + bias for w, bias in params["qkv"])
+            q, k, v = (jnp.einsum("bsw,whd->bshd", x, w) for w in params["qkv"])
+            q, v = q + params["biases"]["q"], v + params["biases"]["v"]
             scores = jnp.einsum("bqhd,bkhd->bhqk", q, k) / size**0.5
         with jax.named_scope("softmax"):
             shares = jax.nn.softmax(jnp.where(mask[:, None, None, :], scores, -1e4))
