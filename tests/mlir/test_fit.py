@@ -26,6 +26,11 @@ VERSIONED = """"vhlo.func_v1"() <{sym_name = #vhlo.string_v1<"f">,
 ^entry(%x: KIND):
   "vhlo.return_v1"(%x) : (KIND) -> ()
 }) : () -> ()"""
+LINKED = """func.func private @other.g(tensor<f32>) -> tensor<f32>
+func.func @f(%x: tensor<f32>) -> tensor<f32> {
+  %y = call @other.g(%x) : (tensor<f32>) -> tensor<f32>
+  return %y : tensor<f32>
+}"""
 TWO = identity("2xf32") + identity("2xi32").replace("forward", "other")
 
 
@@ -105,6 +110,8 @@ def test_signless_data_and_wider_goldens(fit, element, given, golden, types):
         (identity("f32", "f32"), "input=f32 input=f32 expected_output=f32", "2 outputs .* found 1"),
         (identity("2xf32"), "function=main", "no public function main; it has forward"),
         (TWO, "input=2xf32", "functions forward, other; choose"),
+        (LINKED, "input=f32", "calls other.g of another module"),
+        (identity("f32").replace("forward", '"a b"'), "input=f32 expected_output=f32", "'a b'"),
         ("func.func private @f()", "input=f32", "expected a public function"),
         (passing_on("i32"), "input=i32", 'unsupported: "input0" of f is i32'),
         (identity("2xi4"), "input=2xi8", r"is i4\[2\]"),

@@ -2,10 +2,12 @@
 
 import dataclasses
 import os
+import re
 import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from shark.errors import UsageError
 from shark.frontends.data import Data, read_data
 from shark.frontends.mlir.calls import FittedCall, fit_calls
 from shark.frontends.mlir.interface import Interface, read_interface
@@ -16,10 +18,19 @@ from shark.schema.entry import FORMAT, Absence, InputSet, Manifest, Program, Ten
 from shark.schema.source import parse_source
 from shark.system.files import sha256_of
 
+_RUNTIME_MODULES = ("hal.", "io_parameters.")
+
 
 def checked_calls(interface: Interface, data: Data, function: str = "") -> list[FittedCall]:
     """Raises UsageError unless the module can be called on the data."""
+    if foreign := [name for name in interface.imports if not name.startswith(_RUNTIME_MODULES)]:
+        raise UsageError(
+            f"the MLIR calls {', '.join(foreign)} of another module; a case has only one"
+        )
     calls = fit_calls(data.sets, interface.functions, function)
+    for name in (*(call.function for call in calls), *(scope for scope, _ in data.parameters)):
+        if not re.fullmatch(r"(\w[\w.-]*)?", name.replace("$", "_")):
+            raise UsageError(f"expected a name of letters, digits and _.-, found {name!r}")
     check_parameters(interface.parameters, data.parameters)
     return calls
 

@@ -13,6 +13,7 @@ from shark.frontends.data.arrays import require_file
 from shark.text import excerpt
 
 _FUNCTIONS = ("func.func", "util.func", "vhlo.func_v1")
+_IREE_DIALECTS = ("util.", "flow.", "stream.")
 _NAME_ATTRIBUTES = ("iree.abi.name", "ml_program.identifier", "jax.result_info")
 _OTHER_NAMES = {"complex<f32>": "cf32", "complex<f64>": "cf64", "index": "i64"}
 # The bindings have no classes for these two, so their printed forms are read.
@@ -55,6 +56,7 @@ class Parameter:
 class Interface:
     functions: dict[str, Signature]  # those that are public
     parameters: tuple[Parameter, ...]
+    imports: tuple[str, ...]  # the functions that it calls in other modules
     unwrapped: str = ""  # the module's text, if the file has it inside another module
 
 
@@ -71,7 +73,10 @@ def read_interface(path: Path) -> Interface:
             top = _body(top)[0].detach_from_parent()
             unwrapped = top.get_asm(enable_debug_info=True)
         functions = {_text(op, "sym_name"): _signature(op) for op in _public(top)}
-        return Interface(functions, _parameters(top), unwrapped)
+        used, parameters = _references(top)
+        declared = (_text(op, "sym_name") for op in _functions(top) if not _body(op))
+        imports = tuple(name for name in declared if name in used and "." in name)
+        return Interface(functions, parameters, imports, unwrapped)
 
 
 def _body(op: Any) -> list[Any]:
@@ -89,10 +94,12 @@ def _is_private(op: Any) -> bool:
     return _text(op, "sym_visibility") not in ("", "public")
 
 
+def _functions(module: Any) -> list[Any]:
+    return [op for op in _body(module) if op.name in _FUNCTIONS]
+
+
 def _public(module: Any) -> list[Any]:
-    return [
-        op for op in _body(module) if op.name in _FUNCTIONS and _body(op) and not _is_private(op)
-    ]
+    return [op for op in _functions(module) if _body(op) and not _is_private(op)]
 
 
 def _signature(function: Any) -> Signature:
@@ -170,8 +177,8 @@ def _port(name: str, kind: Any) -> Port:
     return Port(name, "" if element == "unk" else _OTHER_NAMES.get(element, element), dims)
 
 
-def _parameters(module: Any) -> tuple[Parameter, ...]:
-    """Without those of private globals that nothing reads, which the compiler drops."""
+def _references(module: Any) -> tuple[set[str], tuple[Parameter, ...]]:
+    """The symbols that it uses, and its parameters, less those of globals that nothing reads."""
     found: list[tuple[str, Parameter]] = []
     symbols_used = {""}
 
@@ -180,12 +187,13 @@ def _parameters(module: Any) -> tuple[Parameter, ...]:
             attribute = op.attributes[name]
             if isinstance(attribute, ir.FlatSymbolRefAttr):
                 symbols_used.add(attribute.value)
-            elif name in ("initial_value", "value") and (parameter := _parameter(attribute)):
+            elif op.name.startswith(_IREE_DIALECTS) and (parameter := _parameter(attribute)):
                 found.append((_text(op, "sym_name") if _is_private(op) else "", parameter))
         return ir.WalkResult.ADVANCE
 
     module.walk(visit)
-    return tuple(dict.fromkeys(each for symbol, each in found if symbol in symbols_used))
+    read = (each for symbol, each in found if symbol in symbols_used)
+    return symbols_used, tuple(dict.fromkeys(read))
 
 
 def _parameter(attribute: Any) -> Parameter | None:
