@@ -56,6 +56,8 @@ def check(
     the list's column does. Returns the static result, and the dynamic one if there is one.
     """
     gates = {"rtol": rtol, "atol": atol, "min_snr": min_snr, "min_cosine": min_cosine}
+    if (rtol, atol) == (Tolerance.rtol, Tolerance.atol):  # as empty cells, which `dtype` may fill
+        gates |= {"rtol": None, "atol": None}
     row = _row(model, framework, inputs, flags, data=os.fspath(data), dtype=dtype, **gates)
     settings = _settings(device, cache)
     results = []

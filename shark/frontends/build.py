@@ -65,6 +65,7 @@ def write_entry(models: Sequence[Model], request: Request, folder: Path) -> Mani
         recipe_of(request),
         goldens_by="user" if users_goldens else request.framework,
         param_count=first.param_count,
+        quantised=first.quantised,
         warnings=tuple(dict.fromkeys(text for model in chosen for text in model.warnings)),
     )
 
@@ -107,7 +108,9 @@ def _save(model: Model, each: Answered, references: bool, stem: Path) -> InputSe
     unchecked = tuple(position for position, x in enumerate(wanted.values()) if x is None)
     saved = InputSet(inputs, goldens, each.label, function=model.function, unchecked=unchecked)
     if each.given and references:
-        raise StageError("atol=auto makes its own reference: give inputs alone", "setup")
+        raise StageError(
+            "atol=auto makes its own reference: give inputs alone, or a number for atol", "setup"
+        )
     if references:
         wide = reference.wide_answer(model, each.inputs, each.outputs)
         return dataclasses.replace(saved, references=save("wide", zip(wanted, wide, strict=True)))

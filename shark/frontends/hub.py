@@ -56,8 +56,8 @@ def _download_companions(source: Source, snapshot: Path, with_original: bool) ->
             _snapshot(source.hub_repo, snapshot.name, patterns)
 
     fetch(files.external_files(snapshot / model))
-    original = dict(source.options).get("original") or files.usual_original(model.name)
-    if with_original and original:
+    usual = files.usual_original(model.name) if with_original else ""
+    if original := dict(source.options).get("original", usual):
         fetch([original])
         if (path := snapshot / model.parent / original).is_file():
             fetch(

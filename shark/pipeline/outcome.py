@@ -109,6 +109,10 @@ def _how_it_ended(attempt: Attempt, settings: Settings) -> dict[str, Any]:
         return {"outcome": "skipped", "message": message}
     accuracy = error.accuracy if isinstance(error, Mismatch) else ()
     if accuracy and error.cause == "error" and _has_layers(attempt):
+        if _may_be_rounding(attempt, accuracy):
+            message += (
+                "\nat this precision, rounding alone can do that: an atol of auto tells which"
+            )
         message += f"\nfind the layer: {hints.command_for('layers', case, settings)}"
     failure = failure_of(error, stage, accuracy) if isinstance(error, StageError) else None
     return {
@@ -118,6 +122,13 @@ def _how_it_ended(attempt: Attempt, settings: Settings) -> dict[str, Any]:
         "cause": error.cause,
         "failure": failure,
     }
+
+
+def _may_be_rounding(attempt: Attempt, accuracy: tuple[Accuracy, ...]) -> bool:
+    """Not where the row asks for the very same bits."""
+    narrow = any(each.type in ("f16", "bf16") for each in accuracy)
+    coarse = narrow or bool(attempt.entry and attempt.entry.manifest.quantised)
+    return coarse and attempt.case.row.atol not in ("auto", 0)
 
 
 def _has_layers(attempt: Attempt) -> bool:

@@ -167,6 +167,7 @@ class Manifest:
     plain: bool = False  # converted from the plain layout
     param_count: int | None = None
     files: dict[str, File] = field(default_factory=dict)
+    quantised: bool = False
     warnings: tuple[str, ...] = ()  # what the import changed or left out, said on every run
 
     @property

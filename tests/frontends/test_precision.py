@@ -28,7 +28,8 @@ class Normed(torch.nn.Module):
 def test_a_variant_is_judged_beside_the_frameworks_own_rounding(suite, dtype, decibels):
     torch.manual_seed(0)
     example = torch.randn(4, 32)
-    [result] = shark.check(Normed(), example, dtype=dtype, atol="auto", cache=suite.cache)
+    cells = {"atol": "auto"} if dtype == "f32" else {}  # the narrow types need no telling
+    [result] = shark.check(Normed(), example, dtype=dtype, **cells, cache=suite.cache)
     assert (result.data_type, result.rule) == (dtype, "atol=auto")
     assert result.accuracy[0].framework_snr_db == pytest.approx(decibels, abs=7)
 
@@ -63,7 +64,9 @@ def test_a_quantised_model_is_judged_against_its_original_unless_it_is_too_coars
     weights = graphs.dense(suite.root / "m.onnx")
     fine = check("m_int8.onnx", 0.05)
     assert fine["outcome"] == "passed" and 25 < fine["accuracy"][0]["framework_snr_db"] < 45
-    assert "?original=FILE" in check("other.onnx", 0.05)["message"]
+    alone = check("other.onnx", 0.05)["accuracy"][0]  # its weights are not quantised
+    assert alone["framework_snr_db"] == pytest.approx(fine["accuracy"][0]["framework_snr_db"], 1e-3)
+    assert "absent.onnx does not exist" in check("other.onnx?original=absent.onnx", 1)["message"]
     coarse = check("other.onnx?original=m.onnx", 2)
     assert coarse["cause"] == "setup" and "rounding is too coarse" in coarse["message"]
 

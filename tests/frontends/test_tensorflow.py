@@ -14,6 +14,9 @@ model.save("m.keras")
 model.export("saved")
 open("m.tflite", "wb").write(tf.lite.TFLiteConverter.from_saved_model("saved").convert())
 
+keras.Sequential([keras.Input((3, 4)), keras.layers.SimpleRNN(4)]).save("loop.keras")
+keras.Sequential([keras.Input((8,)), keras.layers.Dense(8, "gelu")]).save("gelu.keras")
+
 class Codec(tf.Module):
     def __init__(self):
         self.table = tf.Variable(tf.random.normal([5, 60], seed=0))
@@ -61,3 +64,12 @@ def test_a_row_can_choose_a_signature(suite, saved):
     ran = suite.shark("check", f"{saved}/codec.tflite#encode")
     assert {each["function"] for each in ran.results[0]["accuracy"]} == {"encode"}
     assert "it has decode, encode" in suite.shark("check", f"{saved}/codec.tflite#x").output
+
+
+def test_a_loop_and_a_gelu_with_open_sizes_are_imported(suite, saved):
+    static = suite.shark("check", saved / "loop.keras", "--inputs=batch=2").results[0]
+    assert static["outcome"] == "passed", static["message"]
+    static, dynamic = suite.shark("check", saved / "gelu.keras", "--atol=auto").results
+    assert (static["outcome"], dynamic["outcome"]) == ("passed", "passed"), dynamic["message"]
+    ran = suite.shark("check", saved / "m.tflite", "--inputs=batch=3")
+    assert ran.results[0]["accuracy"][0]["shape"] == [3, 40], ran.output

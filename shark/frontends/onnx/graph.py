@@ -39,8 +39,8 @@ def random_operators(proto: Any) -> list[str]:
     )
 
 
-def is_quantised(proto: Any) -> bool:
-    return any(_QUANTISED.search(node.op_type) for node in all_nodes(proto.graph.node))
+def quantised_operators(proto: Any) -> set[str]:
+    return {x.op_type for x in all_nodes(proto.graph.node) if _QUANTISED.search(x.op_type)}
 
 
 def dims_of(value: Any) -> Dims:

@@ -18,7 +18,7 @@ from shark.frontends import specs
 from shark.frontends.dataflow import Dataflow
 from shark.frontends.model import Exported, Keep, Model, Native, Outputs
 from shark.frontends.onnx import declarations, files
-from shark.frontends.onnx.graph import dataflow, dims_of, is_quantised, random_operators
+from shark.frontends.onnx.graph import dataflow, dims_of, quantised_operators, random_operators
 from shark.schema.inputs import TYPE_OF_DTYPE
 from shark.schema.tensors import Array, in_numpy, type_of
 from shark.text import excerpt
@@ -49,7 +49,7 @@ def _element_type(value: Any) -> str:
 
 class OnnxModel(Model):
     def __init__(self, proto: Any, original: Path | None = None) -> None:
-        """`original` is where the float model would be, if this one is quantised."""
+        """`original` is the float model that this one was made from."""
         self.proto, graph = proto, proto.graph
         names = collections.Counter(node.name for node in graph.node)
         for node in graph.node:  # a node's name becomes its location in the MLIR
@@ -61,7 +61,7 @@ class OnnxModel(Model):
 
         inputs = [value for value in graph.input if value.name not in weights]
         self.spec = specs.declared([(x.name, _element_type(x), dims_of(x)) for x in inputs])
-        self.quantised = is_quantised(proto)
+        self.quantised = bool(quantised_operators(proto))
         self.original = original
 
     def dataflow(self) -> Dataflow:
@@ -115,16 +115,16 @@ class OnnxModel(Model):
 
     @functools.cached_property
     def _wide(self) -> Any:
+        from shark.frontends.onnx.unrounded import UNROUNDED
         from shark.frontends.onnx.wide import WideGraph
 
-        if not self.quantised:
+        if not self.original:
+            if rounding := sorted(quantised_operators(self.proto) - UNROUNDED):
+                raise UsageError(
+                    f"atol=auto needs the float original of a model that has {rounding[0]}: "
+                    "end the source with ?original=FILE"
+                )
             return WideGraph(self.proto)
-        if not (self.original and self.original.is_file()):
-            absent = f", and there is no {self.original.name}" if self.original else ""
-            raise UsageError(
-                f"atol=auto needs this quantised model's float original{absent}: "
-                "end the source with ?original=FILE"
-            )
         proto, others = files.read(self.original)
         self.files = [*self.files, self.original, *others]
         return WideGraph(proto)

@@ -9,6 +9,7 @@ from shark.errors import UsageError
 from shark.frontends.inputs import examples
 from shark.frontends.model import Example, Model, Outputs, call_recipe
 from shark.frontends.onnx import files
+from shark.frontends.onnx.graph import quantised_operators
 from shark.frontends.onnx.model import OnnxModel
 from shark.schema.source import Source
 from shark.schema.tensors import Array
@@ -41,8 +42,11 @@ def _with_example(model: OnnxModel, inputs: Sequence[Array]) -> Model:
 
 def _read(path: Path, original: str = "") -> OnnxModel:
     proto, others = files.read(path)
-    original = original or files.usual_original(path.name)
-    model = OnnxModel(proto, path.parent / original if original else None)
+    if original and not (path.parent / original).is_file():
+        raise UsageError(f"the original {path.parent / original} does not exist")
+    usual = files.usual_original(path.name) if quantised_operators(proto) else ""
+    found = path.parent / (original or usual)
+    model = OnnxModel(proto, found if found.is_file() else None)
     model.files = others
     return model
 

@@ -10,6 +10,7 @@ from onnx.reference import ReferenceEvaluator
 
 from shark.frontends.model import Keep, Outputs
 from shark.frontends.onnx.graph import all_nodes
+from shark.frontends.onnx.unrounded import OPERATORS
 from shark.schema.tensors import Array, widened
 
 _NARROW = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16)
@@ -31,7 +32,7 @@ class WideGraph:
                 _widen(each.t)
             elif each.name in ("to", "dtype", "stash_type") and each.i in _NARROW:
                 each.i = TensorProto.DOUBLE
-        self._graph, self._evaluator = model.graph, ReferenceEvaluator(model)
+        self._graph, self._evaluator = model.graph, ReferenceEvaluator(model, new_ops=OPERATORS)
 
     def run(self, feed: Mapping[str, Array], keep: Keep | None = None) -> Outputs:
         inputs = {name: widened(array) for name, array in feed.items()}

@@ -3,8 +3,6 @@
 import contextlib
 import dataclasses
 import functools
-import logging
-import logging.handlers
 import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -15,7 +13,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
-from shark.errors import StageError, UsageError
+from shark.errors import UsageError
 from shark.frontends import reference
 from shark.frontends.dataflow import Dataflow, Operation, kind_of
 from shark.frontends.model import (
@@ -79,7 +77,11 @@ class TensorFlowModel(Model):
 
     def frozen(self) -> Any:
         """The static function, with its variables as constants."""
-        return convert_variables_to_constants_v2(self._traced())
+        return convert_variables_to_constants_v2(
+            self._traced(),
+            lower_control_flow=False,
+            aggressive_inlining=True,  # XLA needs whole loops
+        )
 
     @functools.cached_property
     def _graph(self) -> Any:
@@ -166,18 +168,9 @@ class TensorFlowModel(Model):
         return InputSpec(tuple(renamed), self.spec.sizes)
 
     def _to_onnx(self, shape: str) -> Any:
-        import tf2onnx
+        from shark.frontends.tf.to_onnx import to_onnx
 
-        # tf2onnx logs an operator that it cannot convert, and carries on.
-        errors = logging.handlers.BufferingHandler(1000)
-        errors.setLevel(logging.ERROR)
-        logging.getLogger("tf2onnx").addHandler(errors)
-        proto, _ = tf2onnx.convert.from_function(
-            self._flat(shape), self._signature(shape), opset=17
-        )
-        if errors.buffer:
-            raise StageError(f"tf2onnx: {errors.buffer[0].getMessage()}")
-        return proto
+        return to_onnx(self._flat(shape), self._signature(shape))
 
     def tap(self, inputs: Sequence[Array], shape: str, keep: Keep) -> None:
         if shape == "dynamic":  # that program is made from ONNX, and has its nodes and layouts

@@ -12,6 +12,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from shark.errors import MissingFramework, UsageError
 from shark.frontends import specs
 from shark.frontends.dataflow import Dataflow, Operation, kind_of
+from shark.frontends.inputs.draw import draw
 from shark.frontends.model import Exported, Keep, Model, Native, Outputs
 from shark.schema.inputs import TYPE_OF_DTYPE
 from shark.schema.tensors import Array
@@ -19,13 +20,23 @@ from shark.system import packages
 
 # The default kernels round differently: up to 34 steps on int8 MobileNetV2.
 _REFERENCE = {"experimental_op_resolver_type": OpResolverType.BUILTIN_REF}
+_SIZED_BY_VALUES = {"WHILE", "IF", "WHERE", "UNIQUE"}
 
 
 def _invoke(interpreter: Any, inputs: Sequence[Array]) -> Outputs:
-    for detail, array in zip(interpreter.get_input_details(), inputs, strict=True):
+    pairs = list(zip(interpreter.get_input_details(), inputs, strict=True))
+    if resized := [(x, array) for x, array in pairs if tuple(x["shape"]) != array.shape]:
+        for detail, array in resized:
+            interpreter.resize_tensor_input(detail["index"], array.shape, strict=True)
+        interpreter.allocate_tensors()
+    for detail, array in pairs:
         interpreter.set_tensor(detail["index"], array)
     interpreter.invoke()
     return {x["name"]: interpreter.get_tensor(x["index"]) for x in interpreter.get_output_details()}
+
+
+def _dims(detail: Any) -> list[int | None]:
+    return [int(size) if size >= 0 else None for size in detail["shape_signature"]]
 
 
 def _real(array: Array, detail: Any) -> Array:
@@ -69,7 +80,7 @@ class TFLiteModel(Model):
         self.reference = self._interpreter(**_REFERENCE)
         self.spec = specs.declared(
             [
-                (x["name"], TYPE_OF_DTYPE[x["dtype"].__name__], x["shape"].tolist())
+                (x["name"], TYPE_OF_DTYPE[x["dtype"].__name__], _dims(x))
                 for x in self.reference.get_input_details()
             ]
         )
@@ -150,13 +161,31 @@ class TFLiteModel(Model):
 
         with tempfile.TemporaryDirectory() as scratch:
             tosa = Path(scratch, "model.mlirbc")  # IREE cannot parse the converter's text
+            (source := Path(scratch, "model.tflite")).write_bytes(self._at_one_size())
             converter.tflite_flatbuffer_to_tosa_mlir(
-                str(self.save_for_timing(Path(scratch))),
+                str(source),
                 str(tosa),
                 converter.TosaConverterOutputFormat.Bytecode,
                 converter.TosaConverterDebugInfo.Enable,
             )
             return split_constants(tosa.read_bytes(), "tosa", shape, folder)
+
+    def _at_one_size(self) -> bytes:
+        """The model with the sizes of a run in place of those that it leaves open."""
+        from ai_edge_litert.tools import flatbuffer_utils
+
+        operators = {each["op_name"] for each in self.reference._get_ops_details()}
+        is_open = any(None in _dims(each) for each in self.reference.get_input_details())
+        if not is_open or operators & _SIZED_BY_VALUES:
+            return self.content
+        interpreter = self._interpreter(**_REFERENCE, experimental_preserve_all_tensors=True)
+        _invoke(interpreter, draw(self.spec, 0))
+        shapes = {each["index"]: each["shape"] for each in interpreter.get_tensor_details()}
+        flat = flatbuffer_utils.read_model_from_bytearray(bytearray(self.content))
+        for index, tensor in enumerate(flat.subgraphs[0].tensors):
+            if tensor.shapeSignature is not None:
+                tensor.shape, tensor.shapeSignature = shapes[index], None
+        return bytes(flatbuffer_utils.convert_object_to_bytearray(flat))
 
     def tap(self, inputs: Sequence[Array], shape: str, keep: Keep) -> None:
         interpreter = self._interpreter(**_REFERENCE, experimental_preserve_all_tensors=True)
