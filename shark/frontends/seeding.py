@@ -8,6 +8,10 @@ from shark.errors import UsageError
 from shark.schema.inputs import InputSpec, TensorSpec
 from shark.schema.tensors import Array, dtype_of
 
+# These give inputs that are less alike than the usual ones: see `_varied`.
+VARIED_SEEDS = range(200, 228)
+_GAINS = (1, 2, 1 / 8)
+
 
 def generate(spec: InputSpec, seed: int, step: int = 0) -> list[Array]:
     return [
@@ -25,11 +29,12 @@ def calibration_batch(spec: InputSpec) -> list[Array]:
 def _values(spec: TensorSpec, shape: tuple[int, ...], seed: int, rng: np.random.Generator) -> Array:
     dtype = dtype_of(spec.type)
     values: Array | float | complex
+    varied = seed in VARIED_SEEDS
     if spec.mask and shape:
-        # The first sequence of the first set is full. All others end in padding.
+        # Sequences end in padding, but for the first of set 0 and of every other varied set.
         full = shape[-1]
-        lengths = rng.integers(math.ceil(full / 2), max(full, 2), (*shape[:-1], 1))
-        if seed == 0 and lengths.size:
+        lengths = rng.integers(1 if varied else math.ceil(full / 2), max(full, 2), (*shape[:-1], 1))
+        if (seed == 0 or (varied and seed % 2)) and lengths.size:
             lengths.flat[0] = full
         values = np.arange(full) < lengths
     elif dtype.kind in "iub":
@@ -40,6 +45,11 @@ def _values(spec: TensorSpec, shape: tuple[int, ...], seed: int, rng: np.random.
             values = rng.integers(int(low), int(high), shape, dtype, endpoint=True)
         except ValueError as error:
             raise UsageError(f"inputs: {low}..{high} does not fit {spec.type}") from error
+        if varied and narrow and not spec.range:  # pixels, or quantised values
+            values = _within(_varied(shape, seed, rng), low, high).round()
+    elif varied and dtype.kind != "c":
+        values = _varied(shape, seed, rng)
+        values = _within(values, *spec.range) if spec.range else values
     elif spec.range:
         values = rng.uniform(*spec.range, shape)
     elif dtype.kind == "c":
@@ -47,6 +57,23 @@ def _values(spec: TensorSpec, shape: tuple[int, ...], seed: int, rng: np.random.
     else:
         values = rng.standard_normal(shape) + _structure(shape, rng)
     return np.asarray(values).astype(dtype)
+
+
+def _varied(shape: tuple[int, ...], seed: int, rng: np.random.Generator) -> Array:
+    """Noise at one of several gains. For every other seed it is strongest at the axes' ends.
+
+    Compilers go wrong at the ends, and what stands out there survives a pool or a mean.
+    """
+    values = np.asarray(rng.standard_normal(shape) + _structure(shape, rng))
+    if seed % 2:
+        values[tuple(slice(1, -1) if size > 4 else slice(None) for size in shape)] /= 4
+    return values * _GAINS[seed % len(_GAINS)]
+
+
+def _within(values: Array, low: float, high: float) -> Array:
+    """Values of about -4 to 4, squeezed into a range."""
+    squeezed: Array = low / 2 + high / 2 + np.tanh(values / 3) * (high / 2 - low / 2)
+    return squeezed
 
 
 def _structure(shape: tuple[int, ...], rng: np.random.Generator) -> Array | float:

@@ -57,7 +57,7 @@ def test_a_saved_program_is_taken_with_its_own_arguments_and_sizes(suite, kind):
 
 def test_a_model_that_updates_its_buffer_and_its_input_starts_each_set_afresh(suite):
     [result] = shark.check(RunningSum(), X, cache=suite.cache)
-    assert len(result.accuracy) == 2
+    assert len(result.accuracy) > 1
 
 
 def test_an_example_may_have_keywords_and_constants(suite):

@@ -22,7 +22,7 @@ def test_check_needs_no_list(suite):
     assert ran.status == 0, ran.output
     static, dynamic = ran.results
     assert (static["outcome"], dynamic["outcome"], dynamic["sizes"]) == ("passed", "passed", 2)
-    assert len(static["accuracy"]) == 2 and static["param_count"] == 256
+    assert len(static["accuracy"]) == 16 and static["param_count"] == 256
     assert [(x["engine"], x["comparable"]) for x in static["timings"]] == [
         *(("onnx", True), ("shark_python", True), ("shark_iree_c", True))
     ]

@@ -1,5 +1,6 @@
 """Choosing a model's input sets, so that each of its outputs can fail."""
 
+import contextlib
 import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -9,7 +10,7 @@ import numpy as np
 
 from shark.errors import StageError, UsageError
 from shark.frontends import reference
-from shark.frontends.inputs import examples
+from shark.frontends.inputs import examples, varied
 from shark.frontends.inputs.draw import draw
 from shark.frontends.inputs.search import NoValidInputs
 from shark.frontends.model import Example, Model, Outputs
@@ -49,6 +50,8 @@ def choose(model: Model, seeded: bool) -> dict[str, list[Answered]]:
     else:
         least = max(2, len(static) + 1) if any(each.label for each in given) else 2
         static = _telling(static, _accepted(model, _seeded(model, 0)), least)
+        if not any(each.label for each in given):
+            static += varied.apart(static, _varied(model, static[0]))
         steps = 0 if model.no_dynamic else max(map(len, spec.dynamic.values()), default=0)
         for step in range(1, steps):
             if not any(examples.fits(each.inputs, spec, step) for each in [*static, *further]):
@@ -103,6 +106,12 @@ def _seeded(model: Model, step: int) -> Iterator[list[Array]]:
     for scale, seed in zip(_SCALES * 2 if any(scalable) else (), seeds, strict=False):
         arrays = zip(draw(spec, seed, step), scalable, strict=True)
         yield model.make_valid([_times(x, scale) if free else x for x, free in arrays])
+
+
+def _varied(model: Model, first: Answered) -> Iterator[Answered]:
+    if seeds := varied.seeds(model, first):
+        with contextlib.suppress(NoValidInputs):  # the usual sets stand without these
+            yield from _accepted(model, (model.make_valid(draw(model.spec, x)) for x in seeds))
 
 
 def _scaled(inputs: Sequence[Array]) -> Iterator[list[Array]]:
