@@ -22,7 +22,10 @@ from shark.schema.row import Tolerance
 from shark.verify.compare import Expected, accuracy_of
 
 # How many times the framework's error is allowed: over the whole output, and at its worst element.
+# docs/mutants.md has the measurements behind these numbers.
 OVERALL, WORST = 3, 4
+# An output with fewer values than this can be near zero, or round well, by chance.
+_FEW = 16
 
 # The framework's error is taken to be at least this share of the output, since it can be lucky. For
 # narrow types that is one rounding. f32 and f64 get eight: that much comes of the order of a sum.
@@ -35,10 +38,11 @@ class _Rounding:
 
     accuracy: Accuracy
     peak: float  # the reference's largest finite value
+    scale: float  # its root mean square
 
     @property
     def overall(self) -> float:
-        """As a share of the reference's root mean square."""
+        """As a share of `scale`."""
         return 0 if self.accuracy.snr_db is None else 10 ** (-self.accuracy.snr_db / 20)
 
     @property
@@ -60,15 +64,16 @@ def expected(
             "setup",
             advice=["the model does not fit this type: use another dtype"],
         )
-    # A few values give a rough measure, so the other sets vouch for one that rounded well.
     pooled = [_rounding(folder, x.goldens[index], x.references[index]) for x in alike]
-    least = _LEAST_ERROR.get(golden.type, 0)
-    overall = max(own.overall, statistics.fmean(x.overall for x in pooled), least / 2)
-    worst = max(own.worst, statistics.fmean(x.worst for x in pooled), least)
-    min_snr = -20 * math.log10(OVERALL * overall) if overall and own.peak else None
+    overall, worst = _errors(own, pooled, _LEAST_ERROR.get(golden.type, 0))
+    # A few values are a rough measure of the framework's error: four of them double the allowance.
+    slack = 1 + 4 / max(1, sum(math.prod(x.accuracy.shape) for x in pooled))
+    min_snr = None
+    if overall and own.scale:
+        min_snr = 20 * math.log10(own.scale / (OVERALL * slack * overall))
     tolerance = dataclasses.replace(
         gates,
-        atol=max(WORST * worst * own.peak, WORST * own.accuracy.max_error),
+        atol=WORST * slack * worst,
         min_snr=max((x for x in (min_snr, gates.min_snr) if x is not None), default=None),
     )
     wide = tensors.load(folder, reference)
@@ -78,9 +83,28 @@ def expected(
     )
 
 
+def _errors(own: _Rounding, pooled: Sequence[_Rounding], least: float) -> tuple[float, float]:
+    """The framework's error on one set, overall and at worst, in the output's own units.
+
+    The other sets vouch for one that rounded well.
+    """
+    overall = [own.overall * own.scale, least / 2 * own.scale]
+    worst = [own.accuracy.max_error or 0, least * own.peak]
+    if math.prod(own.accuracy.shape) < _FEW:
+        overall += [x.overall * x.scale for x in pooled]
+        worst += [x.accuracy.max_error or 0 for x in pooled]
+    else:
+        overall.append(statistics.fmean(x.overall for x in pooled) * own.scale)
+        worst.append(statistics.fmean(x.worst for x in pooled) * own.peak)
+    return max(overall), max(worst)
+
+
 @functools.lru_cache(maxsize=1024)
 def _rounding(folder: Path, golden: Tensor, reference: Tensor) -> _Rounding:
     own, wide = tensors.load(folder, golden), tensors.load(folder, reference)
-    sizes = (np.abs(block[np.isfinite(block)]) for (block,) in tensors.blocks(wide))
-    peak = max((float(each.max(initial=0)) for each in sizes), default=0)
-    return _Rounding(accuracy_of(own, wide, Tolerance(0, 0)), peak)
+    peak, energy = 0.0, 0.0
+    for (block,) in tensors.blocks(wide):
+        sizes = np.abs(block[np.isfinite(block)]).astype(np.float64)
+        peak, energy = max(peak, float(sizes.max(initial=0))), energy + float(sizes @ sizes)
+    scale = math.sqrt(energy / max(1, wide.size))
+    return _Rounding(accuracy_of(own, wide, Tolerance(0, 0)), peak, scale)
