@@ -16,10 +16,10 @@ from shark.schema.row import COLUMNS
 
 # The campaign of docs/mutants.md. The counts follow what a mutant costs to compile and run.
 CAMPAIGN = (
-    "conv-attention=200",
-    "masked-encoder=200",
-    "gated-cnn=180",
-    "separable-cnn=170",
+    "conv-attention=220",
+    "masked-encoder=230",
+    "gated-cnn=190",
+    "separable-cnn=185",
     "separable-cnn-int8=150",
     "sentence-transformers/all-MiniLM-L6-v2=12",
     "Xenova/all-MiniLM-L6-v2=12",
@@ -51,6 +51,7 @@ def _parser():
         help="rows of the list (every row of --models, or else the campaign of docs/mutants.md)",
     )
     add("--count", type=_COUNT, default=100, help="mutants for a model without a count (100)")
+    add("--tag", help="only the rows of --models that have this tag")
     add("--kind", action="append", choices=FAULTS, help="only this kind of fault; may be repeated")
     add("--seed", type=int, default=0, help="chooses the mutants (0)")
     add(
@@ -75,8 +76,11 @@ def _parser():
 def _cases(arguments, settings):
     """Each case, with its number of mutants."""
     rows = read_rows(settings.models)
-    everything = [(row.folder, None) for row in rows]
-    names = arguments.names or (everything if arguments.shark_models else map(_model, CAMPAIGN))
+    everything = [(row.folder, None) for row in rows if arguments.tag in (None, *row.tags)]
+    chosen = arguments.shark_models or arguments.tag
+    names = arguments.names or (everything if chosen else map(_model, CAMPAIGN))
+    if not everything:
+        raise UsageError(f"no row has the tag {arguments.tag!r}")
     if len(settings.device) > 1:
         raise UsageError("--device names several devices; give one")
     return [

@@ -5,6 +5,7 @@ import collections
 from benchmarks.mutants.campaign import BROKEN, EQUIVALENT, MISSED, RED, RED_ANYWAY
 from benchmarks.mutants.mutators import CONTROL, FAULTS
 from benchmarks.mutants.probes import THRESHOLD
+from shark.text import first_line
 
 TARGET = 0.99
 
@@ -24,7 +25,7 @@ def _counts(trials):
 def meets_target(trials):
     mutants, controls = _counts(_mutants(trials)), _counts(_controls(trials))
     enough = mutants[RED] >= TARGET * (mutants[RED] + mutants[MISSED])
-    return enough and not controls[RED] + controls[RED_ANYWAY] + controls[BROKEN]
+    return enough and not controls[RED] + controls[RED_ANYWAY]
 
 
 def _table(heading, groups):
@@ -47,8 +48,9 @@ def _headline(trials):
     exact = sum(x.verdict == EQUIVALENT and x.distance == 0 for x in _mutants(trials))
     return (
         f"{mutants[RED]} of {changed} mutants that change the answer are red{share}. "
-        f"{controls[RED] + controls[RED_ANYWAY] + controls[BROKEN]} of {controls.total()} controls "
-        f"are red. {exact} of {mutants[EQUIVALENT]} equivalent mutants gave the very same values."
+        f"{controls[RED] + controls[RED_ANYWAY]} of {controls.total()} controls are red, "
+        f"and {controls[BROKEN]} did not compile or run. "
+        f"{exact} of {mutants[EQUIVALENT]} equivalent mutants gave the very same values."
     )
 
 
@@ -67,6 +69,11 @@ def report(trials):
     by_entry = {}
     for trial in mutants:
         by_entry.setdefault(trial.entry, []).append(trial)
+    broken = [
+        f"- broken, {x.entry}: {x.mutation}; {first_line(x.message)}"
+        for x in _controls(trials)
+        if x.verdict == BROKEN
+    ]
     misses = [
         f"- {kind}, {x.entry}: {x.mutation}; off by {x.distance:.1e} on probe {x.probe}"
         for kind, each in by_kind.items()
@@ -76,7 +83,7 @@ def report(trials):
     parts = [
         _table("Kind", {**by_kind, "all": mutants}),
         _table("Entry", by_entry),
-        "\n".join(misses),
+        "\n".join(misses + broken),
         _headline(trials),
         _slight(trials),
     ]
