@@ -14,4 +14,4 @@ runs:
           sudo apt-get update -qq
           sudo apt-get install -y -qq --no-install-recommends mesa-vulkan-drivers libvulkan1
         fi
-        pip install --quiet --constraint constraints.txt ".[torch,vision,onnx,tf,tflite,gcs,s3]"
+        pip install --quiet --constraint constraints.txt ".[torch,vision,onnx,tf,tflite,jax,gcs,s3]"
