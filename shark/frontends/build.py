@@ -9,7 +9,7 @@ from pathlib import Path
 from shark.errors import StageError
 from shark.frontends import reference
 from shark.frontends.inputs import prepare, sets
-from shark.frontends.inputs.sets import Answered
+from shark.frontends.inputs.answered import Answered
 from shark.frontends.model import Exported, Model, load_models
 from shark.frontends.protocol import Request, recipe_of
 from shark.frontends.watch import Watch
@@ -38,12 +38,14 @@ def build(request: Request, folder: Path) -> Manifest:
 def write_entry(models: Sequence[Model], request: Request, folder: Path) -> Manifest:
     """`models` are the functions of one source. Most sources have one."""
     chosen: _Chosen = {}
-    for model, row in prepare.describe(models, request).items():
+    for model, inputs_cell in prepare.apply_row(models, request).items():
         with _naming(model):
-            chosen[model] = sets.choose(model, prepare.settle(model, row))
+            can_draw = model.examples_only or prepare.fit_spec(model, inputs_cell)
+            chosen[model] = sets.choose(model, can_draw)
             answered = (each for some in chosen[model].values() for each in some)
             model.correct_declarations([(x.inputs, x.outputs) for x in answered if x.outputs])
-    first, absent = next(iter(chosen)), {}
+    first = next(iter(chosen))
+    absent = {}
     programs = {"static": _program(chosen, "static", request, folder)}
     if not any("dynamic" in each for each in chosen.values()):
         absent["dynamic"] = Absence(first.no_dynamic or _ONE_SIZE)
@@ -55,7 +57,9 @@ def write_entry(models: Sequence[Model], request: Request, folder: Path) -> Mani
             if failure.cause != "error":
                 raise
             absent["dynamic"] = Absence(failure.diagnostic, failed=True)
-    users_goldens = all(each.given for shapes in chosen.values() for each in shapes["static"])
+    users_goldens = all(
+        each.user_goldens for shapes in chosen.values() for each in shapes["static"]
+    )
     return Manifest(
         FORMAT,
         request.name,
@@ -96,6 +100,14 @@ def _program(chosen: _Chosen, shape: str, request: Request, folder: Path) -> Pro
 
 
 def _save(model: Model, each: Answered, references: bool, stem: Path) -> InputSet:
+    """Write one input set. Its goldens are the user's, or else the framework's outputs.
+
+    With `references`, the outputs in f64 go with them. With a user's goldens, the framework's do.
+    """
+    if each.user_goldens and references:
+        problem = "atol=auto makes its own reference: give inputs alone, or a number for atol"
+        raise StageError(problem, "setup")
+
     def save(role: str, named: Iterable[tuple[str, Array]]) -> tuple[Tensor, ...]:
         return tuple(
             tensors.save(stem.parent, f"{stem.name}_{role}{index}.bin", name, array)
@@ -103,18 +115,14 @@ def _save(model: Model, each: Answered, references: bool, stem: Path) -> InputSe
         )
 
     inputs = save("input", zip((x.name for x in model.spec.tensors), each.inputs, strict=True))
-    wanted = {**each.outputs, **each.given}
+    wanted = {**each.outputs, **each.user_goldens}
     goldens = save("golden", ((name, x) for name, x in wanted.items() if x is not None))
     unchecked = tuple(position for position, x in enumerate(wanted.values()) if x is None)
     saved = InputSet(inputs, goldens, each.label, function=model.function, unchecked=unchecked)
-    if each.given and references:
-        raise StageError(
-            "atol=auto makes its own reference: give inputs alone, or a number for atol", "setup"
-        )
     if references:
         wide = reference.wide_answer(model, each.inputs, each.outputs)
         return dataclasses.replace(saved, references=save("wide", zip(wanted, wide, strict=True)))
-    if each.given and each.outputs:
+    if each.user_goldens and each.outputs:
         answers = save("answer", ((x.name, each.outputs[x.name]) for x in goldens))
         typed = (_for_output(*pair, each.label) for pair in zip(goldens, answers, strict=True))
         return dataclasses.replace(saved, goldens=tuple(typed), answers=answers)

@@ -69,6 +69,11 @@ class Model(ABC):
     quantised: bool = False
     redraws: bool = True  # whether `run_again` is sure to draw other random numbers
 
+    @property
+    def has_data(self) -> bool:
+        """Whether its examples are its row's `data`."""
+        return self.declared is not None
+
     def prepare(self, spec: InputSpec) -> None:
         """Take these inputs from now on."""
         self.spec = spec

@@ -159,7 +159,8 @@ class _Reader:
                 rows = self.shape(table)[axis:][:1]
                 yield indices, _up_to(rows, distinct=axis if kind in _SCATTERS else None)
         elif kind in _BY_COORDINATES and self.reaches_input(operands[1]):
-            count = [*self.shape(operands[1]), None][-2:][0]
+            coordinates = self.shape(operands[1])
+            count = coordinates[-1] if coordinates else None
             dims = self.shape(operands[0])[axis:][: count if isinstance(count, int) else None]
             yield operands[1], _up_to(dims, distinct=None if kind == "gathernd" else 0)
         elif kind in _LENGTHS:

@@ -15,21 +15,21 @@ from shark.schema.tensors import dtype_of, type_of
 _FLOATS = ("f16", "bf16", "f32", "f64")
 
 
-def describe(models: Sequence[Model], request: Request) -> dict[Model, InputSpec]:
+def apply_row(models: Sequence[Model], request: Request) -> dict[Model, InputSpec]:
     """Give the models their row's data, inputs and dtype, and run nothing.
 
     Returns those that are to be checked, each with what the inputs cell says of it.
     """
     if request.data:
         models = adopt_data(models, request)
-    rows = specs.share_out(parse_inputs(request.inputs), [model.spec for model in models])
-    described = dict(zip(models, rows, strict=True))
-    for model, row in described.items():
-        model.prepare(specs.complete(model.spec, row))
+    shares = specs.share_out(parse_inputs(request.inputs), [model.spec for model in models])
+    cells = dict(zip(models, shares, strict=True))
+    for model, cell in cells.items():
+        model.prepare(specs.complete(model.spec, cell))
         model.examples_only = model.examples_only and not request.inputs
         if request.dtype:
             _convert(model, request.dtype)
-    return described
+    return cells
 
 
 def _convert(model: Model, dtype: str) -> None:
@@ -50,30 +50,28 @@ def _convert(model: Model, dtype: str) -> None:
     ]
 
 
-def settle(model: Model, row: InputSpec) -> bool:
+def fit_spec(model: Model, cell: InputSpec) -> bool:
     """Change the model's spec until the framework accepts inputs that are drawn from it.
 
     False if it accepts none but its own examples.
     """
-    if model.examples_only:
-        return True
-    spec, seeded = model.spec, True
+    spec, can_draw = model.spec, True
     if model.examples:
-        spec = examples.sized_by(model.examples[0], spec, row.sizes)
+        spec = examples.sized_by(model.examples[0], spec, cell.sizes)
     model.prepare(spec)
     flow = model.dataflow()
     try:
-        spec = search.fit(model, domains.narrowed(spec, flow), row, flow)
+        spec = search.fit(model, domains.narrowed(spec, flow), cell, flow)
     except search.NoValidInputs:
-        if row != InputSpec() or not model.examples:
+        if cell != InputSpec() or not model.examples:
             raise
-        seeded = False
+        can_draw = False
     for example in model.examples:
         if model.no_dynamic and not examples.fits(example.inputs, spec):
             raise UsageError("inputs: its sizes are not those of the model's own inputs")
         spec = examples.with_room_for(example, spec)
     model.prepare(spec)
-    return seeded
+    return can_draw
 
 
 def prepared_model(request: Request, function: str = "", *, for_timing: bool = False) -> Model:
@@ -81,8 +79,8 @@ def prepared_model(request: Request, function: str = "", *, for_timing: bool = F
 
     `for_timing`: with the framework's optimisations on, and not yet run.
     """
-    described = describe(load_models(request, for_timing=for_timing), request)
-    model = next(each for each in described if function in ("", each.function))
-    if not for_timing:
-        settle(model, described[model])
+    cells = apply_row(load_models(request, for_timing=for_timing), request)
+    model = next(each for each in cells if function in ("", each.function))
+    if not for_timing and not model.examples_only:
+        fit_spec(model, cells[model])
     return model

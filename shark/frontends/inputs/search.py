@@ -78,11 +78,21 @@ class _Trial:
     not_finite: int = 0
 
 
-def fit(model: Model, spec: InputSpec, row: InputSpec, flow: Dataflow) -> InputSpec:
-    """The spec, changed as far as it must be for the model to run. What the row says is kept."""
-    fitter = _Fitter(model, row, flow)
+@dataclass(frozen=True, order=True)
+class _Branch:
+    """The changes left to try from one complaint. The newest goes first, and none for too long."""
+
+    turn: int
+    age: int
+    tried: int
+    changes: Iterator[InputSpec] = dataclasses.field(compare=False)
+
+
+def fit(model: Model, spec: InputSpec, cell: InputSpec, flow: Dataflow) -> InputSpec:
+    """The spec, changed as far as it must be for the model to run. What `cell` says is kept."""
+    fitter = _Fitter(model, cell, flow)
     start = fitter.trial(_at(spec, 0))
-    first = fitter.search(start, spec.sizes if model.examples else row.sizes)
+    first = fitter.search(start, spec.sizes if model.examples else cell.sizes)
     if not first:
         raise NoValidInputs(spec, start.complaint)
     found = [fitter.finite(first).spec]
@@ -117,9 +127,9 @@ def _is_integer(tensor: TensorSpec) -> bool:
 
 
 class _Fitter:
-    def __init__(self, model: Model, row: InputSpec, flow: Dataflow) -> None:
-        self.model, self.row, self.flow = model, row, flow
-        self.given = {tensor.name for tensor in row.tensors if tensor.has_values}
+    def __init__(self, model: Model, cell: InputSpec, flow: Dataflow) -> None:
+        self.model, self.cell, self.flow = model, cell, flow
+        self.given = {tensor.name for tensor in cell.tensors if tensor.has_values}
         self.deadline = time.monotonic() + _MOST_SECONDS
 
     def trial(self, spec: InputSpec, seeds: Sequence[int] = (0, 1)) -> _Trial:
@@ -140,21 +150,22 @@ class _Fitter:
         if not start.complaint:
             return start
         heard = {_NUMBER.sub("", start.complaint)}
-        queue = [(0, 0, 0, self.changes(start, kept))]
+        queue = [_Branch(0, 0, 0, self.changes(start, kept))]
         for number in range(1, _MOST_TRIALS):
             if not queue or time.monotonic() > self.deadline:
                 break
-            _, age, tried, changes = heapq.heappop(queue)
-            spec = next(filter(_is_reasonable, changes), None)
+            branch = heapq.heappop(queue)
+            spec = next(filter(_is_reasonable, branch.changes), None)
             if not spec:
                 continue
-            heapq.heappush(queue, (tried // _TRIALS_IN_A_ROW, age, tried + 1, changes))
+            turn = branch.tried // _TRIALS_IN_A_ROW
+            heapq.heappush(queue, _Branch(turn, branch.age, branch.tried + 1, branch.changes))
             trial = self.trial(spec)
             if not trial.complaint:
                 return trial
             if _NUMBER.sub("", trial.complaint) not in heard:
                 heard.add(_NUMBER.sub("", trial.complaint))
-                heapq.heappush(queue, (0, -number, 0, self.changes(trial, kept)))
+                heapq.heappush(queue, _Branch(0, -number, 0, self.changes(trial, kept)))
         return None
 
     def hints(self, trial: _Trial) -> list[int]:
@@ -224,13 +235,13 @@ class _Fitter:
         usual = {x: sizes[x] for x in sizes if first.sizes[x] == wanted.sizes[x][:1]}
         current = self.trial(_with(first, usual), seeds)
         if current.complaint:
-            given = self.trial(_with(first, {x: sizes[x] for x in self.row.sizes}), seeds)
-            found = self.search(given, self.row.sizes)
+            given = self.trial(_with(first, {x: sizes[x] for x in self.cell.sizes}), seeds)
+            found = self.search(given, self.cell.sizes)
             if not found:
                 raise NoValidInputs(wanted, given.complaint)
             current = found
         spec = current.spec
-        free = [x for x in wanted.dynamic if x not in self.row.sizes and x not in spec.formulas]
+        free = [x for x in wanted.dynamic if x not in self.cell.sizes and x not in spec.formulas]
         for name in free:
             if spec.sizes[name] == first.sizes[name]:
                 [size] = first.sizes[name]
@@ -243,7 +254,7 @@ class _Fitter:
         self, spec: InputSpec, name: str, sizes: Sequence[int], seeds: Sequence[int]
     ) -> Iterator[InputSpec]:
         """The specs that work with one dimension changed, and any that must follow it."""
-        others = [x for x in spec.sizes if x not in (name, *self.row.sizes, *spec.formulas)]
+        others = [x for x in spec.sizes if x not in (name, *self.cell.sizes, *spec.formulas)]
         alike = [other for other in others if spec.sizes[other] == spec.sizes[name]]
         for size in sizes:
             alone = self.trial(_with(spec, {name: size}), seeds)

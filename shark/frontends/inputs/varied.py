@@ -6,37 +6,26 @@ wrong rounding of integers, shows on only a few inputs.
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Protocol, TypeVar
 
 import numpy as np
 
 from shark.frontends import seeding
+from shark.frontends.inputs.answered import Answered
 from shark.frontends.model import Model, Outputs
-from shark.schema.tensors import Array
 
 _MOST_SETS = 16
 # Up to these sizes, a call takes less time than starting the runtime does.
 _CHEAP_PARAMETERS, _CHEAP_VALUES = 1 << 20, 1 << 16
 
 
-class _WithOutputs(Protocol):
-    @property
-    def inputs(self) -> Sequence[Array]: ...
-    @property
-    def outputs(self) -> Outputs: ...
-
-
-_Set = TypeVar("_Set", bound=_WithOutputs)
-
-
-def seeds(model: Model, first: _WithOutputs) -> Sequence[int]:
+def seeds(model: Model, first: Answered) -> Sequence[int]:
     """The seeds to draw from. A large model has none."""
     values = sum(array.size for array in (*first.inputs, *first.outputs.values()))
     few_parameters = model.param_count is not None and model.param_count <= _CHEAP_PARAMETERS
     return seeding.VARIED_SEEDS if few_parameters and values <= _CHEAP_VALUES else ()
 
 
-def apart(kept: Sequence[_Set], candidates: Iterable[_Set]) -> list[_Set]:
+def apart(kept: Sequence[Answered], candidates: Iterable[Answered]) -> list[Answered]:
     """The candidates to add: each is far from the other sets and from zero, and has no overflow.
 
     A set whose answer would pass for another's gets its entry refused. So far means at least half
@@ -45,7 +34,7 @@ def apart(kept: Sequence[_Set], candidates: Iterable[_Set]) -> list[_Set]:
     return list(itertools.islice(_apart(kept, candidates), max(0, _MOST_SETS - len(kept))))
 
 
-def _apart(kept: Sequence[_Set], candidates: Iterable[_Set]) -> Iterator[_Set]:
+def _apart(kept: Sequence[Answered], candidates: Iterable[Answered]) -> Iterator[Answered]:
     first = kept[0].outputs
     known = [{name: np.zeros_like(x) for name, x in first.items()}, *(x.outputs for x in kept)]
     least = min(itertools.starmap(_gap, itertools.combinations(known, 2))) / 2
