@@ -74,8 +74,10 @@ def proven_program(entry: Entry, shape: str, row: Row, context: Context) -> Prog
 
 
 def _prove(sets: list[list[Expected]], entry: Entry, row: Row, context: Context) -> None:
-    chosen_by_user = bool(entry.manifest.recipe.data)
-    weakness = next(weaknesses(sets, each_set=not chosen_by_user), None)
+    # A user's sets may be alike, and so may the steps of a decoder that repeats a token.
+    manifest = entry.manifest
+    given = manifest.recipe.data or any(each.carried for each in manifest.programs.values())
+    weakness = next(weaknesses(sets, each_set=not given), None)
     if weakness and entry.manifest.goldens_by != "user":
         advice = "lower atol, or give the model weights and inputs that move its outputs"
         if row.atol == "auto":
