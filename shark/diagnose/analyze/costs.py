@@ -26,6 +26,11 @@ def count_costs(case: Case, rules: Mapping[str, cost.Rule], context: Context) ->
     with quiet.working(), context.cache.scratch() as scratch:
         entry = obtain(case.row, [case.shape], context)
         program, lowered = program_of(entry, case.shape), scratch / "linalg.mlir"
+        if len(program.functions) > 1:
+            context.journal.warn(
+                f"the counts are of {' and '.join(program.functions)} together; "
+                f"only {program.function_of(program.timed_set)} is timed"
+            )
         options = flags.compile_flags(program, case.row.dialect, unprobed("cpu"), ())
         options += ["--compile-to=preprocessing", "--mlir-print-debuginfo"]
         with context.journal.stage("compile"):
