@@ -12,7 +12,7 @@ models: $(VENV)/.models
 test: $(VENV)/.test
 	$(BIN)/pytest --quiet --numprocesses=2 --dist=worksteal tests $(ARGS)
 
-# The tests that need no framework, bucket or browser, and that time nothing.
+# The tests that need no framework, bucket or browser, less those marked slow.
 NOT_QUICK := tests/frontends tests/diagnose/test_layers.py tests/runs/test_nights.py tests/test_tutorial.py
 quick: $(VENV)/.quick
 	$(BIN)/pytest --quiet --numprocesses=2 --dist=worksteal tests $(NOT_QUICK:%=--ignore=%) \

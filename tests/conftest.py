@@ -49,7 +49,7 @@ def vulkan():
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "server: needs a bucket's emulator or sshd")
-    config.addinivalue_line("markers", "slow: spends its time on timings, deadlines or races")
+    config.addinivalue_line("markers", "slow: takes seconds, for timings, deadlines or whole runs")
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m is applied

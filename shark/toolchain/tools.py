@@ -23,7 +23,7 @@ class Tools:
     iree_dir: Path | None = None
 
     def __post_init__(self) -> None:
-        if self.iree_dir and not any(map(self._own, _ESSENTIAL)):
+        if self.iree_dir and not any(map(self._own, (*_ESSENTIAL, "iree-profile"))):
             raise UsageError(f"--iree_dir: {self.iree_dir} holds none of IREE's tools")
 
     def find(self, name: str) -> Path | None:
@@ -52,7 +52,7 @@ class Tools:
         lacking = [name for name in _ESSENTIAL if self.iree_dir and not self._own(name)]
         if not lacking:
             return ""
-        own = ", ".join(name for name in _ESSENTIAL if name not in lacking)
+        own = ", ".join(name for name in _ESSENTIAL if name not in lacking) or "iree-profile"
         return f"{own}: from {self.iree_dir}; {', '.join(lacking)}: from the installed packages"
 
     def notices(self) -> list[str]:

@@ -112,6 +112,7 @@ def chain(count):
     return text, [np.ones((1, 8), np.float32)], [matrix]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", ["cpu", "vulkan"])
 def test_a_profile_counts_calls_and_names_source_lines(suite, request, device):
     if device == "vulkan":

@@ -75,6 +75,7 @@ def builds(suite, *scripts):
     return ["--good", names[0], "--bad", names[-1], "--between", *names[1:-1]]
 
 
+@pytest.mark.slow
 def test_bisect_finds_the_build_that_fails_and_reports_those_that_cannot_judge(suite):
     x = rotation(32)
     suite.plain("m", matmuls(32, 1), [x], [x @ x], cells={"xfail_cpu": "compare"})

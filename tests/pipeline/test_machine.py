@@ -14,6 +14,7 @@ MARKED = {"xfail_cpu": "True"}
 LOST = "DATA_LOSS; [vkQueueSubmit] VK_ERROR_DEVICE_LOST"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("tool", "kibibytes"),
     [("iree-compile", 100_000), ("iree-compile", 330_000), ("iree-run-module", 9_000)],
@@ -34,6 +35,7 @@ def test_a_generous_cap_does_not_hide_a_crash_or_a_rejection(suite):
     assert [suite.case(name).outcome for name in ("hard", "m")] == ["xfailed"] * 2
 
 
+@pytest.mark.slow
 def test_a_disk_that_fills_while_a_tool_runs_and_swallows_its_complaint(suite):
     namespace = ["unshare", "--map-root-user", "--mount"]
     if not shutil.which("unshare") or subprocess.run([*namespace, "true"]).returncode:
@@ -95,6 +97,7 @@ def test_a_compiler_that_is_rebuilt_behind_a_script_compiles_again(suite, call):
     assert cached == [False, True, False]
 
 
+@pytest.mark.slow
 def test_a_binary_behind_a_script_is_found_however_it_is_named(suite, monkeypatch):
     suite.plain("m")
     real = Tools().path("iree-compile")
@@ -130,6 +133,7 @@ def test_a_folder_with_only_some_tools_says_which_came_from_where(suite):
         assert ran.status == 0 and said in ran.output
 
 
+@pytest.mark.slow
 def test_an_at_sign_in_a_name_and_in_every_folder(suite):
     suite.cache = shutil.move(suite.cache, suite.root / "job@2")
     suite.entry("right@v2", padding=64)

@@ -12,6 +12,7 @@ from tests.programs import DOUBLE, UNCOMPILABLE, X
 CHATTER = "yes 'a.mlir:1:1: warning: nothing much' | head -c 3000000 >&2"
 
 
+@pytest.mark.slow
 def test_an_error_after_megabytes_of_warnings_is_shown_and_its_log_is_kept_whole(suite):
     suite.plain("m", UNCOMPILABLE)
     suite.wrap("iree-compile", f'{CHATTER}; echo >&2; exec "$REAL" "$@"')

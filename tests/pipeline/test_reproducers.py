@@ -35,6 +35,7 @@ def replay(folder, *words, tools=("iree-compile", "iree-run-module")):
     )
 
 
+@pytest.mark.slow
 def test_a_reproducer_works_from_anywhere_without_the_tank_or_cache(suite):
     suite.entry("right", padding=1000)
     suite.entry("wrong", binary("arith.mulf"), padding=1000)
@@ -116,6 +117,7 @@ def test_ci_uploads_failures_under_the_sha(suite, bucket):
     assert "repro.sh" in Remote(url).list("abc123/m_torch_static_cpu")
 
 
+@pytest.mark.slow
 def test_an_upload_that_fails_is_red(suite, web):
     suite.plain("m")
     web.fault = lambda request: request.command == "PUT" and not request.send_error(500)

@@ -14,6 +14,7 @@ from tests.suite import alive, wait_for
 ROOT = Path(__file__).parents[2]
 
 
+@pytest.mark.slow
 def test_every_selected_case_leaves_one_result(suite):
     suite.plain("org/good", cells={"tags": "smoke"})
     suite.plain("wrong", goldens=[3 * X])
@@ -37,6 +38,7 @@ def test_every_selected_case_leaves_one_result(suite):
     assert len(again.results) == 2
 
 
+@pytest.mark.slow
 def test_a_run_of_nothing_but_skips_is_red(suite):
     suite.plain("m")
     ran = suite.test("-k", "dynamic")
@@ -67,6 +69,7 @@ def test_a_bad_list_is_a_usage_error(suite):
     assert ran.status == 4 and "all_models.csv:2: column 3 (rtol)" in ran.output
 
 
+@pytest.mark.slow
 def test_update_xfails_changes_only_what_the_run_proved(suite):
     suite.plain("fixed")
     suite.plain("broken", dynamic=binary("arith.mulf", "?xf32"))
@@ -93,6 +96,7 @@ def hang(suite):
     return lambda: map(int, wait_for(lambda: path.exists() and path.read_text()).split())
 
 
+@pytest.mark.slow
 def test_a_killed_worker_costs_one_case_and_leaves_no_tool(suite):
     suite.plain("m", cells={"xfail_cpu": "True"})
     pids = hang(suite)
@@ -105,6 +109,7 @@ def test_a_killed_worker_costs_one_case_and_leaves_no_tool(suite):
     wait_for(lambda: not alive(tool))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_an_interrupted_run_leaves_no_tool_no_lock_and_no_green(suite, stop):
     suite.plain("m")
@@ -124,6 +129,7 @@ def test_an_interrupted_run_leaves_no_tool_no_lock_and_no_green(suite, stop):
     assert suite.case("m").outcome == "passed"
 
 
+@pytest.mark.slow
 def test_two_runs_at_once_share_one_compile(suite):
     suite.plain("m")
     compiler = suite.spy("iree-compile")

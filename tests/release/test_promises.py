@@ -89,6 +89,7 @@ def _as_adhoc(user):
     return user.cache
 
 
+@pytest.mark.slow
 def test_another_projects_pytest_with_the_released_tank(user):
     (user.root / "pyproject.toml").write_text(
         '[tool.pytest.ini_options]\naddopts = "-p shark.plugin"'
@@ -171,6 +172,7 @@ def test_the_list_is_read_with_every_column(user):
     assert ran.status == 0 and marks in ran.output and "warning" not in ran.output
 
 
+@pytest.mark.slow
 def test_exit_codes(user):
     words = ["gram.onnx", "--inputs=batch=2/3"]
     _as_adhoc(user)

@@ -19,6 +19,7 @@ def update(suite):
     return suite.test("-k", "static", "--update_xfails", "--update_tank")
 
 
+@pytest.mark.slow
 def test_another_error_or_a_crash_is_not_the_known_failure(suite, marks):
     suite.plain("m", UNCOMPILABLE)
     assert update(suite).status == 1
@@ -73,6 +74,7 @@ def test_the_cells_decide_and_a_headerless_list_has_records_too(suite, marks):
     assert "known:" not in suite.case("m").message
 
 
+@pytest.mark.slow
 def test_a_fixed_case_loses_its_record_and_others_keep_theirs(suite, marks):
     for name in "ab":
         suite.plain(name, goldens=[3 * X])

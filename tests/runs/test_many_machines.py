@@ -20,6 +20,7 @@ from tests.servers import free_port, listening
 from tests.suite import needs, wait_for
 
 
+@pytest.mark.slow
 @settings(derandomize=True, deadline=None)
 @given(
     st.dictionaries(st.text(max_size=3), st.floats(0, 100), min_size=1),

@@ -38,6 +38,7 @@ def test_lines_that_are_lost_or_repeated(suite, damage):
     assert verdicts(suite, folder) == [False] * 3
 
 
+@pytest.mark.slow
 def test_a_second_run_into_one_folder_is_refused(suite):
     suite.plain("m")
     suite.wrap("iree-run-module", 'touch held; until [ -e go ]; do sleep 0.05; done; "$REAL" "$@"')

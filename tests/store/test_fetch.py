@@ -39,6 +39,7 @@ def test_a_plain_tank_in_a_store(suite, bucket, kind):
     assert suite.case("org/m", shape="dynamic").outcome == "skipped"
 
 
+@pytest.mark.slow
 def test_four_workers_fetch_one_model_once(suite, web):
     suite.entry("wanted", dynamic=binary(kind="?xf32"), padding=100_000)
     suite.entry("other")
@@ -141,6 +142,7 @@ def test_an_entry_for_another_source_is_not_this_rows(suite):
     assert result.stage == "fetch" and "is not this row's" in result.message
 
 
+@pytest.mark.slow
 def test_credentials_appear_nowhere(suite, web):
     suite.entry("m")
     suite.row("absent")

@@ -22,6 +22,7 @@ def latest(url):
     return found and found.name[11:]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_publish_then_run_elsewhere(suite, bucket, kind):
     old = suite.entry("m", dynamic=binary(kind="?xf32"), padding=300_000)
@@ -48,6 +49,7 @@ def test_unchanged_files_are_not_sent_again(suite, bucket, kind):
     assert first.sent_bytes >= first.total_bytes > 100 * second.sent_bytes
 
 
+@pytest.mark.slow
 def test_latest_moves_only_for_a_complete_green_run_of_those_entries(suite, bucket):
     suite.entry("a")
     suite.entry("b")
