@@ -47,6 +47,11 @@ PASSING = {
         "(float[2,8] x, float[2,8] z) => (float[2,8] y) { l = Log(x)  y = Div(l, z) }",
         {},
     ),
+    "the importer knows sizes that the graph does not": (
+        2,
+        "(float[n,3,4,4] x) => (float[n,3,4,4] y) { y = MeanVarianceNormalization(x) }",
+        {},
+    ),
     "an input is a shape": (
         1,
         "(float[2,6] x, int64[2] to) => (float[3,4] y) { t = Tanh(x)  y = Reshape(t, to) }",

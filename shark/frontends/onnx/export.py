@@ -38,11 +38,21 @@ def export_proto(proto: Any, spec: InputSpec, shape: str, folder: Path) -> Expor
     )
     importer = IREENodeImporter.define_function(info.main_graph, module, parameters)
     importer.import_all()
+    _declare_results(module)
     mlir = save_mlir(module, folder / f"{shape}.mlir")
     if not importer.globals:
         return Exported(mlir, "onnx", None)
     importer.save_params()
     return Exported(mlir, "onnx", archive)
+
+
+def _declare_results(module: Any) -> None:
+    """An operator that the importer expands can have sizes where the graph's output has names."""
+    main = ir.SymbolTable(module)["main"]
+    block = main.regions[0].blocks[0]
+    returned = [each.type for each in block.operations[len(block.operations) - 1].operands]
+    kind = ir.FunctionType.get([each.type for each in block.arguments], returned, module.context)
+    main.attributes["function_type"] = ir.TypeAttr.get(kind, module.context)
 
 
 def as_imported(proto: Any, spec: InputSpec, shape: str) -> Any:
