@@ -1,11 +1,9 @@
 """shark nightly: the night's sequence on one machine, or its first and last step in a workflow."""
 
 import argparse
-import dataclasses
 import shutil
 import sys
 from collections.abc import Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -40,12 +38,13 @@ def nightly(arguments: argparse.Namespace) -> int:
     --upload_url, the steps that need it are left out.
     """
     from shark.runs.nightly import close
+    from shark.runs.publishing import open_night
 
     settings, folder = options.from_options(arguments, ci=True), arguments.output.absolute()
     folder.mkdir(parents=True, exist_ok=True)
     parts, snapshot = arguments.close, arguments.snapshot
     if parts is None:
-        snapshot = _open(settings, arguments.tag)
+        snapshot = open_night(settings, arguments.tag)
         (folder / "snapshot").write_text(f"{snapshot}\n")
         if arguments.open:
             return 0
@@ -56,24 +55,6 @@ def nightly(arguments: argparse.Namespace) -> int:
     if problems:
         print("the night failed:", *problems[:10], sep="\n  ", file=sys.stderr)
     return int(bool(problems))
-
-
-def _open(settings: Settings, tags: Sequence[str]) -> str:
-    """A row that cannot be built is left out, which keeps latest from moving."""
-    from shark.catalog.read import read_rows, select_rows
-    from shark.cli.tanks import write_snapshot
-    from shark.runs.entries import from_the_source, gather
-    from shark.store.remote import Remote
-
-    if not settings.tank_url:
-        return ""
-    rows = select_rows(read_rows(settings.models), (), tags)
-    remote = Remote(settings.tank_url, writing=True)
-    with ExitStack() as held:
-        found, _ = gather(
-            rows, dataclasses.replace(settings, update_tank=True), held, from_the_source
-        )
-        return write_snapshot(remote, found, settings).name
 
 
 def _test(

@@ -2,24 +2,15 @@
 
 import argparse
 import re
-import sys
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from shark import settings as options
 from shark.cli import arguments as shared
 from shark.errors import SharkError, UsageError
-from shark.schema.entry import Entry
-from shark.settings import Settings
 from shark.store.cache import Cache
-from shark.system.commit import current_sha
-from shark.system.files import key_of
 from shark.text import scaled, table
-
-if TYPE_CHECKING:
-    from shark.store.remote import Remote
-    from shark.store.snapshots import Snapshot
 
 _URL = "the tank: gs://, s3://, http(s):// or a folder"
 _SHOWN_OBJECTIONS = 10
@@ -47,6 +38,7 @@ def publish(arguments: argparse.Namespace) -> int:
     """Write the rows' entries to a tank as a dated snapshot, and move `latest` to it."""
     from shark.runs.entries import gather
     from shark.runs.promotion import objections
+    from shark.runs.publishing import write_snapshot
     from shark.runs.record import read_run
     from shark.store import snapshots
     from shark.store.remote import Remote
@@ -68,16 +60,6 @@ def publish(arguments: argparse.Namespace) -> int:
     snapshots.move_latest(remote, snapshot)
     print(f"latest is now {snapshot.name}")
     return 0
-
-
-def write_snapshot(remote: "Remote", entries: dict[str, Entry], settings: Settings) -> "Snapshot":
-    from shark.store import snapshots
-
-    sha = current_sha(settings) or key_of(sorted(each.digest for each in entries.values()))
-    sent = snapshots.upload(remote, snapshots.dated_name(sha), entries, _say)
-    sizes = f"size: {scaled(sent.total_bytes, 'B')}, sent: {scaled(sent.sent_bytes, 'B')}"
-    print(f"{remote.label}/{sent.snapshot.name} (entries: {len(entries)}, {sizes})")
-    return sent.snapshot
 
 
 def list_snapshots(arguments: argparse.Namespace) -> int:
@@ -114,10 +96,6 @@ def cache(arguments: argparse.Namespace) -> int:
         sizes = [item.size for item in contents if item.path.is_relative_to(local.root / kind)]
         print(f"  {len(sizes)} {kind}, {scaled(sum(sizes), 'B')}")
     return 0
-
-
-def _say(message: str) -> None:
-    print(f"  {message}", file=sys.stderr)
 
 
 def _size(text: str) -> int:

@@ -15,6 +15,7 @@ from shark.schema.result import FORMAT, LOGS, CaseResult, Record, Run
 from shark.system.files import FormatError, decode, encode, locked, write_atomically
 
 RUN, RESULTS, BENCH, SUMMARY = "run.json", "results.jsonl", "bench_results.csv", "summary.md"
+VERDICT = "verdict.json"
 
 
 @contextmanager
