@@ -103,11 +103,15 @@ def _server(command, port, folder):
             process.kill()
 
 
-@pytest.fixture(scope="session")
-def gcs(tmp_path_factory):
+def serve_gcs(folder):
     port = free_port()
     command = ["gcp_storage_emulator", "start", "--host=127.0.0.1", f"--port={port}", "--in-memory"]
-    with _server(command, port, tmp_path_factory.mktemp("gcs")) as url:
+    return _server(command, port, folder)
+
+
+@pytest.fixture(scope="session")
+def gcs(tmp_path_factory):
+    with serve_gcs(tmp_path_factory.mktemp("gcs")) as url:
         yield url
 
 
@@ -122,6 +126,20 @@ def s3(tmp_path_factory):
         yield url
 
 
+def make_bucket(kind, endpoint, name):
+    """Returns the environment in which a client reaches it."""
+    if kind == "gs":
+        environment = {"STORAGE_EMULATOR_HOST": endpoint}
+        body, headers = f'{{"name": "{name}"}}'.encode(), {"Content-Type": "application/json"}
+        create = urllib.request.Request(f"{endpoint}/storage/v1/b?project=x", body, headers)
+    else:
+        environment = dict.fromkeys(["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"], "test")
+        environment["AWS_ENDPOINT_URL"] = endpoint
+        create = urllib.request.Request(f"{endpoint}/{name}", method="PUT")
+    urllib.request.urlopen(create).close()
+    return environment
+
+
 @pytest.fixture
 def bucket(request, suite, monkeypatch):
     """Makes an empty store of a kind, and returns its URL."""
@@ -133,16 +151,8 @@ def bucket(request, suite, monkeypatch):
         if kind == "http":
             return f"{request.getfixturevalue('web').url}/{name}"
         endpoint = request.getfixturevalue({"gs": "gcs", "s3": "s3"}[kind])
-        if kind == "gs":
-            monkeypatch.setenv("STORAGE_EMULATOR_HOST", endpoint)
-            body, headers = f'{{"name": "{name}"}}'.encode(), {"Content-Type": "application/json"}
-            create = urllib.request.Request(f"{endpoint}/storage/v1/b?project=x", body, headers)
-        else:
-            monkeypatch.setenv("AWS_ENDPOINT_URL", endpoint)
-            monkeypatch.setenv("AWS_ACCESS_KEY_ID", "test")
-            monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "test")
-            create = urllib.request.Request(f"{endpoint}/{name}", method="PUT")
-        urllib.request.urlopen(create).close()
+        for variable, value in make_bucket(kind, endpoint, name).items():
+            monkeypatch.setenv(variable, value)
         return f"{kind}://{name}/tank"
 
     return make

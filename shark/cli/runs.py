@@ -62,6 +62,6 @@ def report(arguments: argparse.Namespace) -> int:
     if arguments.analysis and not arguments.analysis.is_dir():
         raise UsageError(f"--analysis: {arguments.analysis} is not a folder")
     runs = archive.find_runs(arguments.runs)[-(arguments.last or NIGHTS) :]
-    build_dashboard(runs, arguments.analysis, arguments.output)
-    print(f"{arguments.output / 'index.html'} (runs: {len(runs)})")
+    shown = build_dashboard(runs, arguments.analysis, arguments.output)
+    print(f"{arguments.output / 'index.html'} (runs: {shown})")
     return 0

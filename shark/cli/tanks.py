@@ -24,10 +24,12 @@ def declare(commands: Any) -> None:
     shared.option(parser, "results_dir", type=Path, metavar="DIR", help=text)
     shared.option(parser, "force_latest", action="store_true", help="move latest regardless")
 
-    parser = shared.command(commands, "snapshots", list_snapshots, ())
+    parser = shared.command(commands, "snapshots", list_snapshots, ("models",))
     parser.add_argument("url", metavar="URL", help=_URL)
     text = "remove all but the newest N, and the one that latest names"
     parser.add_argument("--keep", type=options.number(int, 0), metavar="N", help=text)
+    text = "take the rows that the list (--models) does not have out of latest"
+    shared.option(parser, "drop_unlisted", action="store_true", help=text)
 
     parser = shared.command(commands, "cache", cache, ("local_tank_cache",))
     text = "remove what was used longest ago, down to a size such as 20G"
@@ -57,29 +59,39 @@ def publish(arguments: argparse.Namespace) -> int:
     if against and not arguments.force_latest:
         print("latest was not moved:", *against[:_SHOWN_OBJECTIONS], sep="\n  ")
         return 1 if run else 0
-    snapshots.move_latest(remote, snapshot)
+    latest = snapshots.move_latest(remote, snapshot)
     print(f"latest is now {snapshot.name}")
+    if kept := len(latest.entries) - len(snapshot.entries):
+        print(f"  it keeps the entries of other rows: {kept}")
     return 0
 
 
 def list_snapshots(arguments: argparse.Namespace) -> int:
     """List a tank's snapshots, or prune the old ones."""
+    from shark.catalog.read import read_rows
     from shark.store import snapshots
     from shark.store.remote import Remote
 
-    remote = Remote(arguments.url, writing=arguments.keep is not None)
+    remote = Remote(arguments.url, writing=arguments.keep is not None or arguments.drop_unlisted)
     if remote.is_local and not Path(remote.label).is_dir():
         raise UsageError(f"{remote.label} is not a folder")
+    if arguments.drop_unlisted:
+        listed = read_rows(options.from_options(arguments, tank_url="").models)
+        dropped = snapshots.drop_unlisted(remote, {row.folder for row in listed})
+        print(f"dropped {len(dropped)} entries from latest", *dropped, sep="\n  ")
     if arguments.keep is not None:
         removed, files = snapshots.prune(remote, arguments.keep)
         print(f"removed {len(removed)} snapshots and {files} files", *removed, sep="\n  ")
     latest, found = snapshots.read_snapshot(remote, "latest"), snapshots.list_snapshots(remote)
-    if latest and latest not in found:  # a web server need not list its folders
+    if latest and latest.name not in (x.name for x in found):  # a web server may list nothing
         found.append(latest)
-    rows = [
-        [x.name, x.published[:19], str(len(x.entries)), "latest" if x == latest else ""]
-        for x in found
-    ]
+    rows = []
+    for each in found:
+        note = ""
+        if latest and each.name == latest.name:
+            same = each.entries == latest.entries
+            note = "latest" if same else f"latest (entries in all: {len(latest.entries)})"
+        rows.append([each.name, each.published[:19], str(len(each.entries)), note])
     print(table([["snapshot", "published (UTC)", "entries", ""], *rows]))
     return 0
 

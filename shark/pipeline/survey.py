@@ -36,7 +36,7 @@ def fetched_entries(row: Row, cache: Cache, tank: "Tank") -> list[Entry]:
     return [
         entry
         for entry in manifests.cached_entries(cache, tank.slot(row))
-        if entry.manifest.plain or not _differences(entry.manifest, row, cache)
+        if entry.manifest.plain or not differences(entry.manifest, row, cache)
     ]
 
 
@@ -46,7 +46,7 @@ def built_entries(row: Row, shapes: Sequence[str], context: Context) -> tuple[Ca
         return ()
     cache, found = context.cache, []
     for entry in manifests.cached_entries(cache, cache.built_slot(row.folder)):
-        outdated = tuple(_staleness(entry.manifest, row, context))
+        outdated = tuple(staleness(entry.manifest, row, context))
         damaged = () if outdated else tuple(manifests.unsound_files(cache, entry, shapes))
         found.append(Cached(entry, damaged, outdated))
         if not outdated and not damaged:
@@ -82,15 +82,13 @@ def _tank_facts(row: Row, shapes: Sequence[str], context: Context, tank: "Tank")
             denial=tank.denial(),
         )
     # A cached copy of the offered entry is known to fit the row, and a plain one has no recipe.
-    differences = []
+    reasons = []
     if not offer.plain and all(each.outdated for each in cached):
-        differences = _differences(tank.manifest(offer)[1], row, cache)
-    return TankFacts(
-        tank.label, cached, offers=True, plain=offer.plain, differences=tuple(differences)
-    )
+        reasons = differences(tank.manifest(offer)[1], row, cache)
+    return TankFacts(tank.label, cached, offers=True, plain=offer.plain, differences=tuple(reasons))
 
 
-def _differences(manifest: Manifest, row: Row, cache: Cache) -> list[str]:
+def differences(manifest: Manifest, row: Row, cache: Cache) -> list[str]:
     """How an entry from anywhere differs from what the row asks for."""
     recipe, reasons = manifest.recipe, []
     cells = {
@@ -112,10 +110,10 @@ def _differences(manifest: Manifest, row: Row, cache: Cache) -> list[str]:
     return reasons
 
 
-def _staleness(manifest: Manifest, row: Row, context: Context) -> list[str]:
-    """Why an entry that was built here must be built again."""
+def staleness(manifest: Manifest, row: Row, context: Context) -> list[str]:
+    """Why an entry is not what the row's source would give on this machine."""
     recipe, source = manifest.recipe, parse_source(row.source, row.home)
-    reasons = _differences(manifest, row, context.cache)
+    reasons = differences(manifest, row, context.cache)
     reasons += [f"{name} is gone" for name in recipe.depends if not (row.home / name).is_file()]
     known = {(row.home / name).resolve() for name in recipe.depends}
     added = (x for x in own_files(source, row.data, row.home) if x.resolve() not in known)

@@ -1,16 +1,33 @@
 """The dashboard of some stored runs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from shark.report.site import write_site
 from shark.runs import changes
 from shark.runs.archive import Stored
+from shark.schema.result import Record
 
 NIGHTS = 90  # shown by default
 
 
-def build_dashboard(runs: Sequence[Stored], analysis: Path | None, folder: Path) -> None:
-    """`runs` are oldest first. Each is read in its turn, since together they may not fit memory."""
-    changed = changes.between(runs[-2].read(), runs[-1].read()) if len(runs) > 1 else None
-    write_site(((each.name, each.read()) for each in runs), changed, analysis, folder)
+def build_dashboard(runs: Sequence[Stored], analysis: Path | None, folder: Path) -> int:
+    """`runs` are oldest first. Returns how many are shown: a damaged earlier one is skipped."""
+    *earlier, newest = runs
+    tonight, previous = newest.read(), None
+    while earlier and not (previous := earlier[-1].read_or_skip()):
+        earlier.pop()
+    changed = changes.between(previous, tonight) if previous else None
+    shown = 1
+
+    def records() -> Iterator[tuple[str, Record]]:
+        """Each is read in its turn, since together they may not fit memory."""
+        nonlocal shown
+        for each in earlier:
+            if found := each.read_or_skip():
+                shown += 1
+                yield each.name, found
+        yield newest.name, tonight
+
+    write_site(records(), changed, analysis, folder)
+    return shown

@@ -1,5 +1,6 @@
 """A folder, bucket or web server, through fsspec: bounded reads, whole writes, bounded retries."""
 
+import contextlib
 import functools
 import logging
 import math
@@ -11,7 +12,7 @@ import uuid
 from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote
 
 import fsspec
@@ -38,6 +39,13 @@ class Denied(Unreachable):
     """The store wants other credentials. S3 also says this of a missing file."""
 
 
+class Fingerprint(NamedTuple):
+    """What a store tells of a file without sending it."""
+
+    size: int | None
+    checksum: str  # a bucket's only: a web server's ETag is often just a time and a size
+
+
 class Remote:
     def __init__(self, url: str, *, writing: bool = False) -> None:
         scheme, separator, _ = url.partition("://")
@@ -46,6 +54,7 @@ class Remote:
             allowed = "gs://, s3://, http://, https:// or a folder"
             raise UsageError(f"{redact(url)} is not a kind of store; allowed: {allowed}")
         self.is_local, self.is_web = self.scheme == "file", self.scheme.startswith("http")
+        self.is_bucket = self.scheme in _EXTRAS
         if self.is_local:
             url = str(Path(url.removeprefix("file://")).expanduser().resolve())
         elif not self.is_web and redact(url) != url:
@@ -55,7 +64,7 @@ class Remote:
         self.label = self._root if self.is_local else redact(url).rstrip("/")
         self._writing = writing
         # Looking for credentials takes long and can fail, and a public bucket needs none.
-        self._anonymous = not writing and self.scheme in _EXTRAS
+        self._anonymous = not writing and self.is_bucket
         self._connect = functools.cache(self._filesystem)
         self._connect(self._anonymous)
 
@@ -176,6 +185,22 @@ class Remote:
         info = self.info(name)
         return (info and " ".join(str(info[key]) for key in _VERSION_KEYS if key in info)) or None
 
+    def fingerprint(self, name: str) -> Fingerprint | None:
+        info = self.info(name)
+        return self._fingerprint(info) if info else None
+
+    def fingerprints(self, folder: str) -> dict[str, Fingerprint]:
+        """Of the files in a folder of a bucket, by name."""
+        try:
+            found = self._try(f"{folder}/", lambda fs, url: fs.ls(url, detail=True))
+        except FileNotFoundError:
+            return {}
+        return {info["name"].rpartition("/")[2]: self._fingerprint(info) for info in found}
+
+    def _fingerprint(self, info: dict[str, Any]) -> Fingerprint:
+        keys = ("md5Hash", "crc32c", "ETag") if self.is_bucket else ()
+        return Fingerprint(info.get("size"), " ".join(info[key] for key in keys if info.get(key)))
+
     def modified(self, name: str) -> datetime:
         moment: datetime = self._try(name, lambda fs, url: fs.modified(url))
         return moment
@@ -205,9 +230,8 @@ class Remote:
                 fs.put_file(str(source), url, timeout=seconds, **method)
                 return
             partial = Path(url).with_name(f".{uuid.uuid4().hex}.partial")
-            partial.parent.mkdir(parents=True, exist_ok=True)
             try:
-                shutil.copyfile(source, partial)
+                _copy_into_new_folder(source, partial)
                 with partial.open("rb") as file:
                     os.fsync(file.fileno())
                 partial.replace(url)
@@ -227,9 +251,21 @@ class Remote:
     def remove(self, name: str) -> None:
         if self.is_web:
             raise UsageError("files cannot be removed over HTTP; name the server's folder instead")
-        self._try(name, lambda fs, url: fs.rm_file(url))
-        if self.is_local and not any((folder := Path(self._url(name)).parent).iterdir()):
-            folder.rmdir()
+        with contextlib.suppress(FileNotFoundError):
+            self._try(name, lambda fs, url: fs.rm_file(url))
+        if self.is_local:
+            with contextlib.suppress(OSError):  # it is not empty
+                Path(self._url(name)).parent.rmdir()
+
+
+def _copy_into_new_folder(source: Path, target: Path) -> None:
+    """`remove` in another process may take the folder away while it is still empty."""
+    for _ in range(ATTEMPTS):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with contextlib.suppress(FileNotFoundError):
+            shutil.copyfile(source, target)
+            return
+    raise FileNotFoundError(target)
 
 
 def _status(error: BaseException) -> int | None:

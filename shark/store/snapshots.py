@@ -2,15 +2,18 @@
 
     files/<sha256>                  every file and manifest, once
     <date>_<sha>/snapshot.json      entry name -> digest of its manifest
-    latest/snapshot.json            a copy of one of those
+    latest/snapshot.json            one of those, with the rows that it lacks from earlier ones
 
-A snapshot exists once its snapshot.json does, and that is written last.
+A snapshot exists once its snapshot.json does, and that is written last. Files are sent without the
+store's lock. Whatever writes a snapshot.json, or removes anything, holds it.
 """
 
+import dataclasses
 import hashlib
+import itertools
 import re
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -18,14 +21,20 @@ from pathlib import Path
 
 from shark.errors import SharkError, UsageError
 from shark.schema.entry import MANIFEST, Entry
+from shark.store.checksums import StoredFiles
+from shark.store.lock import exclusive
 from shark.store.manifests import MAX_MANIFEST_BYTES, SHA256, parse_manifest
 from shark.store.remote import Remote
-from shark.system.files import FormatError, decode, encode
+from shark.system.files import Damaged, FormatError, decode, encode
 
 FORMAT = 1
 INDEX = "snapshot.json"
 DATED = re.compile(r"\d{4}-\d\d-\d\d_\w+")
 _ORPHAN_S = 24 * 3600  # a younger file that no snapshot uses may be a publisher's, at work now
+
+
+class Pruned(SharkError):
+    """What a publisher was counting on has been removed from the tank meanwhile."""
 
 
 @dataclass(frozen=True)
@@ -73,80 +82,154 @@ def shapes_of(remote: Remote, snapshot: Snapshot) -> list[tuple[str, str, str]]:
     ]
 
 
+def dated_names(remote: Remote) -> list[str]:
+    return [name for name in remote.list() if DATED.fullmatch(name)]
+
+
 def list_snapshots(remote: Remote) -> list[Snapshot]:
     """Oldest first."""
-    found = (read_snapshot(remote, name) for name in remote.list() if DATED.fullmatch(name))
+    found = (read_snapshot(remote, name) for name in dated_names(remote))
     return sorted(filter(None, found), key=lambda each: (each.name[:10], each.published))
 
 
 def upload(
-    remote: Remote, name: str, entries: dict[str, Entry], say: Callable[[str], None]
+    remote: Remote,
+    name: str,
+    entries: dict[str, Entry],
+    say: Callable[[str], None],
+    reused: Mapping[str, str] | None = None,
+    numbered: bool = False,
 ) -> Upload:
-    """Write a snapshot. Doing so again with the same entries finishes or repairs it."""
-    digests = {folder: entry.digest for folder, entry in sorted(entries.items())}
-    existing = read_snapshot(remote, name)
-    if existing and existing.entries != digests:
-        raise UsageError(
-            f"{remote.label}/{name} exists with other entries, and is never overwritten; "
-            "name another commit with --ci_sha"
-        )
-    files: dict[str, Path] = {}
+    """Write a snapshot. Doing so again with the same entries finishes or repairs it.
+
+    `reused` has the digests of further entries, which are in the tank already. If the name is taken
+    by other entries, `numbered` adds _2, _3… to it.
+    """
+    reused = reused or {}
+    digests = {folder: entry.digest for folder, entry in entries.items()} | dict(reused)
+    _place_for(remote, name, digests, numbered)  # refuse before anything is sent
+    paths: dict[str, Path] = {}
     for entry in entries.values():
-        files[entry.digest] = entry.path / MANIFEST
-        files |= {file.sha256: entry.path / each for each, file in entry.manifest.files.items()}
+        paths[entry.digest] = entry.path / MANIFEST
+        paths |= {file.sha256: entry.path / each for each, file in entry.manifest.files.items()}
+    sizes, files = {d: path.stat().st_size for d, path in paths.items()}, StoredFiles(remote)
 
     def send(digest: str) -> int:
-        size = files[digest].stat().st_size
-        if (info := remote.info(f"files/{digest}")) and info["size"] == size:
-            return 0
-        if size > 1 << 20:
-            say(f"uploading {files[digest].parent.parent.name}/{files[digest].name}")
-        remote.upload(files[digest], f"files/{digest}")
-        return size
+        if digest not in paths:
+            raise Pruned(f"{remote.label}/files/{digest} was removed while it was being reused")
+        if sizes[digest] > 1 << 20:
+            say(f"uploading {paths[digest].parent.parent.name}/{paths[digest].name}")
+        files.send(paths[digest], digest)
+        return sizes[digest]
 
-    snapshot = existing or Snapshot(FORMAT, name, datetime.now(UTC).isoformat(), digests)
     with ThreadPoolExecutor(4) as pool:
-        sent = sum(pool.map(send, files))
-        if not existing:
+        sent = sum(pool.map(send, files.unsound(sizes)))
+    with exclusive(remote) as confirm:
+        name, snapshot = _place_for(remote, name, digests, numbered)
+        # Until the lock was ours, a prune may have taken a file that the tank had.
+        if gone := _absent(remote, reused.values()):
+            raise Pruned(f"{remote.label}/files/{gone[0]} was removed while it was being reused")
+        sent += sum(map(send, _absent(remote, {*paths, *_files_of(remote, reused.values())})))
+        if not snapshot:
+            now = datetime.now(UTC).isoformat()
+            snapshot = Snapshot(FORMAT, name, now, dict(sorted(digests.items())))
+            confirm()
             remote.write(f"{name}/{INDEX}", encode(snapshot))
-            # A prune that began before the line above may have taken a file that was reused.
-            sent += len(encode(snapshot)) + sum(pool.map(send, files))
-    return Upload(snapshot, sum(path.stat().st_size for path in files.values()), sent)
+            sent += len(encode(snapshot))
+    files.save()
+    return Upload(snapshot, sum(sizes.values()), sent)
 
 
-def move_latest(remote: Remote, snapshot: Snapshot) -> None:
-    remote.write(f"latest/{INDEX}", encode(snapshot))
+def _place_for(
+    remote: Remote, stem: str, digests: dict[str, str], numbered: bool
+) -> tuple[str, Snapshot | None]:
+    """The name that these entries go under, and the snapshot if it has them already."""
+    for name in itertools.chain([stem], (f"{stem}_{n}" for n in itertools.count(2))):
+        try:
+            existing = read_snapshot(remote, name)
+        except FormatError:
+            if numbered:
+                continue
+            raise
+        if not existing or existing.entries == digests:
+            return name, existing
+        if not numbered:
+            break
+    raise UsageError(
+        f"{remote.label}/{stem} exists with other entries, and is never overwritten; "
+        "name another commit with --ci_sha"
+    )
+
+
+def _absent(remote: Remote, digests: Collection[str]) -> list[str]:
+    listed = set(remote.list("files")) if digests else set()  # a web server may list nothing
+    return [d for d in digests if d not in listed and not remote.info(f"files/{d}")]
+
+
+def move_latest(remote: Remote, snapshot: Snapshot) -> Snapshot:
+    """Give latest the snapshot's entries. It keeps those of other rows. Returns the new latest."""
+    with exclusive(remote) as confirm:
+        if not remote.info(f"{snapshot.name}/{INDEX}"):
+            raise Pruned(f"{remote.label}/{snapshot.name} was pruned, so latest was not moved")
+        try:
+            before = read_snapshot(remote, "latest")
+        except Damaged as error:
+            advice = "copy a dated snapshot.json over it, or remove it"
+            raise Damaged(f"{error}; latest was not moved: {advice}") from error
+        entries = (before.entries if before else {}) | snapshot.entries
+        latest = dataclasses.replace(snapshot, entries=dict(sorted(entries.items())))
+        confirm()
+        remote.write(f"latest/{INDEX}", encode(latest))
+    return latest
+
+
+def drop_unlisted(remote: Remote, listed: Collection[str]) -> list[str]:
+    """Take the entries of all other rows out of latest. Returns their folders."""
+    with exclusive(remote) as confirm:
+        if not (latest := read_snapshot(remote, "latest")):
+            raise UsageError(f"{remote.label} has no latest snapshot")
+        kept = {folder: digest for folder, digest in latest.entries.items() if folder in listed}
+        if not kept:
+            raise UsageError(f"the list has no row of {remote.label}/latest; is it this tank's?")
+        confirm()
+        remote.write(f"latest/{INDEX}", encode(dataclasses.replace(latest, entries=kept)))
+    return [folder for folder in latest.entries if folder not in kept]
 
 
 def prune(remote: Remote, keep: int) -> tuple[list[str], int]:
     """Remove all but the newest snapshots and `latest`. Returns them, and the count of files."""
-    snapshots, latest = list_snapshots(remote), read_snapshot(remote, "latest")
-    old = [each for each in snapshots[: max(len(snapshots) - keep, 0)] if each != latest]
-    released = _files_of(remote, old)
-    _files_of(remote, [each for each in snapshots if each not in old])  # stop now if unreadable
-    for snapshot in old:
-        remote.remove(f"{snapshot.name}/{INDEX}")
-    stored = remote.list("files")
-    # Every folder counts, since a user may have copied a snapshot.json to a name of their own.
-    kept = (read_snapshot(remote, name) for name in {*remote.list(), "latest"} - {"files"})
-    used = _files_of(remote, filter(None, kept))
-    unused = [
-        name
-        for name in stored
-        if name not in used
-        and (SHA256.fullmatch(name) or name.endswith(".partial"))
-        and (
-            name in released
-            or time.time() - remote.modified(f"files/{name}").timestamp() > _ORPHAN_S
-        )
-    ]
-    for name in unused:
-        remote.remove(f"files/{name}")
-    return [snapshot.name for snapshot in old], len(unused)
+    with exclusive(remote) as confirm:
+        snapshots, latest = list_snapshots(remote), read_snapshot(remote, "latest")
+        older = snapshots[: max(len(snapshots) - keep, 0)]
+        old = [each for each in older if not latest or each.name != latest.name]
+        names = [each.name for each in old]
+        # Every folder counts, since a user may have copied a snapshot.json to a name of their own.
+        others = {*remote.list(), "latest"} - {"files", *names}
+        kept = filter(None, (read_snapshot(remote, name) for name in others))
+        used = _files_of(remote, (d for each in kept for d in each.entries.values()))
+        released = _files_of(remote, (d for each in old for d in each.entries.values()))
+        unused = [
+            name
+            for name in remote.list("files")
+            if name not in used and (name in released or _is_abandoned(remote, name))
+        ]
+        for path in [f"{name}/{INDEX}" for name in names] + [f"files/{name}" for name in unused]:
+            confirm()
+            remote.remove(path)
+    return names, len(unused)
 
 
-def _files_of(remote: Remote, snapshots: Iterable[Snapshot]) -> set[str]:
-    manifests: Sequence[str] = list({d for each in snapshots for d in each.entries.values()})
+def _is_abandoned(remote: Remote, name: str) -> bool:
+    if not SHA256.fullmatch(name) and not name.endswith(".partial"):
+        return False
+    try:
+        return time.time() - remote.modified(f"files/{name}").timestamp() > _ORPHAN_S
+    except FileNotFoundError:  # a publisher has just given a partial file its name
+        return False
+
+
+def _files_of(remote: Remote, manifests: Iterable[str]) -> set[str]:
+    """The digests of some manifests, and of the files that they name."""
 
     def files(digest: str) -> list[str]:
         try:
@@ -156,4 +239,4 @@ def _files_of(remote: Remote, snapshots: Iterable[Snapshot]) -> set[str]:
         return [digest, *(file.sha256 for file in manifest.files.values())]
 
     with ThreadPoolExecutor(8) as pool:
-        return {digest for found in pool.map(files, manifests) for digest in found}
+        return {digest for found in pool.map(files, set(manifests)) for digest in found}

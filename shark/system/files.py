@@ -21,6 +21,10 @@ class FormatError(SharkError):
     """A stored document is damaged, or in a format that this version does not know."""
 
 
+class Damaged(FormatError):
+    """A stored document cannot be parsed."""
+
+
 class _Versioned(msgspec.Struct):
     format: int
 
@@ -72,5 +76,5 @@ def decode(data: bytes | str, kind: type[T], newest: int, what: str) -> T:
                 f"{what} has format {found}, and this version of the suite reads format {newest}"
             )
         return msgspec.json.decode(data, type=kind)
-    except msgspec.DecodeError as error:
-        raise FormatError(f"{what} is damaged: {error}") from error
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise Damaged(f"{what} is damaged: {error}") from error

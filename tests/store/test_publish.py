@@ -9,6 +9,7 @@ import sys
 import numpy as np
 import pytest
 
+from benchmarks.races import is_whole
 from shark.store import snapshots
 from shark.store.remote import Remote
 from tests.programs import UNCOMPILABLE, binary, make_entry
@@ -177,3 +178,58 @@ def test_an_index_that_names_a_path_is_refused(suite):
     index = snapshots.Snapshot(1, "x", "", {"m_torch": "../../secret"})
     (suite.tank / "latest/snapshot.json").write_text(json.dumps(dataclasses.asdict(index)))
     assert "is refused" in suite.case("m").message
+
+
+def rows_in_latest(url):
+    return list(snapshots.read_snapshot(Remote(url), "latest").entries)
+
+
+def test_rows_leave_latest_only_when_they_are_dropped(suite, bucket):
+    a, b, url = suite.entry("a"), suite.entry("b", **SQUARE), bucket("folder")
+    assert suite.shark("publish", url, "--ci_sha=aaaaaaa", "--force_latest").status == 0
+    ran = suite.shark("publish", url, "a", "--ci_sha=bbbbbbb", "--force_latest")
+    assert "keeps the entries of other rows: 1" in ran.output and latest(url) == "bbbbbbb"
+    ran = suite.shark("snapshots", url, "--keep=0", "--drop_unlisted")
+    assert "dropped 0" in ran.output and "removed 1 snapshots and 0 files" in ran.output
+    assert "latest (entries in all: 2)" in ran.output
+    assert rows_in_latest(url) == ["a_torch", "b_torch"] and is_whole(Remote(url), b)
+
+    suite.list.write_text("model_name,framework\nunrelated,torch\n")
+    assert suite.shark("snapshots", url, "--drop_unlisted").status == 2
+    suite.list.write_text("model_name,framework\na,torch\n")
+    assert "b_torch" in suite.shark("snapshots", url, "--drop_unlisted").output
+    assert rows_in_latest(url) == ["a_torch"] and is_whole(Remote(url), a)
+
+
+def test_a_damaged_latest_is_not_replaced_by_a_subset(suite, bucket):
+    suite.snapshot(url := bucket("folder"), "2026-01-01_a", suite.entry("m"))
+    Remote(url).write("latest/snapshot.json", b'{"format": 1, "na')
+    ran = suite.shark("publish", url, "--force_latest")
+    assert ran.status == 1 and "is damaged" in ran.output and "copy a dated" in ran.output
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_publishing_repairs_a_damaged_file_of_the_right_size(suite, bucket, kind):
+    entry, remote = suite.entry("m"), Remote(bucket(kind), writing=True)
+    file = entry.manifest.files["static.mlir"]
+    snapshots.upload(remote, "2026-01-01_a", {"m": entry}, print)
+    remote.write(f"files/{file.sha256}", bytes(file.size))
+    assert not is_whole(remote, entry)
+    assert snapshots.upload(remote, "2026-01-01_a", {"m": entry}, print).sent_bytes == file.size
+    assert is_whole(remote, entry)
+
+
+@pytest.mark.parametrize("kind", ["gs", "s3"])
+def test_a_buckets_files_are_checked_without_downloading_them(suite, bucket, monkeypatch, kind):
+    entry, remote = suite.entry("m"), Remote(bucket(kind), writing=True)
+    download, names = remote.download, []
+    monkeypatch.setattr(remote, "download", lambda *x: names.append(x[0]) or download(*x))
+
+    def downloads():
+        names.clear()
+        snapshots.upload(remote, "2026-01-01_a", {"m": entry}, print)
+        return sum(name.startswith("files/") for name in names)
+
+    assert [downloads(), downloads()] == [0, 0]
+    remote.remove("checksums.json")  # as in a tank of an earlier release
+    assert [downloads(), downloads()] == [len(remote.list("files")), 0]
