@@ -17,6 +17,7 @@ from shark.schema.names import DEVICES, device_kind
 from shark.text import redact
 
 DEFAULT_DEVICES = ("cpu", "cuda", "vulkan")
+RELEASE = re.compile(r"\d+\.\d+\.\d+(rc\d+)?")  # of IREE
 # The options that say where entries come from, and those that shape a module.
 ENTRY_PLACES = ("models", "tank_url", "shark_prefix", "local_tank_cache")
 MODULE_OPTIONS = (
@@ -36,6 +37,11 @@ def _existing(text: str) -> Path | None:
     if (path := _path(text)) and not path.exists():
         raise argparse.ArgumentTypeError(f"{text} does not exist")
     return path
+
+
+def _iree(text: str) -> Path | str | None:
+    """A folder, or else a release's number, which stays text."""
+    return text if RELEASE.fullmatch(text) and not Path(text).is_dir() else _existing(text)
 
 
 def _devices(text: str) -> tuple[str, ...]:
@@ -144,7 +150,9 @@ class Settings:
     update_tank: bool = _switch(
         "fetch a cached model again if the tank or the hub has another version"
     )
-    iree_dir: Path | None = _option(None, _existing, "DIR", "take IREE's tools from a local build")
+    iree_dir: Path | str | None = _option(
+        None, _iree, "DIR", "take IREE's tools from a local build, or a release such as 3.13.0"
+    )
     stage_timeout: float = _option(
         1800.0,
         number(float, 0.001),

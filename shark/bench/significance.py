@@ -1,10 +1,9 @@
 """Whether a module became slower. Everything works on the logarithms of process medians."""
 
+import bisect
 import math
 import statistics
 from collections.abc import Sequence
-
-from scipy import special, stats
 
 from shark.schema.changes import Shift, Verdict
 from shark.schema.result import Timing
@@ -36,6 +35,8 @@ def _logs(timing: Timing) -> list[float]:
 
 
 def _welch(base: Sequence[float], new: Sequence[float], drift: float) -> Shift:
+    from scipy import stats  # takes a second to import, and paired timings do without
+
     shift = statistics.fmean(new) - statistics.fmean(base)
     if min(len(base), len(new)) < 2:
         return Shift(math.exp(shift), None)
@@ -57,16 +58,21 @@ def stored_verdicts(shifts: Sequence[Shift], threshold: float) -> list[Verdict]:
     return [_verdict(x, n in significant, threshold, _PRECISE) for n, x in enumerate(shifts)]
 
 
-def paired_shift(logs: Sequence[float]) -> Shift:
+def paired_shift(logs: Sequence[float], alpha: float = ALPHA) -> Shift:
     """From the log-ratios of pairs of processes, each pair run in random order.
 
-    The interval holds the true median at every count at once, with confidence 1 - ALPHA, so the
+    The interval holds the true median at every count at once, with confidence 1 - alpha, so the
     caller may stop whenever it likes. It inverts a sign test whose likelihood ratio, averaged over
-    all alternatives, is a martingale: by Ville's inequality it seldom reaches 1 / ALPHA.
+    all alternatives, is a martingale: by Ville's inequality it seldom reaches 1 / alpha.
     """
     ordered, n = sorted(logs), len(logs)
-    evidence = (special.betaln(k + 1, n - k + 1) + n * math.log(2) for k in range(n // 2))
-    outside = sum(each >= -math.log(ALPHA) for each in evidence)
+
+    def unconvincing(below: int) -> bool:
+        """That the median is not at a point with only so many pairs below it."""
+        beta = math.lgamma(below + 1) + math.lgamma(n - below + 1) - math.lgamma(n + 2)
+        return beta + n * math.log(2) < -math.log(alpha)
+
+    outside = bisect.bisect_left(range(n // 2), True, key=unconvincing)
     ratio = math.exp(statistics.median(logs))
     if not outside:
         return Shift(ratio, None)

@@ -20,6 +20,7 @@ _MODULES = (
     "tanks",
     "layers",
     "analyze",
+    "gate",
     "compare",
     "tune",
     "bisect",

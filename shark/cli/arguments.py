@@ -16,6 +16,8 @@ from shark.schema.row import COLUMNS, Row
 from shark.settings import Settings
 from shark.store import releases
 from shark.store.cache import Cache
+from shark.store.releases import tools_of
+from shark.system.files import encode
 from shark.system.journal import Journal
 from shark.toolchain.tools import Tools
 
@@ -45,6 +47,24 @@ def option(parser: argparse.ArgumentParser, name: str, **details: Any) -> None:
 
 def warn(message: str) -> None:
     print(f"warning: {message}", file=sys.stderr)
+
+
+def warn_of_tools(*each: Settings) -> None:
+    notices = (notice for x in each if x.iree_dir for notice in tools_of(x).notices())
+    for notice in dict.fromkeys(notices):
+        warn(notice)
+
+
+def declare_documents(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--markdown", type=Path, metavar="FILE", help="also write it as Markdown")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write it as data")
+
+
+def write_documents(arguments: argparse.Namespace, markdown: str, data: object) -> None:
+    for path, content in ((arguments.markdown, markdown.encode()), (arguments.json, encode(data))):
+        if path:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
 
 
 def declare_rows(parser: argparse.ArgumentParser) -> None:
@@ -86,12 +106,14 @@ def row_of(arguments: argparse.Namespace, settings: Settings) -> Row:
     return adhoc_row({**cells, "source": name, "framework": framework or ""})
 
 
-def declare_significance(parser: argparse.ArgumentParser) -> None:
+def declare_significance(
+    parser: argparse.ArgumentParser, budget: int = 60, spent_on: str = "a paired run"
+) -> None:
     text = "the least change in latency that counts, in percent (default: 5)"
     parser.add_argument("--threshold", type=options.number(float, 0.1), default=5, help=text)
-    text = "seconds for a paired run to reach its verdict (default: 60)"
+    text = f"seconds for {spent_on} to reach a verdict (default: {budget})"
     parser.add_argument(
-        "--budget", type=options.number(float, 0.1), default=60, metavar="S", help=text
+        "--budget", type=options.number(float, 0.1), default=budget, metavar="S", help=text
     )
 
 
@@ -113,9 +135,7 @@ def case_of(arguments: argparse.Namespace) -> tuple[Case, Settings]:
     settings = options.from_options(arguments, device=arguments.shark_device or ("cpu",))
     if len(settings.device) > 1:
         raise UsageError("this command takes one device")
-    if settings.iree_dir:
-        for notice in Tools(settings.iree_dir).notices():
-            warn(notice)
+    warn_of_tools(settings)
     shape = "dynamic" if getattr(arguments, "dynamic", False) else "static"
     return Case(row_of(arguments, settings), shape, settings.device[0]), settings
 

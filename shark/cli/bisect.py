@@ -8,7 +8,7 @@ from typing import Any
 
 from shark.cli import arguments as shared
 from shark.errors import UsageError
-from shark.settings import Settings
+from shark.settings import RELEASE, Settings
 from shark.store import releases
 
 
@@ -48,7 +48,7 @@ def bisect(arguments: argparse.Namespace) -> int:
 def _series(good: str, between: list[str], bad: str, settings: Settings) -> list[str]:
     names = [good, *between, bad]
     for name in names:
-        if not Path(name).is_dir() and not releases.VERSION.fullmatch(name):
+        if not Path(name).is_dir() and not RELEASE.fullmatch(name):
             raise UsageError(f"{name!r} is neither a folder nor a release such as 3.12.0")
     if len(set(names)) < len(names):
         raise UsageError("a toolchain is named twice")

@@ -26,8 +26,8 @@ def check(arguments: argparse.Namespace) -> int:
     from shark.report import terminal
     from shark.runs import record
     from shark.runs.recorder import Recorder
+    from shark.store.releases import tools_of
     from shark.system.files import key_of
-    from shark.toolchain.tools import Tools
 
     # SHARK_UPLOAD_URL is for runs of a list: one model's check must not become a night's base.
     settings = options.from_options(
@@ -36,7 +36,7 @@ def check(arguments: argparse.Namespace) -> int:
         upload_url=arguments.shark_upload_url or "",
     )
     row = shared.row_of(arguments, settings)
-    notes = [*settings.notices(), *Tools(settings.iree_dir).notices()]
+    notes = [*settings.notices(), *tools_of(settings).notices()]
     cases = cases_of([row], settings.devices)
     with ExitStack() as held:
         recorder = Recorder(settings, [case.id for case in cases], key_of(row.source), held)

@@ -1,18 +1,12 @@
 """shark compare"""
 
 import argparse
-import dataclasses
 import sys
-from contextlib import ExitStack
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from shark.cli import arguments as shared
 from shark.errors import UsageError
-from shark.schema.case import Case
 from shark.schema.changes import FORMAT
-from shark.settings import Settings
-from shark.system.files import encode
 
 if TYPE_CHECKING:
     from shark.bench.paired import Paired
@@ -28,8 +22,7 @@ def declare(commands: Any) -> None:
         parser.add_argument(side, metavar=side.upper(), help=text)
     shared.declare_case(parser, "--paired")
     shared.declare_significance(parser)
-    parser.add_argument("--markdown", type=Path, metavar="FILE", help="also write it as Markdown")
-    parser.add_argument("--json", type=Path, metavar="FILE", help="also write it as data")
+    shared.declare_documents(parser)
 
 
 def compare(arguments: argparse.Namespace) -> int:
@@ -52,10 +45,7 @@ def compare(arguments: argparse.Namespace) -> int:
         text, markdown = (comparison.changes_text(found, form) for form in (False, True))
         regressed = found.regressed
     print(text, end="")
-    for path, content in ((arguments.markdown, markdown.encode()), (arguments.json, encode(data))):
-        if path:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(content)
+    shared.write_documents(arguments, markdown, data)
     return int(regressed)
 
 
@@ -72,23 +62,10 @@ def _stored(base: str, new: str) -> "tuple[Record, Record]":
 
 def _paired(arguments: argparse.Namespace) -> "Paired":
     from shark.runs.pairing import race
-    from shark.store import releases
-    from shark.toolchain import flagsets
+    from shark.runs.sides import parse_side
 
     case, settings = shared.case_of(arguments)
-    held = ExitStack()
-
-    def side(text: str) -> tuple[Case, Settings]:
-        if releases.VERSION.fullmatch(text) or (text and Path(text[:255]).is_dir()):
-            folder = shared.iree_folder(text, settings, held)
-            return case, dataclasses.replace(settings, iree_dir=folder)
-        if text.endswith((".json", ".mlir")) and Path(text).is_file():
-            return case, dataclasses.replace(settings, model_config_path=Path(text).absolute())
-        try:
-            return flagsets.parse(case.kind, text).applied(case), settings
-        except UsageError as error:
-            raise UsageError(f"{text!r} is no folder or release, and as flags: {error}") from error
-
-    with held:
-        sides = side(arguments.base), side(arguments.new)
-        return race(*sides, arguments.threshold / 100, arguments.budget, sys.stderr)
+    sides = [parse_side(text, settings) for text in (arguments.base, arguments.new)]
+    shared.warn_of_tools(*(x.settings for x in sides if x.settings.iree_dir != settings.iree_dir))
+    base, new = ((side.applied(case), side.settings) for side in sides)
+    return race(base, new, arguments.threshold / 100, arguments.budget, sys.stderr)

@@ -19,11 +19,11 @@ def declare(commands: Any) -> None:
 def doctor(arguments: argparse.Namespace) -> int:
     """Show the tools, frameworks and devices that are found, and how to get the rest."""
     from shark.schema.frameworks import FRAMEWORKS
+    from shark.store.releases import tools_of
     from shark.toolchain import devices
-    from shark.toolchain.tools import Tools
 
     settings = options.from_options(arguments)
-    tools, facts = Tools(settings.iree_dir), machine.describe()
+    tools, facts = tools_of(settings), machine.describe()
     rows = [
         ["machine", f"{facts['system']}, {facts['cpu']}, {facts['cores']} cores"],
         ["cache", str(settings.cache_dir)],

@@ -13,9 +13,9 @@ from shark.schema.entry import Entry
 from shark.schema.names import SHAPES
 from shark.schema.row import Row
 from shark.settings import Settings
+from shark.store.releases import tools_of
 from shark.text import scaled, table
 from shark.toolchain.devices import Device
-from shark.toolchain.tools import Tools
 
 _PLANS = {
     "use": "",
@@ -72,7 +72,7 @@ def status(arguments: argparse.Namespace) -> int:
     from shark.pipeline.device import present_device
 
     settings = options.from_options(arguments)
-    if origins := Tools(settings.iree_dir).origins():
+    if origins := tools_of(settings).origins():
         shared.warn(origins)
     for row in shared.rows_of(arguments, settings):
         with row_context(row, settings) as context:

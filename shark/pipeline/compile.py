@@ -57,7 +57,7 @@ def compile_module(plan: Module, row: Row, context: Context) -> Module:
             cost = note.cost
         if note.rejection:
             raise _rejection(note, plan, row, context.settings)
-    return dataclasses.replace(plan, cost=cost)
+    return dataclasses.replace(plan, cost=cost, sha256=note.sha256)
 
 
 def chosen_flags(case: Case, settings: Settings) -> FlagSet:

@@ -12,6 +12,7 @@ from shark.schema.case import Case
 from shark.schema.row import Row
 from shark.settings import Settings
 from shark.store.cache import Cache
+from shark.store.releases import tools_of
 from shark.system.journal import Journal
 from shark.toolchain.devices import Device, NoDevice
 from shark.toolchain.tools import Tools
@@ -63,7 +64,7 @@ def row_context(
     """`out` is where long steps report their progress."""
     label = label or f"{row.name} ({row.framework})"
     journal = Journal(label, row.timeout or settings.stage_timeout, out, (settings.cache_dir,))
-    cache, tools = Cache(settings.cache_dir), Tools(settings.iree_dir)
+    cache, tools = Cache(settings.cache_dir), tools_of(settings)
     with ExitStack() as held:
         yield Context(settings, cache, tools, _memory_of(settings), journal, held)
 

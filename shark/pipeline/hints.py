@@ -9,14 +9,33 @@ from shark.settings import ENTRY_PLACES, MODULE_OPTIONS, Settings
 
 def command_for(command: str, case: Case, settings: Settings) -> str:
     """`shark COMMAND` on this very case, with the options that made it what it is."""
-    row = case.row
-    model = row.name if row.line else row.source
-    words = ["--framework", row.framework, "--device", case.device]
-    if case.shape == "dynamic":
-        words.append("--dynamic")
-    words += [f"--{column}={text}" for column, text in row.typed_cells]
-    words += settings.as_words(x for x in (*ENTRY_PLACES, *MODULE_OPTIONS) if x != "device")
-    return _shark(command, [model], words)
+    return _shark(command, [_model(case.row)], [*_shape(case), *_options(case, settings)])
+
+
+def check_command(case: Case, settings: Settings) -> str:
+    """It takes both of the row's shapes."""
+    words = _options(case, settings) + settings.as_words(["compile_only"])
+    return _shark("check", [_model(case.row)], words)
+
+
+def paired_command(case: Case, settings: Settings, base: str, new: str, threshold: float) -> str:
+    words = [f"--paired={_model(case.row)}", *_shape(case), *_options(case, settings)]
+    words += [f"--threshold={100 * threshold:g}", "--", base, new]
+    return f"shark compare {shlex.join(words)}"
+
+
+def _model(row: Row) -> str:
+    return row.name if row.line else row.source
+
+
+def _shape(case: Case) -> list[str]:
+    return ["--dynamic"] if case.shape == "dynamic" else []
+
+
+def _options(case: Case, settings: Settings) -> list[str]:
+    words = ["--framework", case.row.framework, "--device", case.device]
+    words += [f"--{column}={text}" for column, text in case.row.typed_cells]
+    return words + settings.as_words(x for x in (*ENTRY_PLACES, *MODULE_OPTIONS) if x != "device")
 
 
 def rebuilding(row: Row, settings: Settings) -> list[str]:

@@ -90,7 +90,7 @@ def _what_ran(attempt: Attempt) -> dict[str, Any]:
         first = program.sets[0].goldens[0]
         fields.update(data_type=first.output_type or first.type)
     if module:
-        fields.update(flags=module.compile_flags, run_flags=module.run_flags)
+        fields.update(flags=module.compile_flags, run_flags=module.run_flags, module=module.sha256)
         fields.update(compiler=module.tools.compiler_version(), compile=module.cost)
     return fields
 

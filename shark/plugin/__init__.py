@@ -4,7 +4,6 @@ It is opt-in (`-p shark.plugin`), since other plugins own options such as --devi
 """
 
 import atexit
-import collections
 import dataclasses
 import gc
 import os
@@ -22,11 +21,11 @@ from shark.catalog.read import read_rows
 from shark.errors import UsageError
 from shark.plugin.session import Session
 from shark.runs import shards
-from shark.runs.record import read_run
+from shark.runs.record import read_run as read_run
 from shark.schema.case import Case, cases_of
 from shark.schema.result import CaseResult
 from shark.settings import Settings
-from shark.system.files import key_of
+from shark.system.files import key_of as key_of
 
 
 @dataclass(frozen=True)
@@ -63,7 +62,7 @@ def pytest_configure(config: pytest.Config) -> None:
         # Other tests may run with the plugin loaded, and without any list.
         wanted = config.getoption("shark_models") or settings.models.exists()
         rows = read_rows(settings.models, lambda x: notes.append(f"warning: {x}")) if wanted else []
-        durations = _durations(settings)
+        durations = shards.durations(settings.shard_times)
     except UsageError as error:
         raise pytest.UsageError(str(error)) from None
     for tag in {tag for row in rows for tag in row.tags}:
@@ -90,13 +89,6 @@ def _leave_garbage() -> None:
     # IREE's bindings would report every object of theirs as a leak.
     if not {"iree.runtime", "iree.compiler"} & sys.modules.keys():
         gc.freeze()
-
-
-def _durations(settings: Settings) -> dict[str, float]:
-    seconds: dict[str, float] = collections.defaultdict(float)
-    for result in read_run(settings.shard_times).results if settings.shard_times else ():
-        seconds[f"{result.model} {result.framework}"] += sum(result.seconds.values())
-    return seconds
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
@@ -129,16 +121,13 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     suite = config.stash[_SUITE]
     if not suite.settings.shard:
         return
-    index, count = suite.settings.shard
     found = {item: getattr(item, "callspec", None) for item in items}
     cases = {item: x.params["case"] for item, x in found.items() if x and "case" in x.params}
-    models = {item: f"{case.row.name} {case.row.framework}" for item, case in cases.items()}
-    shard_of = shards.assign(models.values(), count, suite.durations)
-    others = {item for item in models if shard_of[models[item]] != index}
+    own, plan = shards.divide(list(cases.values()), suite.settings.shard, suite.durations)
+    others = {item for item, case in cases.items() if case.id not in own}
     config.hook.pytest_deselected(items=list(others))
     items[:] = [item for item in items if item not in others]
-    division = {cases[item].id: shard_of[model] for item, model in models.items()}
-    _tell_controller(config, "plan", key_of(division) if division else "")
+    _tell_controller(config, "plan", plan)
 
 
 @pytest.fixture

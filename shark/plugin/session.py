@@ -19,8 +19,8 @@ from shark.runs.update_xfails import update_list
 from shark.schema.case import Case
 from shark.schema.result import CaseResult, Outcome, blank_result
 from shark.settings import Settings
+from shark.store.releases import tools_of
 from shark.system.files import sha256_of
-from shark.toolchain.tools import Tools
 
 
 class Session:
@@ -55,7 +55,7 @@ class Session:
 
     def _open_record(self) -> None:
         try:
-            self._notes += Tools(self.settings.iree_dir).notices()
+            self._notes += tools_of(self.settings).notices()
             ids = [case.id for case in self._selected.values()]
             self._recorder = Recorder(
                 self.settings, ids, sha256_of(self.settings.models), self._held

@@ -13,10 +13,10 @@ from shark.runs import record
 from shark.schema.case import Case
 from shark.schema.result import FORMAT, LOGS, CaseResult, Run
 from shark.settings import Settings
+from shark.store.releases import tools_of
 from shark.system import machine, packages
 from shark.system.commit import current_sha
 from shark.system.files import encode
-from shark.toolchain.tools import Tools
 
 _PACKAGES = ("shark-tank", "iree-base-compiler", "iree-base-runtime", "numpy")
 _FRAMEWORK_PACKAGES = ("torch", "iree-turbine", "transformers", "tensorflow", "onnxruntime")
@@ -30,7 +30,7 @@ class Recorder:
     ) -> None:
         """The folder of results is this run's alone until `held` closes."""
         self.folder, self._settings = settings.results_dir, settings
-        compiler = Tools(settings.iree_dir).compiler_version()
+        compiler = tools_of(settings).compiler_version()
         self.results: list[CaseResult] = []
         versions = {"python": platform.python_version(), "iree-compile": compiler}
         self.run = Run(

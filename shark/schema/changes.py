@@ -5,7 +5,26 @@ from typing import Literal
 
 FORMAT = 1
 
-Verdict = Literal["slower", "faster", "no change", "inconclusive", "incomparable"]
+Verdict = Literal[
+    "slower",
+    "faster",
+    "no change",
+    "inconclusive",
+    "incomparable",
+    # Only where a whole list is timed in pairs:
+    "not slower",  # a slowdown is ruled out, and a gain is not
+    "identical",  # the same code would run, so nothing was timed
+]
+UNDECIDED = ("inconclusive", "incomparable")
+
+_LEAST_SECONDS = 1
+_LEAST_RATIO = {
+    "largest error": 2,
+    "module size": 1.02,
+    "compile time": 1.25,
+    "compile memory": 1.15,
+    "run memory": 1.15,
+}
 
 
 @dataclass(frozen=True)
@@ -33,15 +52,24 @@ class Figure:
     base: float
     new: float
 
+    @property
+    def notable(self) -> bool:
+        """Whether the change is worth a line. No figure fails a comparison."""
+        low, high = sorted((self.base, self.new))
+        if self.unit == "s" and high - low < _LEAST_SECONDS:
+            return False
+        return high > low * _LEAST_RATIO.get(self.what, 1)
+
 
 @dataclass(frozen=True)
 class Latency:
     case: str
     verdict: Verdict
-    base: float
-    new: float
+    base: float | None  # seconds a call; None if it was not timed
+    new: float | None
     shift: Shift | None = None
     note: str = ""
+    pairs: tuple[tuple[float, float], ...] = ()  # base and new, where they were timed in turns
 
 
 @dataclass(frozen=True)

@@ -143,6 +143,7 @@ class CaseResult:
     xfail_reason: str = ""  # the row's, if a mark covers the case
     log: str = ""  # the failed tool's whole log, from the folder of results
     rule: str = ""  # all the cells that outputs are judged by
+    module: str = ""  # the SHA-256 of the compiled module
 
     @property
     def red(self) -> bool:

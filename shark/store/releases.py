@@ -1,5 +1,6 @@
 """IREE's published releases, installed side by side."""
 
+import functools
 import re
 import sys
 from contextlib import ExitStack
@@ -7,14 +8,33 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from shark.errors import StageError
+from shark.errors import StageError, UsageError
+from shark.settings import Settings
 from shark.store.cache import Cache
 from shark.system import process, quiet
 from shark.system.journal import Journal
 from shark.text import excerpt
+from shark.toolchain.tools import Tools
 
-VERSION = re.compile(r"\d+\.\d+\.\d+(rc\d+)?")
 _PIP = (sys.executable, "-m", "pip", "--disable-pip-version-check", "--no-input")
+
+
+def tools_of(settings: Settings) -> Tools:
+    """The tools that --iree_dir names. A release is installed if need be."""
+    if not isinstance(settings.iree_dir, str):
+        return Tools(settings.iree_dir)
+    folder, _ = _held_release(settings.iree_dir, settings.cache_dir, settings.stage_timeout)
+    return Tools(folder)
+
+
+@functools.cache
+def _held_release(version: str, cache: Path, timeout: float) -> tuple[Path, ExitStack]:
+    """The stack stays open, which keeps the release in the cache until this process ends."""
+    held = ExitStack()
+    try:
+        return folder_of(version, Cache(cache), Journal("pip", timeout, sys.stderr), held), held
+    except StageError as error:
+        raise UsageError(f"IREE {version}: {error}") from error
 
 
 def published(nightly: bool, journal: Journal) -> list[str]:

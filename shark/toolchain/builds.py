@@ -1,4 +1,4 @@
-"""The files that make up a build of the compiler. A rebuild can keep its version string."""
+"""The files that make up a build of IREE. A rebuild can keep its version string."""
 
 import os
 import re
@@ -28,6 +28,17 @@ def compiler_files(tool: Path) -> list[Path] | None:
     if len(interpreters) > len(scripts) or len(programs) == len(interpreters):
         return None  # a script ran that we have not found, or no compiler did
     return [tool, *sorted({*libraries, *scripts, *programs, *loaded})]
+
+
+def runtime_files(tool: Path) -> list[Path] | None:
+    """Likewise for one of the runtime's tools, which need no library of the compiler's."""
+    return compiler_files(tool) if _scripts(tool, []) else [tool, *_trace(tool)[1]]
+
+
+def is_of_the_system(path: Path) -> bool:
+    """Such as the shell and the C library, which differ between machines with one build."""
+    in_system = str(path.resolve()).startswith(("/lib", "/bin/", "/usr/lib", "/usr/bin/"))
+    return in_system and "iree" not in path.name.lower()
 
 
 def _libraries(folder: Path) -> list[Path]:

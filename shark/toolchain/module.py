@@ -22,6 +22,7 @@ class Module:
     run_flags: tuple[str, ...]
     path: Path  # of the .vmfb file
     cost: CompileCost | None = None  # None until it is compiled
+    sha256: str = ""  # likewise empty
 
     @property
     def mlir(self) -> Path:

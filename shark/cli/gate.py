@@ -1,0 +1,57 @@
+"""shark gate"""
+
+import argparse
+import sys
+from typing import Any
+
+from shark import settings as options
+from shark.cli import arguments as shared
+
+_OPTIONS = (
+    *shared.ENTRY_OPTIONS,
+    *shared.MODULE_OPTIONS,
+    *("compile_only", "results_dir", "shard", "shard_times", "ci", "ci_sha"),
+)
+
+
+def declare(commands: Any) -> None:
+    parser = shared.command(commands, "gate", gate, _OPTIONS)
+    for side in ("base", "new"):
+        text = "a release such as 3.13.0, a build folder, or flags in place of the rows' own"
+        parser.add_argument(side, metavar=side.upper(), help=text)
+    parser.add_argument("-k", default="", metavar="WORDS", help="cases by name, as in shark test")
+    parser.add_argument("-m", default="", metavar="TAGS", help="cases by tag, as in shark test")
+    text = "check so many cases at once, or auto for one to a core (default: 1)"
+    parser.add_argument("-n", "--numprocesses", type=_workers, default=1, metavar="N", help=text)
+    shared.declare_significance(parser, 300, "the timings of the whole list")
+    shared.declare_documents(parser)
+
+
+def _workers(text: str) -> int:
+    from shark.system import machine
+
+    return machine.cores() if text == "auto" else max(int(options.number(int, 0)(text)), 1)
+
+
+def gate(arguments: argparse.Namespace) -> int:
+    """Say whether a change broke or slowed any case of a list. Exits with 1 if it did.
+
+    Each case is checked on both sides, and those whose modules differ are timed in turns:
+    shark gate 3.14.0 ~/iree-build -m smoke --device cpu
+    """
+    from shark.plugin.standalone import select
+    from shark.report.gate import gate_markdown, gate_text
+    from shark.runs.gate import run_gate
+    from shark.runs.sides import parse_side
+
+    # Neither side is a run to upload, whatever SHARK_UPLOAD_URL says.
+    settings = options.from_options(arguments, upload_url="")
+    words = [f"--models={settings.models}", f"--device={','.join(settings.devices)}"]
+    cases, _ = select([*words, "-k", arguments.k, "-m", arguments.m])
+    base, new = parse_side(arguments.base, settings), parse_side(arguments.new, settings)
+    shared.warn_of_tools(base.settings, new.settings)
+    limits = arguments.threshold / 100, arguments.budget
+    found = run_gate(cases, (base, new), settings, *limits, arguments.numprocesses, sys.stderr)
+    print(gate_text(found), end="")
+    shared.write_documents(arguments, gate_markdown(found), found)
+    return int(found.red)

@@ -1,0 +1,85 @@
+"""A night's paired timings and its verdict: format 1, described in docs/formats.md."""
+
+from dataclasses import dataclass
+
+from shark.schema.changes import Changes, Figure, Latency
+from shark.schema.toolchain import Toolchain
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Reference:
+    """All that it takes to compile a case again as one night did, on any machine."""
+
+    started: str  # that night's time
+    commit: str
+    toolchain: Toolchain
+    flags: tuple[str, ...]  # the row's, with presets not yet expanded
+    run_flags: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return f"{self.started[:10]}_{self.commit[:7]}".removesuffix("_")
+
+
+@dataclass(frozen=True)
+class Bases:
+    """What a case is timed against."""
+
+    base: Reference  # its last night that was not slower
+    anchor: Reference  # where its speed was last accepted, or gained. This catches a creep
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Tonight's module against that of an earlier night."""
+
+    reference: Reference
+    latency: Latency
+    moved: tuple[Figure, ...] = ()  # the dispatches that hold most of a slowdown
+    obsolete: bool = False  # the earlier build cannot pass the case as it is now
+
+
+@dataclass(frozen=True)
+class TimedCase:
+    tonight: Reference
+    against_base: Trial | None = None  # None on its first night
+    against_anchor: Trial | None = None  # None too while the anchor is the base
+
+    @property
+    def trials(self) -> list[Trial]:
+        return [each for each in (self.against_base, self.against_anchor) if each]
+
+
+@dataclass(frozen=True)
+class PartTimings:
+    """paired.json, among the results of one part of a night."""
+
+    format: int
+    started: str  # the part's own time, by which an earlier night's file is told apart
+    cases: dict[str, TimedCase]
+
+
+@dataclass(frozen=True)
+class Night:
+    """verdict.json, among a night's results."""
+
+    format: int
+    problems: tuple[str, ...]  # why it is red
+    changes: Changes | None  # None if no case had a base
+    cases: dict[str, TimedCase]
+
+
+@dataclass(frozen=True)
+class Acceptance:
+    cases: tuple[str, ...]
+    reason: str
+    accepted: str  # when
+
+
+@dataclass(frozen=True)
+class Acceptances:
+    """accepted.json, beside a night's verdict: cases whose speed that night is the new normal."""
+
+    format: int
+    items: tuple[Acceptance, ...]
