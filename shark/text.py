@@ -26,6 +26,12 @@ def escape_markdown(text: str) -> str:
     return re.sub(specials, lambda match: f"\\{match[0]}", " ".join(text.split()))
 
 
+def code_block(command: str) -> str:
+    """In Markdown, with a fence that no backticks in it can close."""
+    fence = "```" + max(re.findall("`+", command), key=len, default="")
+    return f"{fence}sh\n{command}\n{fence}"
+
+
 def scaled(value: float | None, unit: str = "") -> str:
     """1234567 -> 1.23 M"""
     if value is None:

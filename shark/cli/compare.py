@@ -50,14 +50,18 @@ def compare(arguments: argparse.Namespace) -> int:
 
 
 def _stored(base: str, new: str) -> "tuple[Record, Record]":
-    """Of dated runs, the new one is the newest, and the base the last good one before it."""
+    """Of dated runs, the new one is the newest, and each case has its own base among them."""
     from shark.runs import archive
+    from shark.runs.base_results import base_results
 
-    bases, newest = archive.find_runs([base]), archive.find_runs([new])[-1]
-    chosen = archive.last_good(bases, newest.run) if bases[0].folder else bases[0]
-    if not chosen:
+    runs = archive.find_runs([new])
+    bases = runs if base == new else archive.find_runs([base])
+    newest, record = runs[-1], runs[-1].read()
+    if not bases[0].folder:
+        return bases[0].read(), record
+    if not (found := base_results(bases, record)):
         raise UsageError(f"{bases[0].remote.label} has no green run from before {newest.name}")
-    return chosen.read(), newest.read()
+    return found[1], record
 
 
 def _paired(arguments: argparse.Namespace) -> "Paired":

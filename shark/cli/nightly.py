@@ -1,14 +1,15 @@
-"""shark nightly: the night's sequence on one machine, or its first and last step in a workflow."""
+"""shark nightly: the night's sequence on one machine, or its steps in a workflow. shark accept."""
 
 import argparse
+import dataclasses
 import shutil
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from shark import settings as options
 from shark.cli import arguments as shared
+from shark.errors import UsageError
 from shark.settings import Settings
 
 _SHARED = ("models", "tank_url", "upload_url", "local_tank_cache", "ci_sha")
@@ -20,19 +21,27 @@ def declare(commands: Any) -> None:
     text = "only build and publish the tank; writes the snapshot's name to DIR/snapshot"
     step = parser.add_mutually_exclusive_group()
     step.add_argument("--open", action="store_true", help=text)
+    text = "only test and time, as one part of a night; the results go to DIR/part"
+    step.add_argument("--run", dest="only_run", action="store_true", help=text)
     text = "only merge these results, compare, upload, move latest and report"
     step.add_argument("--close", nargs="*", type=Path, metavar="PART", help=text)
-    parser.add_argument("--snapshot", default="", help="with --close: the one that was tested")
-    text = "with --close: how many parts there must be"
+    parser.add_argument("--snapshot", default="", help="with --run or --close: the one to test")
+    text = "with --run or --close: how many parts the night has"
     parser.add_argument("--parts", type=options.number(int, 1), metavar="N", help=text)
+    shared.declare_significance(parser, 600, "one part's paired timings")
     shared.declare_output(parser, "shark_nightly")
     parser.add_argument(
         "rest", nargs="*", metavar="-- OPTION", help="further options for the tests"
     )
 
+    parser = shared.command(commands, "accept", accept, ("upload_url",))
+    text = "a case's id (default: all that are slower)"
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=text)
+    parser.add_argument("--reason", default="", help="why, for the record")
+
 
 def nightly(arguments: argparse.Namespace) -> int:
-    """Build the tank, test and time it, compare with the last good night, upload and report.
+    """Build the tank, test and time it, compare with earlier nights, upload and report.
 
     The tank's latest moves only if all is green and complete. With no --tank_url or
     --upload_url, the steps that need it are left out.
@@ -43,26 +52,54 @@ def nightly(arguments: argparse.Namespace) -> int:
     settings, folder = options.from_options(arguments, ci=True), arguments.output.absolute()
     folder.mkdir(parents=True, exist_ok=True)
     parts, snapshot = arguments.close, arguments.snapshot
+    if arguments.only_run:
+        return _run_part(arguments, settings, snapshot, folder / "part")
     if parts is None:
         snapshot = open_night(settings, arguments.tag)
         (folder / "snapshot").write_text(f"{snapshot}\n")
         if arguments.open:
             return 0
         parts = [folder / "part"]
-        shutil.rmtree(parts[0], ignore_errors=True)
-        _test(settings, snapshot, arguments.tag, parts[0], arguments.rest)
-    problems = close(settings, parts, arguments.parts or len(parts), snapshot, folder, print)
+        _run_part(arguments, settings, snapshot, parts[0])
+    expected, threshold = arguments.parts or len(parts), arguments.threshold / 100
+    problems = close(settings, parts, expected, snapshot, folder, threshold, print)
     if problems:
         print("the night failed:", *problems[:10], sep="\n  ", file=sys.stderr)
     return int(bool(problems))
 
 
-def _test(
-    settings: Settings, snapshot: str, tags: Sequence[str], part: Path, rest: Sequence[str]
-) -> None:
-    from shark.plugin.standalone import main
+def _run_part(arguments: argparse.Namespace, settings: Settings, snapshot: str, part: Path) -> int:
+    """Returns the tests' status. Whether anything is slower is judged when the night closes."""
+    from shark.bench.significance import ALPHA
+    from shark.plugin.standalone import main, select
+    from shark.runs import record
+    from shark.runs.nightly.timing import time_part
+    from shark.runs.speed import Limits
 
     words = ["--benchmark", "--ci", "--shard=1/1", f"--results_dir={part}"]
     words += [f"--{name}={getattr(settings, name)}" for name in _SHARED]
-    words += [f"--shark_prefix={snapshot or 'latest'}", "--update_tank", "-m", " or ".join(tags)]
-    main([*words, *rest])
+    words += [f"--shark_prefix={snapshot or 'latest'}", "--update_tank"]
+    words += ["-m", " or ".join(arguments.tag), *arguments.rest]
+    shutil.rmtree(part, ignore_errors=True)
+    status = main(words)
+    if status in (0, 1) and settings.upload_url and (part / record.RUN).exists():
+        cases, tested = select(words)
+        parts = arguments.parts or (tested.shard[1] if tested.shard else 1)
+        limits = Limits(arguments.threshold / 100, arguments.budget, ALPHA / parts)
+        time_part(cases, dataclasses.replace(tested, update_tank=False), limits, sys.stderr)
+    return int(bool(status))
+
+
+def accept(arguments: argparse.Namespace) -> int:
+    """Accept a case's present speed, so that later nights are timed against it."""
+    from shark.runs.nightly import bases
+
+    settings = options.from_options(arguments)
+    if not settings.upload_url:
+        raise UsageError("give --upload_url, or set SHARK_UPLOAD_URL")
+    accepted = bases.accept(settings.upload_url, arguments.cases, arguments.reason)
+    for case, night in accepted.items():
+        print(f"{case} is now timed against {night}")
+    if not accepted:
+        print("no case is slower, so there is nothing to accept")
+    return 0

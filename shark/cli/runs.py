@@ -28,11 +28,20 @@ def declare(commands: Any) -> None:
 
 
 def merge(arguments: argparse.Namespace) -> int:
-    """Join the results of shards, or of runs on different devices. Exits with 1 unless green."""
+    """Join the results of shards, or of runs on different devices. Exits with 1 unless green.
+
+    It joins the shards of a gate too.
+    """
     from shark.report import terminal
+    from shark.report.gate import gate_text
     from shark.runs import merge as merging
     from shark.runs import record
+    from shark.runs.gate.stored import is_gate, merge_gates
 
+    if any(map(is_gate, arguments.folders)):
+        gate = merge_gates(arguments.folders, arguments.output)
+        print(gate_text(gate), end="")
+        return int(gate.red)
     parts = [record.read_run(folder) for folder in arguments.folders]
     run, results = merged = merging.merge(parts)
     if lost := merging.missing_shards([part for part, _ in parts]):

@@ -1,7 +1,6 @@
 """A gate's report: for the terminal, and as Markdown to post on a pull request."""
 
 import collections
-import re
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from dataclasses import dataclass
 from shark.report.comparison import figure_rows, latency_rows, shift_text, what_could_hide
 from shark.schema.changes import UNDECIDED
 from shark.schema.gate import DispatchChanges, Gate, GateCase, GateSide
-from shark.text import escape_markdown, milliseconds, table
+from shark.text import code_block, escape_markdown, milliseconds, table
 
 # GitHub takes comments of up to 65,536 characters.
 _MAX_CHARACTERS, _MAX_ITEMS, _MAX_MESSAGE, _MAX_NAMES = 60_000, 200, 400, 4
@@ -107,8 +106,7 @@ def _item_markdown(item: _Item) -> str:
     lines = [f"- **{escape_markdown(item.case)}**: {escape_markdown(item.summary)}"]
     lines += [f"  - {escape_markdown(detail)}" for detail in item.details]
     if item.command:
-        fence = "```" + max(re.findall("`+", item.command), key=len, default="")
-        lines += ["", textwrap.indent(f"{fence}sh\n{item.command}\n{fence}", "  ")]
+        lines += ["", textwrap.indent(code_block(item.command), "  ")]
     return "\n".join(lines)
 
 

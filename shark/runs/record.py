@@ -34,7 +34,12 @@ def writing(folder: Path) -> Iterator[None]:
 
 def write_run(folder: Path, run: Run, results: Sequence[CaseResult]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    for name in (RUN, BENCH, SUMMARY):  # an earlier run's must never stand beside these results
+    for name in (
+        RUN,
+        BENCH,
+        SUMMARY,
+        VERDICT,
+    ):  # an earlier run's must never stand beside these results
         (folder / name).unlink(missing_ok=True)
     write_atomically(folder / RESULTS, b"".join(map(_line, results)))
     write_views(folder, run, results)

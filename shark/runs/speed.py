@@ -12,7 +12,10 @@ from shark.bench import paired, profile
 from shark.bench.budget import Race, run_races
 from shark.errors import StageError
 from shark.runs.figures import seconds_by_kind
+from shark.schema.case import Case
 from shark.schema.changes import Figure, Latency
+from shark.schema.result import CaseResult
+from shark.settings import Settings
 from shark.store.cache import Cache
 from shark.system import quiet
 from shark.system.journal import Journal
@@ -51,6 +54,13 @@ class Speed:
 
 class _NewFailed(StageError):
     """It was the new module that failed, and not the base's."""
+
+
+def match_of(
+    case: Case, base: Module, new: Module, tested: CaseResult, settings: Settings
+) -> Match:
+    seconds = tested.seconds["run"] / len(new.program.sets)
+    return Match(case.id, base, new, seconds, case.row.timeout or settings.stage_timeout)
 
 
 def identical(case: str) -> Latency:

@@ -18,6 +18,12 @@ class Reference:
     flags: tuple[str, ...]  # the row's, with presets not yet expanded
     run_flags: tuple[str, ...]
 
+    def builds_like(self, other: "Reference") -> bool:
+        return self.toolchain.same_build(other.toolchain) and self.has_flags_of(other)
+
+    def has_flags_of(self, other: "Reference") -> bool:
+        return (self.flags, self.run_flags) == (other.flags, other.run_flags)
+
     def __str__(self) -> str:
         return f"{self.started[:10]}_{self.commit[:7]}".removesuffix("_")
 
@@ -29,6 +35,12 @@ class Bases:
     base: Reference  # its last night that was not slower
     anchor: Reference  # where its speed was last accepted, or gained. This catches a creep
 
+    @property
+    def references(self) -> tuple[Reference, ...]:
+        """The base, and then the anchor unless it would give the same module."""
+        same = self.anchor == self.base or self.anchor.builds_like(self.base)
+        return (self.base,) if same else (self.base, self.anchor)
+
 
 @dataclass(frozen=True)
 class Trial:
@@ -37,7 +49,7 @@ class Trial:
     reference: Reference
     latency: Latency
     moved: tuple[Figure, ...] = ()  # the dispatches that hold most of a slowdown
-    obsolete: bool = False  # the earlier build cannot pass the case as it is now
+    obsolete: bool = False  # the earlier build is lost, or cannot pass the case as it is now
 
 
 @dataclass(frozen=True)
@@ -49,6 +61,10 @@ class TimedCase:
     @property
     def trials(self) -> list[Trial]:
         return [each for each in (self.against_base, self.against_anchor) if each]
+
+    @property
+    def slower(self) -> bool:
+        return any(trial.latency.verdict == "slower" for trial in self.trials)
 
 
 @dataclass(frozen=True)

@@ -156,6 +156,11 @@ class CaseResult:
             self.stage is not None and self.stage != "fetch"
         )
 
+    @property
+    def gave_right_outputs(self) -> bool:
+        """It passed, though a mark may have said that it would not."""
+        return self.reached in ("compare", "benchmark") and self.stage is None
+
     def timing(self, engine: str) -> Timing | None:
         return next((x for x in self.timings if x.engine == engine and x.samples), None)
 

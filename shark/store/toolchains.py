@@ -34,6 +34,10 @@ LD_LIBRARY_PATH="$(dirname "$0")/tools" exec "$(dirname "$0")/tools/iree-compile
 """
 
 
+class Lost(StageError):
+    """A build can no longer be had, however often one tries."""
+
+
 def identify(tools: Tools, cache: Cache) -> Toolchain:
     def digest(*groups: Sequence[Path] | None) -> str:
         own = {path for group in groups for path in group or () if not is_of_the_system(path)}
@@ -110,7 +114,7 @@ def restore(
     if (item / compiler.TOOL).exists() and any(
         path.match(_LIBRARY) and not path.is_relative_to(item) for path in loaded
     ):
-        raise StageError("its compiler insists on the library of another build", "setup")
+        raise Lost("its compiler insists on the library of another build")
     return item
 
 
@@ -120,9 +124,9 @@ def _unpack(name: str, remote: "Remote", folder: Path) -> None:
         with zipfile.ZipFile(folder / "build") as archive:
             archive.extractall(folder)
     except FileNotFoundError:
-        raise StageError(f"{remote.label}/{name} is not there", "setup") from None
+        raise Lost(f"{remote.label}/{name} is not there") from None
     except (zipfile.BadZipFile, zlib.error) as error:
-        raise StageError(f"{remote.label}/{name} is damaged: {error}", "setup") from error
+        raise Lost(f"{remote.label}/{name} is damaged: {error}") from error
     (folder / "build").unlink()
     for path in folder.glob("tools/*"):
         path.chmod(0o755)
@@ -130,4 +134,4 @@ def _unpack(name: str, remote: "Remote", folder: Path) -> None:
 
 def _check(folder: Path, wanted: Toolchain, cache: Cache) -> None:
     if not identify(Tools(folder), cache).same_build(wanted):
-        raise StageError("its files are not those that were used that night", "setup")
+        raise Lost("its files are not those that were used that night")

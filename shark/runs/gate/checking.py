@@ -79,14 +79,14 @@ def _compared(
 ) -> Checked:
     """All that can be said with no timing, and the modules if they are to be timed."""
     found = findings.judge(base, new)
-    both_right = findings.gave_right_outputs(base) and findings.gave_right_outputs(new)
+    both_right = base.gave_right_outputs and new.gave_right_outputs
 
     def untimed(latency: Latency) -> Checked:
         return Checked(
             base, new, dataclasses.replace(found, latency=latency if both_right else None)
         )
 
-    if findings.gave_right_outputs(new) and base.cause in ("machine", "harness"):
+    if new.gave_right_outputs and base.cause in ("machine", "harness"):
         why = speed.incomparable(case.id, f"the base was not checked: {first_line(base.message)}")
         return Checked(base, new, dataclasses.replace(found, latency=why))
     if not (base.module and new.module):
@@ -105,9 +105,7 @@ def _compared(
         found = dataclasses.replace(found, dispatches=generated.differences(old_code, now_code))
     if not both_right:
         return Checked(base, new, found)
-    seconds = new.seconds["run"] / len(now.program.sets)
-    timeout = case.row.timeout or sides[1].settings.stage_timeout
-    return Checked(base, new, found, Match(case.id, old, now, seconds, timeout))
+    return Checked(base, new, found, speed.match_of(case, old, now, new, sides[1].settings))
 
 
 def _module(case: Case, settings: Settings, with_code: bool) -> tuple[Module, dict[str, str]]:

@@ -73,10 +73,6 @@ def nothing_checked(results: Sequence[CaseResult]) -> list[str]:
     return ["no case put IREE to a test, so nothing was checked"]
 
 
-def gave_right_outputs(result: CaseResult) -> bool:
-    return result.reached == "compare" and result.stage is None
-
-
 def runs_alike(base: CaseResult, new: CaseResult) -> bool:
     """Whether one runtime would do the very same for both. The entry holds the weights."""
     return (base.module, base.entry, base.run_flags) == (new.module, new.entry, new.run_flags)
