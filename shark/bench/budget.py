@@ -47,6 +47,8 @@ def run_races(
     Each race gets an equal part of `false_alarm`. Its interval holds whenever one looks at it, so
     giving more turns to those that look slower adds no false alarms.
     """
+    alpha = false_alarm / len(races)
+    fewest = significance.fewest_pairs(alpha)
     start, report_at = clock(), _REPORT_S
     while True:
         left = budget - (clock() - start)
@@ -56,13 +58,27 @@ def run_races(
         if budget - left > report_at:
             say(f"{len(waiting)} of {len(races)} undecided, {left:.0f} s left")
             report_at = budget - left + _REPORT_S
-        race = min(waiting, key=lambda each: (each.spent / each.share, each.estimate))
+        race = _next_race(waiting, fewest, left)
         _take_turn(race, min(_TURN_S, left), clock)
         if race.pairs:
             logs = [math.log(new / base) for base, new in race.pairs]
-            race.shift = significance.paired_shift(logs, false_alarm / len(races))
+            race.shift = significance.paired_shift(logs, alpha)
             race.verdict = _verdict(race.shift, threshold)
             race.share = _share(logs, threshold)
+
+
+def _next_race(waiting: Sequence[Race], fewest: int, left: float) -> Race:
+    """The one that will have had least, for its share, by the time that it can next be judged.
+
+    So a short budget gives the cheap races a verdict, where equal turns would give none any.
+    """
+
+    def needed(race: Race) -> float:
+        return race.pair_seconds * max(fewest - len(race.pairs), 1)
+
+    if within_reach := [race for race in waiting if needed(race) < left]:
+        return min(within_reach, key=lambda race: (race.spent + needed(race)) / race.share)
+    return min(waiting, key=lambda race: race.spent)  # a rough figure is better than none
 
 
 def _take_turn(race: Race, seconds: float, clock: Callable[[], float]) -> None:

@@ -1,6 +1,7 @@
 """Whether a module became slower. Everything works on the logarithms of process medians."""
 
 import bisect
+import itertools
 import math
 import statistics
 from collections.abc import Sequence
@@ -77,6 +78,11 @@ def paired_shift(logs: Sequence[float], alpha: float = ALPHA) -> Shift:
     if not outside:
         return Shift(ratio, None)
     return Shift(ratio, (math.exp(ordered[outside - 1]), math.exp(ordered[-outside])))
+
+
+def fewest_pairs(alpha: float) -> int:
+    """That give an interval at all."""
+    return next(n for n in itertools.count(2) if paired_shift([0] * n, alpha).interval)
 
 
 def paired_verdict(shift: Shift, threshold: float) -> Verdict:

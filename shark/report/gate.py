@@ -144,7 +144,7 @@ def _latency_item(case: GateCase) -> _Item:
     summary = timed.note
     if timed.pairs:
         times = f"{milliseconds(timed.base)} ms → {milliseconds(timed.new)} ms"
-        summary = f"{shift_text(timed.shift)}, {times}, over {len(timed.pairs)} pairs"
+        summary = f"{shift_text(timed.shift)}, {times}, pairs: {len(timed.pairs)}"
     details = [
         f"moved: {x.what}, {milliseconds(x.base)} ms → {milliseconds(x.new)} ms" for x in case.moved
     ]

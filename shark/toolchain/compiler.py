@@ -23,6 +23,7 @@ TOOL = "iree-compile"
 MODULE = "module.vmfb"
 DISPATCHES = "dispatches"
 LOG = "compile.log"
+_TIMING = '[\n{"user"'  # how the report of pass times starts
 
 # The last of IREE's own phases that each of ours takes in. `hal` is where LLVM emits machine code.
 _PHASES = {
@@ -58,7 +59,11 @@ def compile_with_cost(module: Module, folder: Path, journal: Journal, timed: boo
     argv = compile_command(
         module.tools.path(TOOL), module.mlir, module.compile_flags, folder / MODULE
     )
-    argv += [f"--iree-hal-dump-executable-sources-to={folder / DISPATCHES}"]
+    # The module's debug information names these files. If their folder were another each time,
+    # so would the module's bytes be. Only one compile at a time fills a slot of the cache.
+    sources = module.path.parent.with_name(f".{DISPATCHES}")
+    shutil.rmtree(sources, ignore_errors=True)
+    argv += [f"--iree-hal-dump-executable-sources-to={sources}"]
     argv += ["--iree-scheduling-dump-statistics-format=json", "--mlir-print-debuginfo"]
     argv += [f"--iree-scheduling-dump-statistics-file={statistics}"]
     if timed:
@@ -67,7 +72,9 @@ def compile_with_cost(module: Module, folder: Path, journal: Journal, timed: boo
         argv += [f"--mlir-elide-{x}-if-larger=64" for x in ("elementsattrs", "resource-strings")]
     start = time.time()
     finished = process.run(argv, journal)
-    diagnostics, _, timing = finished.stderr.partition('[\n{"user"')
+    if sources.exists():
+        sources.rename(folder / DISPATCHES)
+    diagnostics, _, timing = finished.stderr.replace(str(sources), DISPATCHES).partition(_TIMING)
     (folder / LOG).write_text(diagnostics, encoding="utf-8")
     # An unknown pass in a preprocessing pipeline is reported, and the exit status is still 0.
     if finished.status or "PassPipeline Parser" in diagnostics:

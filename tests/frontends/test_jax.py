@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from shark.errors import StageError, UsageError
-from shark.frontends.inputs.prepare import describe
+from shark.frontends.inputs.prepare import apply_row
 from shark.frontends.jax.model import JaxModel
 from shark.frontends.protocol import Request
 from shark.schema.inputs import parse_inputs
@@ -39,7 +39,7 @@ def net():
 
 def converted(function, example, dtype):
     model = JaxModel(function, example)
-    describe([model], Request("model", "jax", "", "", "", dtype=dtype))
+    apply_row([model], Request("model", "jax", "", "", "", dtype=dtype))
     return model, model.examples[0].inputs
 
 

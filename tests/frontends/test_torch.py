@@ -30,7 +30,8 @@ def test_a_recipe_with_named_outputs_is_checked_timed_and_profiled(suite):
     words = ["--benchmark", "--onnx_bench", "--num_iterations=1", "--dispatch_benchmarks=All"]
     result = suite.case("m", *words)
     assert result.outcome == "passed", result.message
-    assert [each.name for each in result.accuracy] == ["z", "a"] * 2
+    sets = len({each.input_set for each in result.accuracy})
+    assert sets >= 2 and [each.name for each in result.accuracy] == ["z", "a"] * sets
     assert [(x.engine, x.comparable, x.iterations) for x in result.timings] == [
         (engine, True, 1) for engine in ("torch", "shark_python", "shark_iree_c", "onnxruntime")
     ]

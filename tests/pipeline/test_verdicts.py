@@ -1,5 +1,7 @@
 """From a list and a tank to a verdict, with real IREE."""
 
+import shutil
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -209,3 +211,12 @@ def test_an_output_that_checks_nothing_is_named_in_a_warning(suite):
     idle, busy = suite.case("idle"), suite.case("busy")
     assert (idle.outcome, busy.outcome, busy.warnings) == ("passed", "passed", ())
     assert '"y1" is the same for every input set' in idle.warnings[0]
+
+
+@pytest.mark.slow
+def test_compiling_again_gives_the_same_bytes_whether_timed_or_not(suite):
+    suite.plain("m")
+    first = suite.case("m")
+    shutil.rmtree(suite.cache / "modules")
+    again = suite.case("m", "--benchmark", "--num_iterations=1")
+    assert first.module and first.module == again.module and not again.compile.cached
