@@ -63,7 +63,7 @@ jobs:
         uses: google-github-actions/auth@v2
         with:
           workload_identity_provider: ${{ vars.GCP_IDENTITY_PROVIDER }}
-      - name: Check and time this shard
+      - name: Check this shard, and time it against earlier nights
         env:
           DEVICE: ${{ matrix.device }}
           SHARD: ${{ matrix.shard }}/4
@@ -76,13 +76,13 @@ jobs:
             cuda) only=(--compile_only) ;;
             vulkan) only=(-m small) ;;
           esac
-          pytest -n auto --benchmark --ci --device "$DEVICE" --shard "$SHARD" \
-            --shark_prefix "$SNAPSHOT" "${only[@]}"
+          shark nightly --run --snapshot "$SNAPSHOT" --parts 12 -- \
+            -n auto --device "$DEVICE" --shard "$SHARD" "${only[@]}"
       - if: ${{ !cancelled() }}
         uses: actions/upload-artifact@v4
         with:
           name: part-${{ matrix.device }}-${{ matrix.shard }}
-          path: shark_results
+          path: shark_nightly/part
       - if: ${{ failure() && !vars.SHARK_UPLOAD_URL }}
         uses: actions/upload-artifact@v4
         with:

@@ -46,7 +46,7 @@ def nightly(arguments: argparse.Namespace) -> int:
     The tank's latest moves only if all is green and complete. With no --tank_url or
     --upload_url, the steps that need it are left out.
     """
-    from shark.runs.nightly import close
+    from shark.runs.nightly.close import close
     from shark.runs.publishing import open_night
 
     settings, folder = options.from_options(arguments, ci=True), arguments.output.absolute()

@@ -1,11 +1,13 @@
 """The dashboard of some stored runs."""
 
+import dataclasses
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from shark.report.site import write_site
 from shark.runs import changes
 from shark.runs.archive import Stored
+from shark.runs.nightly.bases import read_night
 from shark.schema.result import Record
 
 NIGHTS = 90  # shown by default
@@ -18,6 +20,9 @@ def build_dashboard(runs: Sequence[Stored], analysis: Path | None, folder: Path)
     while earlier and not (previous := earlier[-1].read_or_skip()):
         earlier.pop()
     changed = changes.between(previous, tonight) if previous else None
+    night = read_night(newest)
+    if changed and night and night.changes:  # its paired timings tell more than the stored ones
+        changed = dataclasses.replace(changed, latency=night.changes.latency)
     shown = 1
 
     def records() -> Iterator[tuple[str, Record]]:

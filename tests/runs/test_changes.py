@@ -1,5 +1,6 @@
 import json
 import math
+import re
 
 import numpy as np
 import pytest
@@ -135,3 +136,18 @@ def test_paired_mode_never_times_a_wrong_answer(suite):
     calls = suite.spy("iree-benchmark-module")
     ran = suite.shark("compare", "--paired=m", "None", "None")
     assert ran.status == 1 and "failed at compare" in ran.output and not calls()
+
+
+def test_undecided_is_not_no_regression(compare, suite):
+    def headline(base, new):
+        assert compare(base, new)[0] == 0
+        return (suite.root / "out.md").read_text().partition("\n")[0]
+
+    base = [result("m", seconds=1)]
+    assert headline(base, [result("m", seconds=1, seed=1)]).startswith("No regression")
+    unsure = headline(base, [result("m", seconds=1.12, seed=1)])
+    assert re.fullmatch(
+        r"Undecided .*; 1 timing is undecided, .* up to \d\d\.\d% could be hiding", unsure
+    )
+    assert "of any size" in headline(base, [result("m", seconds=9, machine="other")])
+    assert headline([result("m")], [result("m")]).endswith("speed was not compared")

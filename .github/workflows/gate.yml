@@ -1,0 +1,100 @@
+# Did a change break or slow any model? Another workflow calls this one. It needs no secret, so it
+# runs for pull requests from forks too. See docs/regressions.md.
+name: Gate
+
+on:
+  workflow_call:
+    inputs:
+      base:
+        description: An IREE release, a build folder, or flags
+        type: string
+        required: true
+      new:
+        description: Likewise
+        type: string
+        required: true
+      builds:
+        description: An artifact with .tar files of build folders, which are unpacked in builds/
+        type: string
+        default: ""
+      suite:
+        description: What pip installs to get this suite, with the extras that the rows need
+        type: string
+        default: ".[torch,onnx]"
+      models:
+        type: string
+        default: all_models.csv
+      tags:
+        description: As for -m
+        type: string
+        default: ""
+      names:
+        description: As for -k
+        type: string
+        default: ""
+      device:
+        type: string
+        default: cpu
+      tank_url:
+        description: A public tank
+        type: string
+        default: ""
+      budget:
+        type: number
+        default: 300
+      threshold:
+        type: number
+        default: 5
+      runner:
+        type: string
+        default: ubuntu-24.04
+
+permissions:
+  contents: read
+
+jobs:
+  gate:
+    runs-on: ${{ inputs.runner }}
+    timeout-minutes: 180
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - env:
+          SUITE: ${{ inputs.suite }}
+        run: |
+          [ ! -f constraints.txt ] || export PIP_CONSTRAINT=constraints.txt
+          pip install --quiet "$SUITE"
+      - if: inputs.builds
+        uses: actions/download-artifact@v4
+        with:
+          name: ${{ inputs.builds }}
+          path: builds
+      # An artifact does not keep a file's permission to run. An archive in it does.
+      - id: unpack
+        if: inputs.builds
+        run: for archive in builds/*.tar*; do tar -xf "$archive" -C builds; done
+      - id: gate
+        env:
+          BASE: ${{ inputs.base }}
+          NEW: ${{ inputs.new }}
+          MODELS: ${{ inputs.models }}
+          TAGS: ${{ inputs.tags }}
+          NAMES: ${{ inputs.names }}
+          DEVICE: ${{ inputs.device }}
+          SHARK_TANK_URL: ${{ inputs.tank_url }}
+          BUDGET: ${{ inputs.budget }}
+          THRESHOLD: ${{ inputs.threshold }}
+        run: >
+          shark gate --ci -n auto --models="$MODELS" -m "$TAGS" -k "$NAMES" --device="$DEVICE"
+          --budget="$BUDGET" --threshold="$THRESHOLD" --markdown="$GITHUB_STEP_SUMMARY"
+          -- "$BASE" "$NEW"
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v4
+        with:
+          name: gate-${{ inputs.device }}
+          path: shark_results
+          overwrite: true

@@ -1,0 +1,29 @@
+"""Nights of `shark nightly`, one after another, each with its own build of IREE and its own CPU."""
+
+import json
+import subprocess
+import sys
+
+_ON_A_CPU = """
+import sys
+from shark import cli
+from shark.system import machine
+machine.cpu = lambda: {"model name": sys.argv[1]}
+sys.exit(cli.main(sys.argv[2:]))
+"""
+
+
+def run_night(suite, number, build, *words, cpu="One"):
+    """Returns the command's outcome, and each case's latency in the night's verdict."""
+    places = [f"--local_tank_cache={suite.cache}", f"--upload_url={suite.root / 'runs'}"]
+    tests = ["--device=cpu", "-k", "static", "--num_iterations=1", f"--iree_dir={build}"]
+    tests += [f"--tank_url={suite.tank}"]
+    command = ["nightly", f"--ci_sha=n{number:02}", *places, *words, "--", *tests]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    process = subprocess.Popen([sys.executable, "-c", _ON_A_CPU, cpu, *command], **pipes)
+    ran = suite.finish(process, "shark_nightly/results", timeout=900)
+    (build / "iree-compile").unlink()  # later nights have only what this one kept
+    assert (ran.folder / "verdict.json").exists(), ran.output
+    changes = json.loads((ran.folder / "verdict.json").read_text())["changes"]
+    latencies = changes["latency"] if changes else []
+    return ran, {each["case"].removesuffix("_torch_static_cpu"): each for each in latencies}
