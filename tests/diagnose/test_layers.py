@@ -1,8 +1,10 @@
 import csv
 import json
 
+import numpy as np
 import pytest
 
+from shark.diagnose.layers.rounding import one_step_off
 from shark.store import manifests
 from shark.store.cache import Cache
 from tests import faults, graphs
@@ -27,13 +29,15 @@ def make():
 """
 
 
-def plant(suite, word):
+def plant(suite, word, factor=1.02):
     assert suite.shark("build").status == 0
     [entry] = manifests.cached_entries(
         Cache(suite.cache), next(suite.cache.glob("entries/built/*"))
     )
     sites = faults.sites((entry.path / "static.mlir").read_text())
-    faults.plant(entry, max(line for line, place in sites.items() if word in place), suite.tank)
+    faults.plant(
+        entry, max(line for line, place in sites.items() if word in place), suite.tank, factor
+    )
 
 
 def written(suite, name):
@@ -111,3 +115,41 @@ def test_a_planted_fault_is_located_in_each_framework(suite, framework, recipe, 
     ran = suite.shark("layers", "m")
     assert culprit(suite) == name, ran.output
     assert framework != "torch" or "shared (call 2)" in ran.output
+
+
+QUANTISED = """(float[512,64] x) => (float[512,64] y) {
+  [product] m = MatMul(x, w)
+  [quantise] q = QuantizeLinear(m, step, zero)
+  [dequantise] d = DequantizeLinear(q, step, zero)
+  [tanh] y = Tanh(d)
+}"""
+
+
+def test_a_value_that_rounds_the_other_way_is_no_fault_and_a_wrong_layer_after_it_is(suite):
+    weights = np.float32(np.random.default_rng(0).normal(0, 0.12, (64, 64)))
+    graphs.parsed(
+        suite.root / "m.onnx", QUANTISED, w=weights, step=np.float32(0.03), zero=np.int8(0)
+    )
+    suite.row("m", framework="onnx", source="m.onnx")
+    # As a sum in another order would, this moves each product by a few of its last bits.
+    plant(suite, "product", 1 + 1e-5)
+    ran = suite.shark("layers", "m")
+    assert "fails" in ran.output and culprit(suite) is None, ran.output
+    assert "in quantise, values round the other way" in ran.output
+    assert suite.shark("layers", "m", "--atol=0.04").status == 0
+    plant(suite, "tanh")
+    suite.shark("layers", "m", "--update_tank")
+    assert culprit(suite) == "tanh"
+
+
+def test_what_is_one_step_off():
+    steps = np.int8(np.arange(100) % 20)
+    once = steps + (np.arange(100) == 7)
+    assert (
+        one_step_off(once, steps)
+        == one_step_off(np.float32(0.3) * once, np.float32(0.3) * steps)
+        == 1
+    )
+    assert one_step_off(steps + 2 * (once - steps), steps) == 0
+    assert one_step_off(np.int32(once), np.int32(steps)) == 0
+    assert one_step_off(np.where(once == steps, steps, np.nan), np.float32(steps)) == 0

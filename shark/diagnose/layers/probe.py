@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from shark.diagnose.layers.matching import Layer
+from shark.diagnose.layers.rounding import one_step_off
 from shark.diagnose.layers.search import Reading
 from shark.schema import tensors
 from shark.schema.entry import InputSet, Program, Tensor
@@ -139,4 +140,5 @@ class Prober:
                 for a, b in pairs
             )
         real = actual.real if actual.size else np.zeros(1)
-        return Reading(layer, accuracy, float(real.min()), float(real.max()), channels)
+        low, high = float(real.min()), float(real.max())
+        return Reading(layer, accuracy, low, high, channels, one_step_off(actual, golden))

@@ -14,6 +14,7 @@ from shark.schema.result import Accuracy
 _THRESHOLDS = {"f64": 160, "f32": 80, "cf32": 80, "cf64": 160, "f16": 40, "bf16": 25}
 _SHARP_DROP_DB, _CEILING_DB, _ALIKE_DB = 25, 125, 6
 _MAX_TRIED_ALONE = 12
+_RARE = 0.02  # a wrong rule for rounding moves far more of the values than ties do
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,9 @@ class Reading:
     low: float  # the range of the compiled values
     high: float
     channel_snr: tuple[float | None, ...] = ()
+    one_step_off: int = 0  # how many quantised values are, if nothing else differs
     alone: Accuracy | None = None  # on the framework's own inputs
+    one_step_off_alone: int = 0
     note: str = ""
 
 
@@ -50,6 +53,7 @@ class Finding:
     first_poor: Reading | None  # the first below the threshold, or far below its inputs
     culprit: Reading | None
     needs_context: bool = False  # the culprit is right when it runs alone
+    rounds: bool = False  # the first poor layer only has values that round the other way
 
 
 def snr(accuracy: Accuracy) -> float:
@@ -87,20 +91,28 @@ def search_layers(
     culprit = None
     for suspect in queue[:_MAX_TRIED_ALONE]:
         tried = by_layer[suspect.layer] = _try_alone(probe, suspect)
-        if own := tried.alone:
+        if (own := tried.alone) and not _only_rounds(tried.one_step_off_alone, own, fails):
             repeats = drops(suspect) and snr(own) <= snr(suspect.accuracy) + _ALIKE_DB
             if is_poor(own, threshold) or repeats:
                 culprit = tried
                 break
     first = by_layer[suspects[0].layer] if suspects else None
-    if fails and not culprit and first and drops(first):
+    rounds = bool(first and _only_rounds(first.one_step_off, first.accuracy, fails))
+    if fails and not culprit and first and drops(first) and not rounds:
         return Finding(list(by_layer.values()), first, first, needs_context=True)
-    return Finding(list(by_layer.values()), first, culprit)
+    return Finding(list(by_layer.values()), first, culprit, rounds=rounds)
+
+
+def _only_rounds(one_step_off: int, accuracy: Accuracy, fails: bool) -> bool:
+    """Where the whole model passes, its row allows for any number of such values."""
+    rare = one_step_off <= max(_RARE * math.prod(accuracy.shape), 1)
+    return one_step_off > 0 and (rare or not fails)
 
 
 def _try_alone(probe: Probe, reading: Reading) -> Reading:
     try:
-        return dataclasses.replace(reading, alone=probe.alone(reading.layer).accuracy)
+        own = probe.alone(reading.layer)
+        return dataclasses.replace(reading, alone=own.accuracy, one_step_off_alone=own.one_step_off)
     except StageError as error:
         if error.cause not in ("error", "crash"):
             raise
@@ -130,5 +142,7 @@ def _by_cutting(probe: Probe, threshold: float | None) -> Finding:
     if found:
         culprit = seen[found] = _try_alone(probe, seen[found])
     readings = [seen[layer] for layer in layers if layer in seen]
+    if culprit and _only_rounds(culprit.one_step_off, culprit.accuracy, fails=True):
+        return Finding(readings, culprit, None, rounds=True)
     context = bool(culprit and not (culprit.alone and is_poor(culprit.alone, threshold)))
     return Finding(readings, culprit, culprit, needs_context=context)

@@ -45,7 +45,10 @@ def _frameworks(accuracy: Accuracy) -> str:
 def conclusion(finding: Finding, fails: bool) -> str:
     first, culprit = finding.first_poor, finding.culprit
     lines = []
-    if first and first is not culprit:
+    if first and first is not culprit and finding.rounds:
+        count = f"{first.one_step_off} of {math.prod(first.accuracy.shape)}"
+        lines.append(f"in {first.layer.name}, values round the other way: {count}, by one step")
+    elif first and first is not culprit:
         how = (
             f"and {_decibels(first.alone)} alone, so it inherits that"
             if first.alone
@@ -56,6 +59,8 @@ def conclusion(finding: Finding, fails: bool) -> str:
         )
     if not culprit:
         why = ": the error builds up over many" if fails else ""
+        if fails and finding.rounds:
+            why = ": the tolerance leaves no room for that rounding, which an atol of auto does"
         lines.append(f"no layer is at fault{why}")
         return "\n".join(lines)
     figures = f"SNR {_decibels(culprit.accuracy)} dB in the model"
