@@ -27,27 +27,19 @@ class Paired:
 
 
 def sampler(module: Module, journal: Journal) -> Sampler:
+    """Each sample is the median call of a fresh process, after one call to warm up."""
     count = 1
 
     def sample() -> float:
         nonlocal count
-        seconds = median_call(module, count, journal)
-        count = calls_to_time(seconds)
+        journal.time_left = journal.timeout
+        seconds = statistics.median(
+            timer.time_calls(timer.benchmark_command(module), 1 + count, journal).samples[1:]
+        )
+        count = min(math.ceil(_PROCESS_S / seconds), _MAX_CALLS)
         return seconds
 
     return sample
-
-
-def median_call(module: Module, count: int, journal: Journal) -> float:
-    """One sample: the median of so many calls in a fresh process, after one call to warm up."""
-    journal.time_left = journal.timeout
-    timed = timer.time_calls(timer.benchmark_command(module), 1 + count, journal)
-    journal.commands.clear()  # there may be thousands
-    return statistics.median(timed.samples[1:])
-
-
-def calls_to_time(seconds: float) -> int:
-    return min(math.ceil(_PROCESS_S / seconds), _MAX_CALLS)
 
 
 def alternate(base: Sampler, new: Sampler) -> Iterator[tuple[float, float]]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from shark.cli import arguments as shared
 from shark.errors import UsageError
 from shark.schema.changes import FORMAT
+from shark.text import redact
 
 if TYPE_CHECKING:
     from shark.bench.paired import Paired
@@ -55,7 +56,9 @@ def _stored(base: str, new: str) -> "tuple[Record, Record]":
     from shark.runs.base_results import base_results
 
     runs = archive.find_runs([new])
-    bases = runs if base == new else archive.find_runs([base])
+    bases = runs if base == new else archive.find_runs([base], required=False)
+    if not bases:
+        raise UsageError(f"{redact(base)} holds neither a run nor dated runs")
     newest, record = runs[-1], runs[-1].read()
     if not bases[0].folder:
         return bases[0].read(), record

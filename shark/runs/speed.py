@@ -23,6 +23,7 @@ from shark.text import first_line
 from shark.toolchain import dispatches, timer
 from shark.toolchain.module import Module
 
+_PROCESS_S, _MAX_CALLS = 0.015, 200
 _PROFILED_CASES, _PROFILE_ROUNDS, _PROFILE_S, _MAX_PROFILED_CALLS = 10, 5, 0.1, 10
 _MOVED_SHARE, _MOVED_SHOWN = 0.1, 5
 
@@ -97,16 +98,23 @@ def time_matches(
 
 
 def _pairs(match: Match, cache: Cache) -> Iterator[tuple[float, float]]:
-    """Both processes of a pair make the same number of calls."""
-    journal, count = Journal(match.case, match.timeout, folders=(cache.root,)), 1
+    """Each sample is the fastest call of a fresh process. Both of a pair make as many calls.
+
+    Other work on the machine only ever adds time. Beside the median of a tenth of a second's
+    calls, the fastest of a few shows a slowdown several times sooner.
+    """
+    count = 2  # the first call warms up
 
     def sample(module: Module) -> float:
         # Held for one process at a time: a long list would run out of file descriptors.
         with ExitStack() as held:
             if not all(cache.hold(x, held) for x in (module.path.parent, module.entry.path)):
                 raise StageError("the cache was pruned meanwhile", "machine")
+            journal = Journal(match.case, match.timeout, folders=(cache.root,))
             try:
-                return paired.median_call(module, count, journal)
+                return min(
+                    timer.time_calls(timer.benchmark_command(module), count, journal).samples
+                )
             except StageError as error:
                 if module is match.base or error.cause not in ("error", "crash", "timeout"):
                     raise
@@ -114,7 +122,7 @@ def _pairs(match: Match, cache: Cache) -> Iterator[tuple[float, float]]:
 
     for pair in paired.alternate(*(functools.partial(sample, x) for x in (match.base, match.new))):
         yield pair
-        count = paired.calls_to_time(max(pair))
+        count = 1 + min(math.ceil(_PROCESS_S / max(pair)), _MAX_CALLS)
 
 
 def _latency(case: str, race: Race) -> Latency:

@@ -89,3 +89,10 @@ def test_a_verdict_is_uploaded_and_a_killed_uploads_name_is_not_used_again(suite
     for path in (first / record.RUN, first.parent / "runs.json", folder / record.VERDICT):
         path.unlink()
     assert not Path(archive.upload(folder, url, ""), record.VERDICT).exists()
+
+
+def test_the_newest_of_the_bases_may_be_damaged(suite, runs):
+    DAMAGE["cut"](runs[2] / record.RUN)
+    tonight = stored_runs.write(suite.root / "tonight", [result("m", seconds=1)], day=4)
+    ran = suite.shark("compare", "tank", tonight)
+    assert ran.status == 0 and f"{runs[2].name} is skipped" in ran.output
