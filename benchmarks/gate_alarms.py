@@ -14,7 +14,7 @@ from shark.bench.budget import Race, run_races
 from shark.bench.significance import ALPHA
 from tests.builds import OTHER_BYTES, add_products, build, products
 
-CASES, PRODUCTS, THRESHOLD = 20, 20, 2
+CASES, PRODUCTS, THRESHOLD, BUDGET_S = 20, 20, 2, 120
 SIDES = [128 + 32 * (number % 5) for number in range(CASES)]
 # On for a random part of a second, and then off: one that never rests would be no surprise.
 NEIGHBOUR = """
@@ -76,7 +76,10 @@ def experiment(suite, slow_cases, budget, title):
 
 
 def replay(latencies, budget):
-    """Whether one trial's pairs raise an alarm, each with its sides swapped by a coin."""
+    """Whether one trial's pairs raise an alarm, each with its sides swapped by a coin.
+
+    They are drawn again and again, with fresh coins, for as long as the full budget lasts.
+    """
     now, each_pair = 0.0, budget / sum(len(x["pairs"]) for x in latencies)
 
     def pairs(recorded):
@@ -86,13 +89,14 @@ def replay(latencies, budget):
             yield (base, new) if random.getrandbits(1) else (new, base)
 
     races = [Race(pairs(x["pairs"]), each_pair) for x in latencies]
-    run_races(races, THRESHOLD / 100, budget, ALPHA, str, lambda: now)
+    run_races(races, THRESHOLD / 100, BUDGET_S, ALPHA, str, lambda: now)
     return any(race.verdict == "slower" for race in races)
 
 
-if __name__ == "__main__":
+def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--budget", type=float, default=120)
+    parser.add_argument("--budget", type=float, default=BUDGET_S)
+    parser.add_argument("--calm_budget", type=float, default=BUDGET_S, help="with none slower")
     parser.add_argument("--trials", type=int, default=20)
     parser.add_argument("--busy_trials", type=int, default=5)
     parser.add_argument("--replays", type=int, default=100, help="of each trial with none slower")
@@ -108,6 +112,11 @@ if __name__ == "__main__":
                 # A case of each size takes its turn at being the slower one.
                 slow = [number % 5 for number in range(count)]
                 experiment(suite, slow, options.budget, f"{machine}, one slower")
-                calm = experiment(suite, [None] * count, options.budget, f"{machine}, none slower")
-            alarms = [replay(x, options.budget) for x in calm for _ in range(options.replays)]
+                none = [None] * count
+                calm = experiment(suite, none, options.calm_budget, f"{machine}, none slower")
+            alarms = [replay(x, options.calm_budget) for x in calm for _ in range(options.replays)]
             print(f"{machine}, shuffled: {sum(alarms)} alarms in {len(alarms)} replays", flush=True)
+
+
+if __name__ == "__main__":
+    main()
