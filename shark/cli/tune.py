@@ -1,6 +1,7 @@
 """shark tune"""
 
 import argparse
+import dataclasses
 import functools
 import shlex
 from pathlib import Path
@@ -61,12 +62,14 @@ def tune(arguments: argparse.Namespace) -> int:
     if arguments.save:
         write_atomically(arguments.save, encode(best))
     if arguments.write:
-        [other] = (Case(best.applied(case).row, x, case.device) for x in SHAPES if x != case.shape)
+        written = dataclasses.replace(best, flags=flagsets.cell_for(best.flags, case))
+        row = written.applied(case).row
+        [other] = (Case(row, shape, case.device) for shape in SHAPES if shape != case.shape)
         if (result := run_case(other, settings)).red:  # a row's flags serve both of its shapes
             say(f"warning: with these flags, {terminal.failure(result)}")
         # The list is read again, since it may have been edited during the search.
         lines = [row.line for row in read_rows(settings.models) if row.folder == case.row.folder]
-        cells = {"flags": best.flags, "run_flags": best.run_flags}
+        cells = {"flags": written.flags, "run_flags": written.run_flags}
         texts = {f"{column}_{case.kind}": shlex.join(words) for column, words in cells.items()}
         edit_cells(settings.models, dict.fromkeys(lines, texts))
         say(f"written to {settings.models}")

@@ -63,7 +63,7 @@ def compile_module(plan: Module, row: Row, context: Context) -> Module:
 def chosen_flags(case: Case, settings: Settings) -> FlagSet:
     """What the row and the options add to the device's own flags."""
     for_device = flagsets.configured(flagsets.of_case(case), settings.model_config_path)
-    chosen = (*case.row.flags, *for_device.flags)
+    chosen = flagsets.for_shape((*case.row.flags, *for_device.flags), case.shape)
     if settings.enable_conv_transform:
         chosen += ("nhcw-nhwc",)
     return dataclasses.replace(for_device, flags=chosen)

@@ -96,16 +96,26 @@ def words(text: str) -> list[str]:
 
 
 def flags(text: str) -> tuple[str, ...]:
-    parts = []
+    """A word that starts with `static:` or `dynamic:` passes that on to each of its flags."""
+    found = []
     for word in words(text):
-        parts += [word] if word.startswith("-") else word.split("/")
-    for part in parts:
-        if part.lower() not in PRESETS and not part.startswith("--iree-"):
-            raise UsageError(
-                f"{part!r} is not allowed; allowed: None, --iree-… flags separated by spaces, "
-                f"and presets joined by / ({', '.join(PRESETS)})"
-            )
-    return tuple(part if part.startswith("-") else part.lower() for part in parts)
+        shape, rest = split_shape(word)
+        for part in [rest] if rest.startswith("-") else rest.split("/"):
+            if part.lower() not in PRESETS and not part.startswith("--iree-"):
+                raise UsageError(
+                    f"{part!r} is not allowed; allowed: None, --iree-… flags separated by spaces, "
+                    f"and presets joined by / ({', '.join(PRESETS)}), each perhaps after static: "
+                    "or dynamic:"
+                )
+            flag = part if part.startswith("-") else part.lower()
+            found.append(f"{shape}:{flag}" if shape else flag)
+    return tuple(found)
+
+
+def split_shape(flag: str) -> tuple[str, str]:
+    """The one shape that a flag is for, if it names one, and the flag itself."""
+    shape, _, rest = flag.partition(":")
+    return (shape, rest) if shape in SHAPES else ("", flag)
 
 
 def run_flags(text: str) -> tuple[str, ...]:

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import shlex
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -37,7 +38,19 @@ class FlagSet:
 def of_case(case: Case) -> FlagSet:
     """What the row's cells give the case's device."""
     row = case.row
-    return FlagSet(case.kind, row.device_flags.get(case.kind, ()), row.run_flags.get(case.kind, ()))
+    flags = for_shape(row.device_flags.get(case.kind, ()), case.shape)
+    return FlagSet(case.kind, flags, row.run_flags.get(case.kind, ()))
+
+
+def for_shape(flags: Iterable[str], shape: str) -> tuple[str, ...]:
+    return tuple(flag for only, flag in map(cells.split_shape, flags) if only in ("", shape))
+
+
+def cell_for(flags: Iterable[str], case: Case) -> tuple[str, ...]:
+    """The row's cell with these as the case's flags. What was for one shape alone stays so."""
+    old = case.row.device_flags.get(case.kind, ())
+    own = [f"{case.shape}:{flag}" if f"{case.shape}:{flag}" in old else flag for flag in flags]
+    return (*own, *(flag for flag in old if cells.split_shape(flag)[0] not in ("", case.shape)))
 
 
 def parse(device: str, text: str) -> FlagSet:

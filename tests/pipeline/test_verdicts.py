@@ -6,7 +6,10 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+from shark.catalog.read import read_rows
 from shark.report.terminal import failure
+from shark.schema.case import Case
+from shark.toolchain import flagsets
 from tests.programs import DOUBLE, UNCOMPILABLE, X, binary, identity
 
 
@@ -220,3 +223,16 @@ def test_compiling_again_gives_the_same_bytes_whether_timed_or_not(suite):
     shutil.rmtree(suite.cache / "modules")
     again = suite.case("m", "--benchmark", "--num_iterations=1")
     assert first.module and first.module == again.module and not again.compile.cached
+
+
+def test_a_flag_may_be_for_one_shape_alone(suite):
+    cell = "static:--iree-no-such-flag dynamic:img2col/nhcw-nhwc data-tiling"
+    suite.entry("m", dynamic=binary(kind="?xf32"), cells={"flags_cpu": cell})
+    assert "no flag --iree-no-such-flag" in suite.case("m").message
+    dynamic = suite.case("m", shape="dynamic")
+    assert dynamic.outcome == "passed" and "--iree-global-opt-use-im2col-for-convs" in dynamic.flags
+    # What shark tune --write would put in the cell.
+    case = Case(read_rows(suite.list)[0], "dynamic", "cpu")
+    assert flagsets.cell_for(["img2col", "--iree-new"], case) == (
+        *("dynamic:img2col", "--iree-new", "static:--iree-no-such-flag"),
+    )
