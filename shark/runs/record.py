@@ -16,6 +16,7 @@ from shark.system.files import FormatError, decode, encode, locked, write_atomic
 
 RUN, RESULTS, BENCH, SUMMARY = "run.json", "results.jsonl", "bench_results.csv", "summary.md"
 VERDICT = "verdict.json"
+GATE = "gate.json"  # in place of all these, in the folder of a gate
 
 
 @contextmanager
@@ -34,12 +35,8 @@ def writing(folder: Path) -> Iterator[None]:
 
 def write_run(folder: Path, run: Run, results: Sequence[CaseResult]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    for name in (
-        RUN,
-        BENCH,
-        SUMMARY,
-        VERDICT,
-    ):  # an earlier run's must never stand beside these results
+    # An earlier run's must never stand beside these results.
+    for name in (RUN, BENCH, SUMMARY, VERDICT, GATE):
         (folder / name).unlink(missing_ok=True)
     write_atomically(folder / RESULTS, b"".join(map(_line, results)))
     write_views(folder, run, results)

@@ -71,6 +71,9 @@ def check_all(
                 progress.say(each.found.verdict or each.found.finding)
         for recorder in recorders:
             recorder.close(True, [], plan)
+    warnings = (text for each in checked for text in (*each.base.warnings, *each.new.warnings))
+    for warning in dict.fromkeys(warnings):
+        Journal("warning", out=out).say(warning)
     return checked
 
 

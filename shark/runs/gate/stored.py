@@ -10,10 +10,11 @@ from shark.report.gate import gate_markdown
 from shark.runs import record
 from shark.runs.gate.findings import nothing_checked
 from shark.runs.merge import merge, missing_shards
+from shark.runs.record import GATE
 from shark.schema.gate import FORMAT, Gate
 from shark.system.files import FormatError, decode, encode, write_atomically
 
-GATE, SIDES = "gate.json", ("base", "new")
+SIDES = ("base", "new")
 
 
 def clear(folder: Path) -> None:
