@@ -41,18 +41,22 @@ def run_races(
     false_alarm: float,
     say: Callable[[str], None],
     clock: Callable[[], float] = time.monotonic,
+    thorough: bool = False,
 ) -> None:
     """Take turns until every race is decided, or no further pair fits in the budget.
 
     Each race gets an equal part of `false_alarm`. Its interval holds whenever one looks at it, so
     giving more turns to those that look slower adds no false alarms.
+
+    A change is first known to be real while its size is still rough. If `thorough`, its race goes
+    on until the whole interval is beyond the threshold.
     """
     alpha = false_alarm / len(races)
     fewest = significance.fewest_pairs(alpha)
     start, report_at = clock(), _REPORT_S
     while True:
         left = budget - (clock() - start)
-        waiting = [x for x in races if _is_open(x, threshold) and x.pair_seconds < left]
+        waiting = [x for x in races if _is_open(x, threshold, thorough) and x.pair_seconds < left]
         if not waiting:
             return
         if budget - left > report_at:
@@ -100,9 +104,12 @@ def _verdict(shift: Shift, threshold: float) -> Verdict:
     return verdict
 
 
-def _is_open(race: Race, threshold: float) -> bool:
+def _is_open(race: Race, threshold: float, thorough: bool) -> bool:
     if race.error:
         return False
+    if thorough and race.verdict in ("slower", "faster") and race.shift and race.shift.interval:
+        low, high = race.shift.interval
+        return max(low, 1 / high) < 1 + threshold
     looks_faster = race.shift is not None and race.shift.ratio * (1 + threshold) <= 1
     return race.verdict == "inconclusive" or (race.verdict == "not slower" and looks_faster)
 

@@ -85,7 +85,8 @@ def _run_part(arguments: argparse.Namespace, settings: Settings, snapshot: str, 
     if status in (0, 1) and settings.upload_url and (part / record.RUN).exists():
         cases, tested = select(words)
         parts = arguments.parts or (tested.shard[1] if tested.shard else 1)
-        limits = Limits(arguments.threshold / 100, arguments.budget, ALPHA / parts)
+        # Nobody waits for a night, and its verdict stands until someone acts on it.
+        limits = Limits(arguments.threshold / 100, arguments.budget, ALPHA / parts, thorough=True)
         time_part(cases, dataclasses.replace(tested, update_tank=False), limits, sys.stderr)
     return int(bool(status))
 

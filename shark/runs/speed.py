@@ -33,6 +33,7 @@ class Limits:
     threshold: float
     budget: float
     false_alarm: float
+    thorough: bool = False  # see `run_races`
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,14 @@ def time_matches(
     races = [Race(_pairs(match, cache), 4 * match.run_seconds) for match in matches]
     with quiet.timing():
         journal.say(f"{len(races)} pairs of modules, for up to {limits.budget:g} s")
-        run_races(races, limits.threshold, limits.budget, limits.false_alarm, journal.say)
+        run_races(
+            races,
+            limits.threshold,
+            limits.budget,
+            limits.false_alarm,
+            journal.say,
+            thorough=limits.thorough,
+        )
     latencies = [_latency(match.case, race) for match, race in zip(matches, races, strict=True)]
     changed = [x for x in latencies if x.verdict in ("slower", "faster")]
     changed.sort(key=lambda each: -each.shift.ratio if each.shift else 0)

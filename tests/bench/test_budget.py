@@ -6,7 +6,7 @@ from shark.bench.budget import Race, run_races
 from shark.errors import StageError
 
 
-def run(cases, budget, seed=0, threshold=0.02):
+def run(cases, budget, seed=0, threshold=0.02, thorough=False):
     """Each case is its true ratio, its noise, and the seconds that a pair takes."""
     now, random = 0.0, np.random.default_rng(seed)
 
@@ -19,7 +19,7 @@ def run(cases, budget, seed=0, threshold=0.02):
             yield 1.0, ratio * float(np.exp(noise * random.standard_t(3)))
 
     races = [Race(pairs(*case), case[2]) for case in cases]
-    run_races(races, threshold, budget, 0.01, str, lambda: now)
+    run_races(races, threshold, budget, 0.01, str, lambda: now, thorough)
     assert now <= budget
     return races
 
@@ -59,3 +59,12 @@ def test_a_gain_too_small_to_be_sure_of_still_rules_out_a_slowdown():
 def test_one_that_fails_stops_only_itself():
     failed, other = run([(None, 0, 1), (2, 0.01, 1)], 100)
     assert failed.error and not failed.pairs and other.verdict == "slower"
+
+
+def test_a_thorough_timing_tells_a_slowdown_just_under_the_threshold_from_one_just_over():
+    def alarms(ratio, thorough):
+        trials = (run([(ratio, 0.05, 0.05)], 100, seed, 0.05, thorough) for seed in range(20))
+        return sum(race.verdict == "slower" for [race] in trials)
+
+    assert alarms(1.04, thorough=False) > 1
+    assert (alarms(1.04, thorough=True), alarms(1.06, thorough=True)) == (0, 20)
