@@ -19,6 +19,7 @@ _MODULES = (
     "entries",
     "tanks",
     "layers",
+    "reduce",
     "analyze",
     "gate",
     "compare",

@@ -3,6 +3,7 @@
 import shlex
 
 from shark.schema.case import Case
+from shark.schema.failure import Failure
 from shark.schema.row import Row
 from shark.settings import ENTRY_PLACES, MODULE_OPTIONS, Settings
 
@@ -10,6 +11,12 @@ from shark.settings import ENTRY_PLACES, MODULE_OPTIONS, Settings
 def command_for(command: str, case: Case, settings: Settings) -> str:
     """`shark COMMAND` on this very case, with the options that made it what it is."""
     return _shark(command, [_model(case.row)], [*_shape(case), *_options(case, settings)])
+
+
+def reduce_command(case: Case, settings: Settings, failure: Failure) -> str:
+    more = ["compile_only", "stage_timeout"] if failure.kind == "timeout" else ["compile_only"]
+    words = [*_shape(case), *_options(case, settings), *settings.as_words(more)]
+    return _shark("reduce", [_model(case.row)], words)
 
 
 def check_command(case: Case, settings: Settings) -> str:

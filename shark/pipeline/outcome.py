@@ -22,7 +22,7 @@ from shark.text import redact
 from shark.toolchain.devices import Device
 from shark.toolchain.module import Module
 from shark.verify import marks
-from shark.verify.failures import failure_of
+from shark.verify.failures import failure_of, is_reducible
 
 
 @dataclass(frozen=True)
@@ -87,8 +87,9 @@ def _what_ran(attempt: Attempt) -> dict[str, Any]:
         fields.update(param_count=entry.manifest.param_count or row.param_count)
     if entry and (program := entry.manifest.programs.get(attempt.case.shape)):
         fields.update(dialect=row.dialect if program.dialect == "auto" else program.dialect)
-        first = program.sets[0].goldens[0]
-        fields.update(data_type=first.output_type or first.type)
+        # A reduced program that fails before the comparison has no goldens.
+        if first := next((golden for each in program.sets for golden in each.goldens), None):
+            fields.update(data_type=first.output_type or first.type)
     if module:
         fields.update(flags=module.compile_flags, run_flags=module.run_flags, module=module.sha256)
         fields.update(compiler=module.tools.compiler_version(), compile=module.cost)
@@ -108,13 +109,14 @@ def _how_it_ended(attempt: Attempt, settings: Settings) -> dict[str, Any]:
             return {"outcome": "failed", "stage": stage, "message": message, "cause": "machine"}
         return {"outcome": "skipped", "message": message}
     accuracy = error.accuracy if isinstance(error, Mismatch) else ()
-    if accuracy and error.cause == "error" and _has_layers(attempt):
-        if _may_be_rounding(attempt, accuracy):
-            message += (
-                "\nat this precision, rounding alone can do that: an atol of auto tells which"
-            )
-        message += f"\nfind the layer: {hints.command_for('layers', case, settings)}"
     failure = failure_of(error, stage, accuracy) if isinstance(error, StageError) else None
+    layers = accuracy and error.cause == "error" and _has_layers(attempt)
+    if layers and _may_be_rounding(attempt, accuracy):
+        message += "\nat this precision, rounding alone can do that: an atol of auto tells which"
+    if failure and is_reducible(failure) and (case.row.line or case.row.source):
+        message += f"\nreduce it: {hints.reduce_command(case, settings, failure)}"
+    if layers:
+        message += f"\nfind the layer: {hints.command_for('layers', case, settings)}"
     return {
         "outcome": "failed",
         "stage": stage,

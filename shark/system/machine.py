@@ -3,6 +3,7 @@
 import functools
 import os
 import platform
+import re
 import sys
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from shark.system.journal import Journal
 
 # What decides the code that `--iree-llvmcpu-target-cpu=host` generates, on x86 and Arm.
 _CPU_KEYS = ("model name", "vendor_id", "cpu family", "model", "flags", "Features", "CPU part")
+# Of the hundred flags that an x86 lists, those that are instructions for arithmetic.
+_ARITHMETIC = re.compile(r"s?sse|avx|amx|fma|f16c|bmi")
 
 
 @functools.cache
@@ -25,6 +28,12 @@ def cpu() -> dict[str, str]:
 
 def cpu_name() -> str:
     return cpu().get("model name", platform.machine())
+
+
+def cpu_features() -> list[str]:
+    """The instruction sets that generated code may use."""
+    x86 = filter(_ARITHMETIC.match, cpu().get("flags", "").split())
+    return sorted([*x86, *cpu().get("Features", "").split()])
 
 
 @functools.cache

@@ -107,6 +107,23 @@ def run(
     return finished
 
 
+@contextlib.contextmanager
+def serving(argv: Sequence[object], cwd: Path, log: IO[bytes]) -> Iterator[subprocess.Popen[bytes]]:
+    """A child that is talked to through pipes, and that ends with the block."""
+    pipe = subprocess.PIPE
+    args = [str(arg) for arg in argv]
+    with (
+        _group() as group,
+        subprocess.Popen(
+            args, bufsize=0, stdin=pipe, stdout=pipe, stderr=log, cwd=cwd, process_group=group
+        ) as child,
+    ):
+        try:
+            yield child
+        finally:
+            _kill_group(group)
+
+
 def _read(file: IO[bytes]) -> str:
     size = file.seek(0, os.SEEK_END)
     file.seek(0)

@@ -49,7 +49,7 @@ def compile_file(
     argv = compile_command(tools.path(TOOL), mlir, flags, output)
     finished = process.run(argv, journal)
     if finished.status:
-        raise compile_failure(finished)
+        raise compile_failure(finished, (str(mlir.parent),))
     return argv
 
 
@@ -80,8 +80,7 @@ def compile_with_cost(module: Module, folder: Path, journal: Journal, timed: boo
     if finished.status or "PassPipeline Parser" in diagnostics:
         without_timing = dataclasses.replace(finished, stderr=diagnostics)
         raise compile_failure(without_timing, (str(folder), str(module.entry.path)))
-    if not (folder / MODULE).exists():
-        raise StageError("iree-compile reported success, and wrote no module", log=finished.log)
+    require_module(folder / MODULE, finished.log)
     execution = {}
     with contextlib.suppress(OSError, ValueError, KeyError):
         execution = json.loads(statistics.read_bytes())["stream-aggregate"]["execution"]
@@ -94,6 +93,11 @@ def compile_with_cost(module: Module, folder: Path, journal: Journal, timed: boo
         _phase_seconds(phases, start, start + finished.seconds) if timed else {},
         _slowest_passes(f'[{{"user"{timing}') if timing else {},
     )
+
+
+def require_module(path: Path, log: str = "") -> None:
+    if not path.exists():
+        raise StageError("iree-compile reported success, and wrote no module", log=log)
 
 
 def parses(tools: Tools, mlir: Path, journal: Journal) -> bool:

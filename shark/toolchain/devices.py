@@ -117,6 +117,7 @@ class Device:
     name: str  # empty if it is only compiled for
     target: str
     software: bool = False
+    driver: str = ""  # its name and version, if it gives them
 
     @property
     def backend(self) -> Backend:
@@ -170,6 +171,7 @@ def choose(wanted: Device, listing: str, target: str) -> Device | None:
                 name[1] if name else description.partition("\n")[0],
                 target or wanted.backend.target_of(description) or wanted.target,
                 bool(re.search(r"^type: cpu|llvmpipe|SwiftShader", description, re.MULTILINE)),
+                "".join(re.findall(r"^driver_info: (.+)", description, re.MULTILINE)[:1]),
             )
         )
     path = wanted.uri.partition("://")[2]

@@ -60,13 +60,13 @@ def fits(kind: str, element: str, shape: Sequence[int]) -> bool:
 def read_graph(path: Path, function: str) -> Graph:
     with ir.Context():
         module = ir.Module.parse(path.read_text(encoding="utf-8"))
-        block = _find(module, function).regions[0].blocks[0]
+        block = find_function(module, function).regions[0].blocks[0]
         *body, end = block.operations
-        ids = {value: key for key, value in _values(block).items()}
+        ids = {value: key for key, value in values_of(block).items()}
         nodes = [
             Node(
                 next(iter(layers_in(str(op.location))), ""),
-                tuple(ids[each] for each in _uses(op) if each in ids),
+                tuple(ids[each] for each in uses_of(op) if each in ids),
                 tuple(str(result.type) for result in op.results),
             )
             for op in body
@@ -89,9 +89,9 @@ def write_slice(
     """
     with ir.Context(), ir.Location.unknown():
         module = ir.Module.parse(path.read_text(encoding="utf-8"))
-        main = _find(module, function)
+        main = find_function(module, function)
         block = main.regions[0].blocks[0]
-        values, old, (*body, end) = _values(block), len(block.arguments), block.operations
+        values, old, (*body, end) = values_of(block), len(block.arguments), block.operations
         ir.Operation.create(
             "func.return", operands=[values[x] for x in results], ip=ir.InsertionPoint(end)
         )
@@ -131,19 +131,19 @@ def _argument(block: Any, kind: Any, shape: Sequence[int] | None) -> Any:
     return ir.Operation.create("torch.tensor_static_info_cast", [kind], [argument], ip=start).result
 
 
-def _find(module: Any, function: str) -> Any:
+def find_function(module: Any, function: str) -> Any:
     named = (op for op in module.body.operations if "sym_name" in op.attributes)
     return next(op for op in named if op.attributes["sym_name"].value == function).operation
 
 
-def _values(block: Any) -> dict[Value, Any]:
+def values_of(block: Any) -> dict[Value, Any]:
     found = {(-1, index): each for index, each in enumerate(block.arguments)}
     for position, op in enumerate(block.operations):
         found |= {(position, index): each for index, each in enumerate(op.results)}
     return found
 
 
-def _uses(op: Any) -> Iterator[Any]:
+def uses_of(op: Any) -> Iterator[Any]:
     yield from op.operands
     for inner in (x for region in op.regions for block in region.blocks for x in block):
-        yield from _uses(inner)
+        yield from uses_of(inner)

@@ -53,6 +53,11 @@ def same_failure(known: Failure, now: Failure) -> bool:
     )
 
 
+def is_reducible(failure: Failure) -> bool:
+    """Whether `shark reduce` takes it: a tool's own failure, or wrong values."""
+    return failure.stage in ("compile", "run") or bool(failure.outputs)
+
+
 def _far_worse(known: Distance, now: Distance) -> bool:
     if known.max_error is None:
         return False

@@ -144,3 +144,21 @@ def test_a_reproducer_goes_to_repro_dir_and_a_case_without_one_says_so(suite):
     assert suite.case("m", *words).outcome == "passed"
     assert (suite.root / "elsewhere/m_torch_static_cpu/repro.sh").exists()
     assert "has no reproducer" in suite.case("absent", *words).warnings[0]
+
+
+def test_the_readme_is_a_bug_report_whose_commands_show_the_fault(suite):
+    suite.entry("m", binary("arith.mulf"))
+    result = suite.case("m", "--save_fails")
+    folder = suite.root / result.reproducer
+    readme = (folder / "README.md").read_text()
+    assert binary("arith.mulf") in readme and "reduce it: shark reduce m " in result.message
+    assert all(name in readme for name in ("| CPU features |", "| iree-base-runtime |"))
+    commands = readme.partition("```sh\n")[2].partition("```")[0]
+    path = os.pathsep.join(str(Tools().path(x).parent) for x in ("iree-compile", "iree-run-module"))
+
+    def status():
+        return subprocess.run(["/bin/sh", "-ec", commands], cwd=folder, env={"PATH": path})
+
+    assert status().returncode == 1
+    (folder / "static.mlir").write_text(binary())
+    assert status().returncode == 0

@@ -140,7 +140,7 @@ def _ports(role: str, types: Sequence[Any], names: Sequence[str]) -> tuple[Port,
     flat = list(_without_tuples([_unversioned(kind) for kind in types]))
     if len(names) != len(flat):
         names = [""] * len(flat)
-    return tuple(_port(names[at] or f"{role}{at}", kind) for at, kind in enumerate(flat))
+    return tuple(port_of(names[at] or f"{role}{at}", kind) for at, kind in enumerate(flat))
 
 
 def _unversioned(kind: Any) -> Any:
@@ -159,7 +159,7 @@ def _without_tuples(types: Sequence[Any]) -> Iterator[Any]:
             yield kind
 
 
-def _port(name: str, kind: Any) -> Port:
+def port_of(name: str, kind: Any) -> Port:
     dims: tuple[int | None, ...] | None = None
     if isinstance(kind, ir.RankedTensorType | ir.UnrankedTensorType):
         element = str(kind.element_type)
@@ -175,6 +175,10 @@ def _port(name: str, kind: Any) -> Port:
         sign, bits = filter(None, quantised.groups())
         element = f"{'ui' if sign == 'u' else 'si'}{bits}"
     return Port(name, "" if element == "unk" else _OTHER_NAMES.get(element, element), dims)
+
+
+def parameters_of(module: Any) -> tuple[Parameter, ...]:
+    return _references(module)[1]
 
 
 def _references(module: Any) -> tuple[set[str], tuple[Parameter, ...]]:
@@ -201,4 +205,4 @@ def _parameter(attribute: Any) -> Parameter | None:
     match = _PARAMETER.match(str(attribute)) if type(attribute) is ir.Attribute else None
     if not match:
         return None
-    return Parameter(match["scope"] or "", match["key"], _port(match["key"], attribute.type))
+    return Parameter(match["scope"] or "", match["key"], port_of(match["key"], attribute.type))

@@ -7,7 +7,8 @@ from pathlib import Path
 from shark.errors import SharkError
 from shark.pipeline.context import Context
 from shark.pipeline.outcome import Attempt
-from shark.pipeline.reproducer.folder import CASE_FILE, write_reproducer
+from shark.pipeline.reproducer.case_file import CASE_FILE
+from shark.pipeline.reproducer.folder import write_reproducer
 from shark.schema.result import CaseResult
 from shark.settings import Settings
 from shark.system import quiet

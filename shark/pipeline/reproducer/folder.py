@@ -1,19 +1,20 @@
 """The files of a reproducer."""
 
 import dataclasses
-import shlex
 import shutil
 import uuid
+from collections.abc import Mapping
 from pathlib import Path
 
 from shark.errors import StageError
 from shark.pipeline.context import Context
 from shark.pipeline.outcome import Attempt
-from shark.pipeline.reproducer.readme import bug_report
+from shark.pipeline.reproducer.case_file import CARRIED, CASE_FILE, CaseFile, Judging
+from shark.pipeline.reproducer.readme import bug_report, setting_of, versions_of
 from shark.pipeline.reproducer.script import Steps, script
 from shark.schema import tensors
 from shark.schema.result import FORMAT, CaseResult
-from shark.system import machine, packages
+from shark.system import machine
 from shark.system.files import encode
 from shark.text import redact
 from shark.toolchain import compiler
@@ -23,13 +24,16 @@ from shark.toolchain.module import Module
 from shark.verify import goldens
 from shark.verify.compare import Expected, restack
 
-CASE_FILE = "case.json"
-
 
 def write_reproducer(
-    folder: Path, result: CaseResult, attempt: Attempt, module: Module, context: Context
+    folder: Path,
+    result: CaseResult,
+    attempt: Attempt,
+    module: Module,
+    context: Context,
+    facts: Mapping[str, str] | None = None,
 ) -> None:
-    """The folder appears whole or not at all."""
+    """The folder appears whole or not at all. `facts` are further lines for the bug report."""
     partial = folder.with_name(f".{uuid.uuid4().hex}.partial")
     partial.mkdir(parents=True)
     try:
@@ -49,7 +53,7 @@ def write_reproducer(
         )
         (partial / "repro.sh").write_text(script(steps), encoding="utf-8")
         (partial / "repro.sh").chmod(0o755)
-        _describe(partial, result, attempt, module, steps, context)
+        _describe(partial, result, attempt, module, steps, context, facts or {})
         partial.rename(folder)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
@@ -64,7 +68,7 @@ def _copy_program(folder: Path, attempt: Attempt, module: Module) -> list[list[E
         wanted = goldens.load(entry, program, each, row)
         if entry.manifest.plain and outputs:
             wanted = restack(outputs[0][: row.judged_outputs], wanted)
-        if not wanted[0].file:
+        if wanted and not wanted[0].file:
             file = tensors.save(folder, "golden.bin", "", wanted[0].golden).file
             wanted = [dataclasses.replace(wanted[0], file=file)]
         expected.append(wanted[: row.judged_outputs])
@@ -94,7 +98,7 @@ def _carry_file(flag: str, folder: Path) -> str:
     if not path:
         return flag
     before, _, after = flag.rpartition(path)
-    return before + shutil.copyfile(path, folder / f"flag_{Path(path).name}").name + after
+    return before + shutil.copyfile(path, folder / f"{CARRIED}{Path(path).name}").name + after
 
 
 def _describe(
@@ -104,20 +108,19 @@ def _describe(
     module: Module,
     steps: Steps,
     context: Context,
+    facts: Mapping[str, str],
 ) -> None:
     """Write the record of the case, its log, and the bug report."""
-    versions = {
-        "iree-compile": result.compiler,
-        **packages.versions(["iree-base-runtime"]),
-        **module.entry.manifest.recipe.exporter,
-    }
-    record = {
-        "format": FORMAT,
-        "result": result,
-        "versions": versions,
-        "machine": machine.describe(),
-        "program": steps.program,
-    }
+    row, versions = attempt.case.row, versions_of(module)
+    judging = Judging(
+        str(row.atol),
+        row.min_snr,
+        row.min_cosine,
+        row.first_output_only,
+        module.entry.manifest.plain,
+        context.journal.timeout,
+    )
+    record = CaseFile(FORMAT, result, versions, machine.describe(), steps.program, judging)
     (folder / CASE_FILE).write_bytes(encode(record))
     (folder / "case.log").write_text("\n".join([*result.commands, "", result.message, ""]), "utf-8")
     error = attempt.error if isinstance(attempt.error, StageError) else None
@@ -128,5 +131,6 @@ def _describe(
         with context.cache.scratch() as scratch, context.journal.stage("compile"):
             alone = failing_dispatch(module, steps.flags, error, folder, scratch, context.journal)
     diagnostic = redact(error.diagnostic) if error else result.message
-    text = bug_report(result, diagnostic, versions, shlex.join(steps.compile_command), alone)
+    facts = {**setting_of(result, module, steps), **versions, **facts}
+    text = bug_report(result, diagnostic, steps, folder / steps.program.mlir, alone, facts)
     (folder / "README.md").write_text(text, encoding="utf-8")

@@ -45,19 +45,29 @@ class Steps:
             compiler.TOOL, self.program.mlir, self.flags, compiler.MODULE
         )
 
+    @property
+    def module_flags(self) -> list[str]:
+        """What every call of the module starts with."""
+        return [f"--module={compiler.MODULE}", *weight_flags(self.program, Path()), *self.run_flags]
+
+    def run_command(self, number: int) -> list[str]:
+        """One input set's call, by itself."""
+        call = call_flags(self.program, self.program.sets[number], Path(), Path())
+        wanted = _expectations(self.expected[number], self.output_counts[number])
+        return ["iree-run-module", f"--device={self.driver}", *self.module_flags, *call, *wanted]
+
 
 def script(steps: Steps) -> str:
     program, limit = steps.program, f"timeout {steps.timeout:g} " if steps.timeout else ""
     build = _command(steps.compile_command)
     body = ["", "if [ $# = 0 ]; then", f"  {limit}{build}", "fi"]
     if steps.run:
-        common = [f"--module={compiler.MODULE}", *weight_flags(program, Path()), *steps.run_flags]
         device = f'--device="${{DEVICE:-{steps.driver}}}"'
         body += [
             "",
             "call() {",
             "  tool=$1; shift",
-            f'  {limit}"$tool" {device} {_command(common)} "$@"',
+            f'  {limit}"$tool" {device} {_command(steps.module_flags)} "$@"',
             "}",
         ]
         for number, each in enumerate(program.sets):
@@ -125,6 +135,8 @@ def _check(each: InputSet, number: int, steps: Steps) -> Iterator[str]:
 
 def _expectations(wanted: Sequence[Expected], count: int) -> list[str]:
     """iree-run-module's own comparison is the row's rule for floats, and is exact for integers."""
+    if not wanted:
+        return []
     outputs = ["(ignored)"] * max(count, wanted[-1].position + 1)
     limits: dict[str, float] = {}
     for each in filter(_by_iree, wanted):

@@ -1,0 +1,104 @@
+"""shark reduce"""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from shark import settings as options
+from shark.cli import arguments as shared
+from shark.errors import UsageError
+from shark.schema.row import COLUMNS
+from shark.text import scaled
+
+if TYPE_CHECKING:
+    from shark.diagnose.reduce.search import Progress
+    from shark.diagnose.reduce.subject import Subject
+
+_FOLDER = Path("shark_reduced")
+# They choose or change a case, and a reproducer has settled all that.
+_OF_A_CASE = (
+    "framework",
+    "dynamic",
+    "shark_compile_only",
+    "shark_device_target",
+    "shark_enable_conv_transform",
+    "shark_model_config_path",
+    *(column.name for column in COLUMNS.values() if column.is_option),
+)
+
+
+def declare(commands: Any) -> None:
+    names = (*shared.ENTRY_OPTIONS, *shared.MODULE_OPTIONS, "compile_only")
+    shared.declare_case(parser := shared.command(commands, "reduce", reduce, names))
+    text = f"a new folder for the reproducer (default: {_FOLDER}/<case>)"
+    parser.add_argument("-o", "--output", type=Path, metavar="DIR", help=text)
+    text = (
+        "for a mismatch, the build that gives right values: a release, a build folder, or flags "
+        "as in --against=data-tiling (default: cpu with no tuning flags)"
+    )
+    parser.add_argument("--against", metavar="SIDE", help=text)
+    text = "seconds for the search, after which the best so far is written (default: 300)"
+    parser.add_argument(
+        "--budget", type=options.number(float, 0.1), default=300, metavar="S", help=text
+    )
+    text = "how many trials run at once (default: one for each core)"
+    parser.add_argument("-j", "--jobs", type=options.number(int, 1), metavar="N", help=text)
+
+
+def reduce(arguments: argparse.Namespace) -> int:
+    """Cut a failing case down to a few lines that fail in the same way, as a bug report.
+
+    MODEL may also be a reproducer's folder. Exits with 0 once a reproducer is written, and with 1
+    if there is no failure that can be reduced.
+    """
+    from shark.diagnose.reduce.reduction import reduce_failure
+    from shark.runs.sides import parse_side
+
+    subject = _subject(arguments)
+    against = None if arguments.against is None else parse_side(arguments.against, subject.settings)
+    folder = arguments.output or _FOLDER / subject.case.folder
+    done = reduce_failure(
+        subject, folder, arguments.budget, against, arguments.jobs, sys.stderr, _show
+    )
+    if sys.stderr.isatty():
+        print(file=sys.stderr)
+    print(
+        f"{done.original_lines:,} lines are now {done.lines:,}, and the reproducer has "
+        f"{scaled(done.size, 'B')}: {done.trials} trials in {done.seconds:.0f} s"
+    )
+    if done.layers:
+        print(f"from: {', '.join(done.layers)}")
+    if done.ending != "finished":
+        print(f"{done.ending}, so it may get smaller yet: shark reduce {folder} -o NEW_FOLDER")
+    print(f"bug report: {folder / 'README.md'}")
+    return 130 if done.ending == "interrupted" else 0
+
+
+def _subject(arguments: argparse.Namespace) -> "Subject":
+    from shark.diagnose.reduce.subject import Subject, from_reproducer, is_reproducer
+
+    if not is_reproducer(arguments.model):
+        return Subject(*shared.case_of(arguments))
+    if given := [name for name in _OF_A_CASE if getattr(arguments, name)]:
+        option = given[0].removeprefix("shark_")
+        raise UsageError(f"--{option} is for a model: a reproducer is reduced as it was recorded")
+    settings = options.from_options(arguments)
+    if len(settings.device) > 1:
+        raise UsageError("this command takes one device")
+    shared.warn_of_tools(settings)
+    return from_reproducer(Path(arguments.model), settings)
+
+
+def _show(progress: "Progress") -> None:
+    """One line that is kept up to date on a terminal, and elsewhere a line for each gain."""
+    best = progress.best
+    data = f" and {scaled(best.data_bytes, 'B')} of data" if best.data_bytes else ""
+    line = (
+        f"  {progress.seconds:3.0f} s, trial {progress.trials}: "
+        f"{best.lines:,} lines{data}; {progress.step}"
+    )
+    if sys.stderr.isatty():
+        print(f"\r{line}\x1b[K", end="", file=sys.stderr, flush=True)
+    elif progress.improved:
+        print(line, file=sys.stderr, flush=True)

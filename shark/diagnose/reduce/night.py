@@ -1,0 +1,99 @@
+"""Reducing a night's new failures: one case for each cause, within one budget."""
+
+import dataclasses
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from shark.catalog.read import read_rows
+from shark.diagnose.reduce.reduction import Reduction, reduce_failure
+from shark.diagnose.reduce.subject import Subject
+from shark.errors import UsageError, as_shark_error
+from shark.schema.case import Case
+from shark.schema.names import device_kind
+from shark.schema.night import Night
+from shark.schema.result import CaseResult
+from shark.settings import Settings
+from shark.text import first_line, redact, scaled
+from shark.verify.failures import is_reducible
+
+_LEAST_SECONDS = 30  # with less, a reduction would hardly get past the model's own compile
+
+
+@dataclass(frozen=True)
+class ReducedCause:
+    cases: tuple[str, ...]  # the ids of all that have it. The first is the one that was taken
+    reduction: Reduction | None
+    why_not: str = ""
+
+    def __str__(self) -> str:
+        others = f" (and {len(self.cases) - 1} more with its failure)" if self.cases[1:] else ""
+        if not (done := self.reduction):
+            return f"{self.cases[0]}{others} was not reduced: {self.why_not}"
+        size = f"{done.lines:,} lines and {scaled(done.size, 'B')}"
+        return f"{self.cases[0]}{others} is reduced to {size}: {done.folder}"
+
+
+def reduce_new_failures(
+    night: Night,
+    results: Sequence[CaseResult],
+    settings: Settings,
+    folder: Path,
+    budget: float,
+    say: Callable[[str], None],
+) -> list[ReducedCause]:
+    """Write a reproducer for each cause, as `folder/<case>`. It never raises for a case.
+
+    `settings` are those of the night's tests. Each cause has an equal share of the time left.
+    """
+    end, done = time.monotonic() + budget, []
+    causes = new_causes(night, results)
+    for number, alike in enumerate(causes):
+        left, cases = end - time.monotonic(), tuple(result.id for result in alike)
+        share = min(left, max(left / (len(causes) - number), _LEAST_SECONDS))
+        cause = ReducedCause(cases, None, "the budget was spent")
+        if share > 0:
+            try:
+                cause = ReducedCause(cases, _reduce(alike[0], settings, folder, share))
+            except Exception as error:
+                cause = ReducedCause(cases, None, redact(first_line(as_shark_error(error))))
+        say(str(cause))
+        done.append(cause)
+    return done
+
+
+def new_causes(night: Night, results: Sequence[CaseResult]) -> list[list[CaseResult]]:
+    """The cases of each, from the smallest model up. The cause with the most cases is first."""
+    new = {change.case for change in night.changes.new_failures} if night.changes else None
+    causes: dict[object, list[CaseResult]] = {}
+    for result in sorted(results, key=lambda each: each.param_count or math.inf):
+        failure = result.failure
+        if result.outcome != "failed" or not failure or not is_reducible(failure):
+            continue
+        if new is None or result.id in new:
+            # Wrong values and timeouts all read alike, so only one model's are taken for the same.
+            vague = failure.outputs or not failure.diagnostic
+            where = (result.model, result.framework, device_kind(result.device)) if vague else ()
+            key = failure.stage, failure.kind, failure.diagnostic, where
+            causes.setdefault(key, []).append(result)
+    return sorted(causes.values(), key=len, reverse=True)
+
+
+def _reduce(result: CaseResult, settings: Settings, folder: Path, seconds: float) -> Reduction:
+    rows = {(row.name, row.framework): row for row in read_rows(settings.models)}
+    if not (row := rows.get((result.model, result.framework))):
+        raise UsageError(f"{settings.models} has no row for it")
+    deadline = row.timeout or settings.stage_timeout
+    if result.cause == "timeout" and 4 * deadline > seconds:
+        raise UsageError(f"each trial that times out would take {deadline:g} s")
+    # The whole model's stages come out of the same time.
+    case = Case(
+        dataclasses.replace(row, timeout=min(deadline, seconds)), result.shape, result.device
+    )
+    settings = dataclasses.replace(
+        settings, device=(result.device,), benchmark=False, compile_only=not result.device_name
+    )
+    subject = Subject(case, settings, recorded=result)
+    return reduce_failure(subject, folder / case.folder, seconds, since=time.monotonic())

@@ -1,0 +1,119 @@
+"""What is to be reduced: a case of a list, or the one that a reproducer records."""
+
+import dataclasses
+import math
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from shark.errors import UsageError
+from shark.pipeline.reproducer.case_file import (
+    CARRIED,
+    CASE_FILE,
+    CaseFile,
+    Judging,
+    read_case_file,
+)
+from shark.schema.case import Case
+from shark.schema.entry import FORMAT, Entry, File, Manifest, Recipe
+from shark.schema.names import device_kind
+from shark.schema.result import CaseResult
+from shark.schema.row import Row, Tolerance
+from shark.settings import Settings
+from shark.system.files import FormatError, sha256_of
+from shark.toolchain.devices import BACKENDS
+
+INPUT_TYPE = "--iree-input-type"
+_NOT_EXPORTERS = ("iree-compile", "iree-base-runtime", "iree-run-module", "shark-tank")
+
+
+@dataclass(frozen=True)
+class Subject:
+    case: Case
+    settings: Settings
+    entry: Entry | None = None  # None: it is fetched or imported, as in any run
+    recorded: CaseResult | None = None  # how it failed before, and so must fail now
+
+
+def is_reproducer(name: str) -> bool:
+    files = (Path(name, file) for file in (CASE_FILE, "repro.sh"))
+    return any(map(os.path.isfile, files))  # unlike Path's, it takes a source of any length
+
+
+def from_reproducer(folder: Path, settings: Settings) -> Subject:
+    """`settings` give the tools and the cache, and may choose among devices of the case's kind."""
+    folder = folder.absolute()
+    try:
+        record = read_case_file(folder)
+    except (FileNotFoundError, FormatError) as error:
+        raise UsageError(f"{folder} is not a whole reproducer: {error}") from error
+    result, program = record.result, record.program
+    if not result.stage:
+        raise UsageError(f"{folder} is the reproducer of a case that did not fail")
+    needed = [program.mlir] if result.stage == "compile" else program.files
+    if missing := [name for name in needed if not (folder / name).is_file()]:
+        raise UsageError(f"{folder} is not a whole reproducer: it lacks {', '.join(missing[:3])}")
+    device, kind = (*settings.device, result.device)[0], device_kind(result.device)
+    if kind not in BACKENDS or device_kind(device) != kind:
+        raise UsageError(f"{folder} is a reproducer for {kind}, and not for {device}")
+    backend, judging = BACKENDS[kind], record.judging or _inferred_judging(record, settings)
+    flags = [_with_carried_file(flag, folder) for flag in result.flags]
+    values = dict(flag.partition("=")[::2] for flag in flags)
+    usual = (f"{INPUT_TYPE}=", f"{backend.target_flag}=")
+    own = tuple(x for x in flags if x not in backend.flags and not x.startswith(usual))
+    row = Row(
+        result.model,
+        result.framework,
+        rtol=Tolerance.rtol if result.rtol is None else result.rtol,
+        atol="auto" if judging.atol == "auto" else float(judging.atol),
+        min_snr=judging.min_snr,
+        min_cosine=judging.min_cosine,
+        first_output_only=judging.first_output_only,
+        device_flags={kind: own},
+        run_flags={kind: result.run_flags},
+        timeout=judging.timeout if result.cause == "timeout" else None,
+    )
+    mlir = folder / program.mlir
+    exporters = {name: x for name, x in record.versions.items() if name not in _NOT_EXPORTERS}
+    manifest = Manifest(
+        FORMAT,
+        row.name,
+        row.framework,
+        {result.shape: dataclasses.replace(program, dialect=values.get(INPUT_TYPE, "auto"))},
+        recipe=Recipe(result.source, revision=result.revision, exporter=exporters),
+        plain=judging.plain,
+        files={program.mlir: File(sha256_of(mlir), mlir.stat().st_size)},
+    )
+    settings = dataclasses.replace(
+        settings,
+        device=(device,),
+        device_target=((kind, values.get(backend.target_flag, "")),),
+        compile_only=result.stage == "compile",  # which needs no device
+    )
+    return Subject(Case(row, result.shape, device), settings, Entry(folder, manifest), result)
+
+
+def _inferred_judging(record: CaseFile, settings: Settings) -> Judging:
+    """For an early reproducer, whose result has to tell what its row was."""
+    result, first = record.result, record.program.sets[0]
+    atol = "auto" if first.references else str(math.inf)
+    # An output that failed with no value outside the tolerance was under min_snr.
+    low = [x.snr_db for x in result.accuracy if not x.passed and not x.mismatches and x.snr_db]
+    return Judging(
+        atol if result.atol is None else str(result.atol),
+        max(low) + 1 if low and not first.references else None,
+        None,
+        first_output_only=len(first.goldens) == 1,
+        plain=False,
+        timeout=result.seconds.get(result.stage or "", settings.stage_timeout),
+    )
+
+
+def _with_carried_file(flag: str, folder: Path) -> str:
+    """The result has the path at which a flag's file was. The reproducer has a copy."""
+    for path in folder.glob(f"{CARRIED}*"):
+        name = re.escape(path.name.removeprefix(CARRIED))
+        if found := re.search(rf"(?<==)([^=]*/)?{name}(?=@|$)", flag):
+            return f"{flag[: found.start()]}{path}{flag[found.end() :]}"
+    return flag
