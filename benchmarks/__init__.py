@@ -7,13 +7,14 @@ from pathlib import Path
 
 from shark.catalog.read import read_rows, select_rows
 from shark.schema.case import Case
-from tests.suite import Suite
 
 CATALOGUE = Path(__file__).parent.parent / "all_models.csv"
 
 
 @contextlib.contextmanager
 def scratch_suite():
+    from tests.suite import Suite  # it loads pytest, which is slow for a wrapped compiler
+
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         yield Suite(Path(folder))
 
