@@ -63,9 +63,9 @@ def stored_numbers(op: Any) -> str:
         return ""
     for name in op.attributes:
         numbers = op.attributes[name]
-        if isinstance(numbers, ir.DenseResourceElementsAttr):
-            return str(name)
-        if isinstance(numbers, ir.DenseElementsAttr) and not numbers.is_splat:
+        if isinstance(numbers, ir.DenseElementsAttr):
+            return "" if numbers.is_splat else str(name)
+        if str(numbers).startswith("dense_resource<"):  # the bindings do not give it its class
             return str(name)
     return ""
 
