@@ -29,6 +29,9 @@ def declare(commands: Any) -> None:
     text = "with --run or --close: how many parts the night has"
     parser.add_argument("--parts", type=options.number(int, 1), metavar="N", help=text)
     shared.declare_significance(parser, 600, "one part's paired timings")
+    text = "seconds for reducing the night's new failures, or 0 for none (default: 600)"
+    budget = {"type": options.number(float, 0), "default": 600, "metavar": "S"}
+    shared.option(parser, "reduce_budget", help=text, **budget)
     shared.declare_output(parser, "shark_nightly")
     parser.add_argument(
         "rest", nargs="*", metavar="-- OPTION", help="further options for the tests"
@@ -46,8 +49,10 @@ def nightly(arguments: argparse.Namespace) -> int:
     The tank's latest moves only if all is green and complete. With no --tank_url or
     --upload_url, the steps that need it are left out.
     """
+    from shark.report.night import reduced_markdown
     from shark.runs.nightly.close import close
     from shark.runs.publishing import open_night
+    from shark.runs.record import SUMMARY
 
     settings, folder = options.from_options(arguments, ci=True), arguments.output.absolute()
     folder.mkdir(parents=True, exist_ok=True)
@@ -62,7 +67,18 @@ def nightly(arguments: argparse.Namespace) -> int:
         parts = [folder / "part"]
         _run_part(arguments, settings, snapshot, parts[0])
     expected, threshold = arguments.parts or len(parts), arguments.threshold / 100
-    problems = close(settings, parts, expected, snapshot, folder, threshold, print)
+    night, results, problems = close(settings, parts, expected, snapshot, folder, threshold, print)
+    shutil.rmtree(folder / "reduced", ignore_errors=True)
+    failed = any(result.failure and result.red for result in results)
+    if failed and arguments.reduce_budget and settings.models.exists():
+        from shark.diagnose.reduce.night import reduce_new_failures
+        from shark.plugin.standalone import select
+
+        _, tested = select(_test_words(arguments, settings, snapshot, folder / "part"))
+        budget = arguments.reduce_budget
+        causes = reduce_new_failures(night, results, tested, folder / "reduced", budget, print)
+        with (folder / "results" / SUMMARY).open("a", encoding="utf-8") as summary:
+            summary.write(reduced_markdown([str(cause) for cause in causes]))
     if problems:
         print("the night failed:", *problems[:10], sep="\n  ", file=sys.stderr)
     return int(bool(problems))
@@ -76,10 +92,7 @@ def _run_part(arguments: argparse.Namespace, settings: Settings, snapshot: str, 
     from shark.runs.nightly.timing import time_part
     from shark.runs.speed import Limits
 
-    words = ["--benchmark", "--ci", "--shard=1/1", f"--results_dir={part}"]
-    words += [f"--{name}={getattr(settings, name)}" for name in _SHARED]
-    words += [f"--shark_prefix={snapshot or 'latest'}", "--update_tank"]
-    words += ["-m", " or ".join(arguments.tag), *arguments.rest]
+    words = _test_words(arguments, settings, snapshot, part)
     shutil.rmtree(part, ignore_errors=True)
     status = main(words)
     if status in (0, 1) and settings.upload_url and (part / record.RUN).exists():
@@ -89,6 +102,15 @@ def _run_part(arguments: argparse.Namespace, settings: Settings, snapshot: str, 
         limits = Limits(arguments.threshold / 100, arguments.budget, ALPHA / parts, thorough=True)
         time_part(cases, dataclasses.replace(tested, update_tank=False), limits, sys.stderr)
     return int(bool(status))
+
+
+def _test_words(
+    arguments: argparse.Namespace, settings: Settings, snapshot: str, part: Path
+) -> list[str]:
+    words = ["--benchmark", "--ci", "--shard=1/1", f"--results_dir={part}"]
+    words += [f"--{name}={getattr(settings, name)}" for name in _SHARED]
+    words += [f"--shark_prefix={snapshot or 'latest'}", "--update_tank"]
+    return [*words, "-m", " or ".join(arguments.tag), *arguments.rest]
 
 
 def accept(arguments: argparse.Namespace) -> int:

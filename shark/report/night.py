@@ -31,3 +31,9 @@ def accept_command(night: Night, settings: Settings) -> str:
     slower = [name for name, case in night.cases.items() if case.slower]
     words = ["shark", "accept", *settings.as_words(["upload_url"]), "--", *slower]
     return shlex.join(words) if slower else ""
+
+
+def reduced_markdown(causes: Sequence[str]) -> str:
+    """What is added to the summary once the new failures have been reduced."""
+    items = "".join(f"- {escape_markdown(cause)}\n" for cause in causes)
+    return f"\n### Reduced\n\n{items}" if causes else ""

@@ -17,6 +17,7 @@ from shark.system.files import encode
 from tests import stored_runs
 from tests.builds import add_products, build, products
 from tests.nights import run_night
+from tests.programs import UNCOMPILABLE
 from tests.stored_runs import result
 
 CASE = "m_torch_static_cpu"
@@ -162,3 +163,16 @@ def test_a_night_with_no_paired_timings_falls_back_on_stored_ones(suite):
     )
     night = judge_night(tonight, base, {CASE: paired}, [], 0.05)
     assert not night.problems and "flags have changed" in night.changes.latency[0].note
+
+
+@pytest.mark.slow
+def test_a_night_reduces_its_new_failures_once_for_each_cause(suite):
+    suite.plain("a", UNCOMPILABLE)
+    suite.plain("b", UNCOMPILABLE)
+    ran, _ = run_night(suite, 1, build(suite, "1"))
+    assert ran.status == 1 and "(and 1 more with its failure) is reduced to" in ran.output, (
+        ran.output
+    )
+    [report] = suite.root.glob("shark_nightly/reduced/*/README.md")
+    assert "unrealized_conversion_cast" in report.read_text()
+    assert "### Reduced" in (ran.folder / "summary.md").read_text()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from shark.catalog.read import read_rows
 from shark.errors import SharkError, UsageError
@@ -15,13 +16,19 @@ from shark.runs.dashboard import NIGHTS, build_dashboard
 from shark.runs.merge import merge
 from shark.runs.nightly.timing import read_timings
 from shark.runs.nightly.verdict import judge_night
-from shark.schema.night import TimedCase
-from shark.schema.result import Record
+from shark.schema.night import Night, TimedCase
+from shark.schema.result import CaseResult, Record
 from shark.settings import Settings
 from shark.store import snapshots
 from shark.store.remote import Remote
 from shark.system.files import encode
 from shark.text import escape_markdown as escape_markdown
+
+
+class Closed(NamedTuple):
+    night: Night
+    results: list[CaseResult]
+    problems: list[str]  # why the night is red, or latest did not move
 
 
 def close(
@@ -32,8 +39,8 @@ def close(
     folder: Path,
     threshold: float,
     say: Callable[[str], None],
-) -> list[str]:
-    """Returns why the night is red. Its results are uploaded either way."""
+) -> Closed:
+    """The night's results are uploaded, whether it is green or red."""
     records = {part: record.read_run(part) for part in parts if (part / record.RUN).exists()}
     if not records:
         raise SharkError("no part of the night left any results")
@@ -63,7 +70,7 @@ def close(
     if snapshot and not problems:
         problems = _promote(settings.tank_url, snapshot, tonight)
         say("latest was not moved" if problems else f"latest is now {snapshot}")
-    return problems
+    return Closed(night, tonight.results, problems)
 
 
 def _promote(url: str, name: str, tonight: Record) -> list[str]:
