@@ -162,8 +162,10 @@ def _differences(found: DispatchChanges) -> str:
 
 
 def _some(names: Sequence[str]) -> str:
-    short = [name.rpartition("_dispatch_")[2] for name in names[:_MAX_NAMES]]
-    return ", ".join(short) + (", …" if names[_MAX_NAMES:] else "")
+    """Initializers run once, at load, so they come last."""
+    ordered = sorted(names, key=lambda name: name.startswith("_"))
+    short = list(dict.fromkeys(name.rpartition("_dispatch_")[2] for name in ordered))
+    return ", ".join(short[:_MAX_NAMES]) + (", …" if short[_MAX_NAMES:] else "")
 
 
 def _changes(gate: Gate) -> dict[str, list[list[str]]]:
