@@ -27,7 +27,8 @@ def base_results(runs: Sequence[Stored], new: Record) -> tuple[Stored, Record] |
         if not (found := stored.read_or_skip()):
             continue
         for old in found.results:
-            if old.id not in wanted or old.red:
+            # A red run may have skipped a case for the very reason that it is red.
+            if old.id not in wanted or old.red or not (old.tried or found.run.green):
                 continue
             went_as_far = _went_as_far(old, wanted[old.id])
             if went_as_far or old.id not in chosen:

@@ -42,7 +42,7 @@ def test_a_slowdown_is_caught_on_another_cpu_and_stays_red_until_it_is_accepted(
     assert find_bases(stored, [CASE])[CASE].base.commit == "n01"
     assert suite.shark("accept", runs, "typo").status == 2
     assert f"{CASE} is now timed against" in suite.shark("accept", runs, "--reason=meant").output
-    ran, found = run_night(suite, 4, build(suite, "4", slow), cpu="Two")
+    ran, found = run_night(suite, 4, build(suite, "3", slow), cpu="Two")
     assert (ran.status, found["m"]["verdict"]) == (0, "identical"), ran.output
 
 
