@@ -1,2 +1,1 @@
-def test_module(case, check):
-    check(case)
+from shark.plugin.test_models import test_module as test_module

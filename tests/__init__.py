@@ -6,6 +6,7 @@ import os
 # before any is made.
 os.environ.update(
     NO_GCE_CHECK="true",
+    ORT_DISABLE_TELEMETRY="1",
     GCE_METADATA_HOST="127.0.0.1:1",
     GCE_METADATA_IP="127.0.0.1:1",
     GCE_METADATA_ROOT="127.0.0.1:1",

@@ -49,6 +49,7 @@ def vulkan():
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "server: needs a bucket's emulator or sshd")
+    config.addinivalue_line("markers", "long: takes half a minute, and is left out of .ci/run")
     config.addinivalue_line("markers", "slow: takes seconds, for timings, deadlines or whole runs")
 
 

@@ -18,9 +18,11 @@ from shark import cli
 from shark.catalog.read import read_rows
 from shark.pipeline import run_case
 from shark.schema.case import Case
+from shark.schema.frameworks import FRAMEWORKS
 from shark.settings import from_words
 from shark.store import snapshots
 from shark.store.remote import Remote
+from shark.system import packages
 from shark.toolchain.tools import Tools
 from tests import programs
 
@@ -154,3 +156,9 @@ def needs(found, what):
     if not found:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
     return found
+
+
+def needs_framework(name):
+    """Some have no wheels for some systems, and their absence costs only their own tests."""
+    absent = [x for x in FRAMEWORKS[name].packages if not packages.version(x)]
+    return pytest.mark.skipif(bool(absent), reason=f"needs {' and '.join(absent)}")

@@ -20,8 +20,8 @@ env:
 jobs:
   tank:
     if: vars.SHARK_TANK_URL
-    runs-on: ubuntu-22.04
-    timeout-minutes: 120
+    runs-on: ubuntu-24.04
+    timeout-minutes: 300
     permissions:
       contents: read
       id-token: write
@@ -38,7 +38,7 @@ jobs:
           workload_identity_provider: ${{ vars.GCP_IDENTITY_PROVIDER }}
       - id: open
         run: |
-          shark nightly --open
+          shark nightly --open --keep_nothing -m night
           echo "snapshot=$(cat shark_nightly/snapshot)" >> "$GITHUB_OUTPUT"
 
   models:
@@ -49,7 +49,7 @@ jobs:
       matrix:
         device: [cpu, cuda, vulkan]
         shard: [1, 2, 3, 4]
-    runs-on: ${{ matrix.device != 'cpu' && vars.GPU_RUNNER || 'ubuntu-22.04' }}
+    runs-on: ${{ matrix.device != 'cpu' && vars.GPU_RUNNER || 'ubuntu-24.04' }}
     timeout-minutes: 300
     permissions:
       contents: read
@@ -76,8 +76,8 @@ jobs:
             cuda) only=(--compile_only) ;;
             vulkan) only=(-m small) ;;
           esac
-          shark nightly --run --snapshot "$SNAPSHOT" --parts 12 -- \
-            -n auto --device "$DEVICE" --shard "$SHARD" "${only[@]}"
+          shark nightly --run -m night --snapshot "$SNAPSHOT" --parts 12 -- \
+            -n auto --cache_limit 4G --device "$DEVICE" --shard "$SHARD" "${only[@]}"
       - if: ${{ !cancelled() }}
         uses: actions/upload-artifact@v4
         with:
@@ -93,7 +93,7 @@ jobs:
   close:
     needs: [tank, models]
     if: ${{ !cancelled() }}
-    runs-on: ubuntu-22.04
+    runs-on: ubuntu-24.04
     timeout-minutes: 60
     permissions:
       contents: read
@@ -129,10 +129,13 @@ jobs:
         uses: google-github-actions/setup-gcloud@v2
       - name: Mirror the dashboard
         if: ${{ !cancelled() && startsWith(vars.SHARK_UPLOAD_URL, 'gs://') }}
-        run: gsutil -m rsync -r shark_nightly/site "$SHARK_UPLOAD_URL/site"
+        # Without no-cache, a public page may be last night's for an hour.
+        run: >
+          gcloud storage rsync --recursive --cache-control=no-cache
+          shark_nightly/site "$SHARK_UPLOAD_URL/site"
 
   newest-iree:
-    runs-on: ubuntu-22.04
+    runs-on: ubuntu-24.04
     timeout-minutes: 120
     continue-on-error: true
     env:

@@ -8,15 +8,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from shark.bench import stats
+from shark.bench.forks import Forks
 from shark.bench.generation import Generation, first_prompt
 from shark.bench.stats import Plan
 from shark.bench.timed import Job, Sampled
 from shark.errors import StageError
-from shark.frontends.protocol import Request, call_and_measure
+from shark.frontends.protocol import Request
 from shark.schema import tensors
 from shark.schema.result import NATIVE, Timing
 from shark.schema.tensors import Array
 from shark.system.journal import Journal
+from shark.system.progress import Waypoint
 from shark.text import first_line
 from shark.toolchain import flags, timer
 from shark.toolchain.module import Module
@@ -40,6 +42,7 @@ class Engine:
     name: str
     sample: Callable[[Plan], Process] | None
     baseline: bool = False  # its failure costs only its own timing
+    wait: Callable[[], None] = lambda: None  # until it is ready to be sampled
     note: str = ""
     wrong: bool = False
     processes: list[Process] = field(default_factory=list)
@@ -74,21 +77,30 @@ def _prefills(module: Module, warmup: int, count: int, journal: Journal) -> list
 
 def python(module: Module, scratch: Path, journal: Journal) -> Engine:
     arguments = (module.path, module.archives, module.device.uri, module.run_flags)
-    return Engine(PYTHON, _in_child("module", arguments, module, scratch, journal))
+    # IREE's own engines are never forked: how a process lies in memory is part of what they sample.
+    return Engine(PYTHON, _in_child("module", arguments, module, scratch, Forks(None, journal)))
 
 
 def baseline(
-    name: str, request: Request, tf32: bool, module: Module, scratch: Path, journal: Journal
+    name: str, request: Request, forks: Forks, tf32: bool, module: Module, scratch: Path
 ) -> Engine:
     arguments = (request, flags.threads(module.device, module.run_flags), module.device.kind, tf32)
-    return Engine(name, _in_child("baseline", arguments, module, scratch, journal), baseline=True)
+    sample = _in_child("baseline", arguments, module, scratch, forks)
+    return Engine(name, sample, baseline=True, wait=forks.wait)
+
+
+def child_side(module: Module) -> str:
+    return "shark.bench.generation" if module.program.carried else "shark.bench.timed"
 
 
 def _in_child(
-    task: str, arguments: Sequence[object], module: Module, scratch: Path, journal: Journal
+    name: str,
+    arguments: Sequence[object],
+    module: Module,
+    scratch: Path,
+    forks: Forks,
 ) -> Callable[[Plan], Process]:
-    program, entry = module.program, str(module.entry.path)
-    child = "shark.bench.generation" if program.carried else "shark.bench.timed"
+    program, entry, task = module.program, str(module.entry.path), f"{child_side(module)}:{name}"
 
     def job_of(plan: Plan) -> Job | Generation:
         if program.carried:
@@ -97,27 +109,33 @@ def _in_child(
         return Job(plan, entry, program.function_of(first), first.inputs, str(scratch))
 
     def sample(plan: Plan) -> Process:
-        sampled, finished = call_and_measure(
-            f"{child}:{task}", Sampled, scratch, journal, job_of(plan), *arguments
-        )
+        sampled, peak_bytes = forks.call(task, Sampled, scratch, (job_of(plan), *arguments))
         outputs = [tensors.load(scratch, tensor) for tensor in sampled.outputs]
         device = sampled.device or module.device.kind
-        return Process(sampled.samples, finished.peak_bytes, device, outputs, sampled.first_tokens)
+        return Process(sampled.samples, peak_bytes, device, outputs, sampled.first_tokens)
 
     return sample
 
 
 def interleave(
-    engines: Sequence[Engine], plans: Sequence[Plan], fault: Callable[[Sequence[Array]], str]
+    engines: Sequence[Engine],
+    plans: Sequence[Plan],
+    fault: Callable[[Sequence[Array]], str],
+    report: Callable[[Waypoint], None] = lambda _: None,
 ) -> None:
     """Run every plan on every engine. `fault` says what is wrong with some outputs, if anything."""
-    for turn, plan in enumerate(plans):
+    engines = [engine for engine in engines if engine.sample]
+    for turn, plan in enumerate(plans if engines else ()):
         # Each round starts one engine later, so that none always follows the same other.
-        for engine in (*engines[turn % len(engines) :], *engines[: turn % len(engines)]):
+        order = (*engines[turn % len(engines) :], *engines[: turn % len(engines)])
+        for number, engine in enumerate(order, turn * len(engines) + 1):
             if not engine.sample:
                 continue
+            report(Waypoint(engine.name, number, len(plans) * len(engines)))
             try:
-                measured = engine.sample(plan)
+                measured = engine.sample(
+                    stats.shortened(plan, [x.samples for x in engine.processes])
+                )
             except StageError as error:
                 if not engine.baseline or error.cause not in ("error", "crash", "setup"):
                     raise error.within(engine.name) from error
@@ -141,7 +159,7 @@ def timing_of(engine: Engine, module: Module, wanted: int, tf32: bool) -> Timing
     if device != module.device.kind:
         notes.append(f"ran on {device}, not {module.device.kind}")
     if count < wanted:
-        notes.append("cut short by the time budget")
+        notes.append("stopped early")
     return stats.summarise(
         engine.name,
         [each.samples for each in engine.processes],

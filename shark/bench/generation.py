@@ -1,13 +1,14 @@
 """The child side of the engines that generate: one prompt's steps, with a clock on each token."""
 
+import importlib
 import itertools
 import math
 import os
-import pkgutil
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from shark.bench.stats import LEAST_WARMUP_S, Plan
 from shark.bench.timed import Sampled, thread_limits
@@ -67,10 +68,17 @@ def module(
 
 def baseline(job: Generation, request: Request, threads: int, device: str, tf32: bool) -> Sampled:
     os.environ.update(thread_limits(threads))
-    prepare = pkgutil.resolve_name(f"shark.frontends.{request.framework}.generate.baseline:prepare")
+    prepare = preload(request).prepare
     prompt = {x.name: tensors.load(Path(job.entry), x) for x in job.steps[0].inputs}
     generate, place = prepare(request, prompt, len(job.steps), threads, device, tf32)
     return _sample(job, generate, place)
+
+
+def preload(request: Request) -> Any:
+    """The framework's side of `baseline`, once it holds the model."""
+    frontend = importlib.import_module(f"shark.frontends.{request.framework}.generate.baseline")
+    frontend.load(request)
+    return frontend
 
 
 def _sample(job: Generation, generate: Generate, device: str = "") -> Sampled:

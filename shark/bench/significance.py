@@ -36,7 +36,7 @@ def _logs(timing: Timing) -> list[float]:
 
 
 def _welch(base: Sequence[float], new: Sequence[float], drift: float) -> Shift:
-    from scipy import stats  # takes a second to import, and paired timings do without
+    from scipy import special  # slow to import, and paired timings do without
 
     shift = statistics.fmean(new) - statistics.fmean(base)
     if min(len(base), len(new)) < 2:
@@ -44,8 +44,8 @@ def _welch(base: Sequence[float], new: Sequence[float], drift: float) -> Shift:
     parts = [(statistics.variance(each) / len(each), len(each) - 1) for each in (base, new)]
     variance = drift**2 + sum(part for part, _ in parts)
     freedom = variance**2 / max(sum(part**2 / count for part, count in parts), 1e-30)
-    reach = stats.t.ppf(0.975, freedom) * math.sqrt(variance)
-    p = 2 * float(stats.t.sf(abs(shift) / math.sqrt(variance), freedom))
+    reach = float(special.stdtrit(freedom, 0.975)) * math.sqrt(variance)
+    p = 2 * float(special.stdtr(freedom, -abs(shift) / math.sqrt(variance)))
     return Shift(math.exp(shift), (math.exp(shift - reach), math.exp(shift + reach)), p)
 
 

@@ -1,5 +1,6 @@
 """From raw samples to a timing. Calls within one process are alike, so the process is the unit."""
 
+import dataclasses
 import math
 import statistics
 from collections.abc import Sequence
@@ -12,9 +13,11 @@ from shark.schema.result import Timing
 # whatever their distribution. Five would give 94%.
 PROCESSES = 6
 _DEFAULT_WARMUP, _DEFAULT_ITERATIONS = 5, 100
-_WARMUP_BUDGET_S, _BUDGET_S = 1.0, 2.0  # in each process, with the default counts only
+_WARMUP_BUDGET_S, _BUDGET_S = 0.2, 0.5  # in each process, with the default counts only
 # Five calls of a small model end before its threads and caches have settled.
 LEAST_WARMUP_S = 0.2
+# A process may stop once its own median is known to this share, and it has made so many calls.
+_TIGHT, _LEAST_CALLS, _LEAST_S = 0.01, 3, 0.2
 _TAIL_SAMPLES = 60
 _NOISY_WIDTH = 0.15
 
@@ -50,6 +53,20 @@ def plans(warmup: int | None, iterations: int | None) -> list[Plan]:
         for index in range(PROCESSES)
         if (count := share + (index < extra))
     ]
+
+
+def shortened(plan: Plan, earlier: Sequence[Sequence[float]]) -> Plan:
+    """With no more calls than a tight median needs, to judge by the engine's earlier processes.
+
+    The interval is made of the differences between processes, and more calls do not narrow those.
+    """
+    errors = [abs(x / statistics.median(each) - 1) for each in earlier for x in each]
+    if not plan.budget or len(errors) < len(earlier) * _LEAST_CALLS or not errors:
+        return plan
+    # For normal noise, a median of n calls is off by 1.86 median errors over the root of n.
+    needed = (1.86 * statistics.median(errors) / _TIGHT) ** 2
+    least = max(_LEAST_CALLS, _LEAST_S / statistics.median(earlier[-1]))
+    return dataclasses.replace(plan, iterations=min(plan.iterations, math.ceil(max(needed, least))))
 
 
 def summarise(

@@ -1,6 +1,8 @@
 """The child side of the engines that are timed from Python."""
 
 import dataclasses
+import functools
+import importlib
 import math
 import os
 import sys
@@ -11,9 +13,12 @@ from pathlib import Path
 
 from shark.bench.stats import LEAST_WARMUP_S, Plan
 from shark.frontends.inputs.prepare import prepared_model
+from shark.frontends.model import Model
 from shark.frontends.protocol import Request
 from shark.schema import tensors
 from shark.schema.entry import Tensor
+from shark.schema.frameworks import FRAMEWORKS
+from shark.schema.gap import Trace
 from shark.schema.tensors import Array
 
 
@@ -44,9 +49,30 @@ def module(
 
 def baseline(job: Job, request: Request, threads: int, device: str, tf32: bool) -> Sampled:
     os.environ.update(thread_limits(threads))
-    native = prepared_model(request, for_timing=True).native(threads, device, tf32)
+    native = _model(request).native(threads, device, tf32)
     sampled = _sample(job, lambda inputs: native.call(inputs).values())
     return dataclasses.replace(sampled, device=native.device)
+
+
+def traces(job: Job, request: Request, threads: int, names_from: str) -> list[Trace]:
+    """A profile of each timed call. Its layers are named as in the framework `names_from`."""
+    os.environ.update(thread_limits(threads))
+    inputs = [tensors.load(Path(job.entry), tensor) for tensor in job.inputs]
+    calls = job.plan.warmup + job.plan.iterations
+    return _model(request).traces(inputs, threads, calls, names_from)[job.plan.warmup :]
+
+
+def preload(request: Request) -> None:
+    """All that `baseline` needs, as far as it can be had without starting a thread."""
+    if FRAMEWORKS[request.framework].loads_in_one_thread:
+        _model(request)
+    else:
+        importlib.import_module(f"shark.frontends.{request.framework}.sources")
+
+
+@functools.cache
+def _model(request: Request) -> Model:
+    return prepared_model(request, for_timing=True)
 
 
 def thread_limits(threads: int) -> dict[str, str]:
@@ -54,17 +80,12 @@ def thread_limits(threads: int) -> dict[str, str]:
     return dict.fromkeys(("OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"), str(threads))
 
 
-def saved(request: Request, folder: Path) -> Request:
-    """The model in a form that loads faster than its source, if it has one."""
-    path = prepared_model(request).save_for_timing(folder)
-    return (
-        Request(request.name, request.framework, str(path), "", request.home) if path else request
-    )
+def save_own(request: Request, shape: str, path: Path) -> None:
+    prepared_model(request).save_for_timing(path)
 
 
-def as_onnx(request: Request, shape: str, folder: Path) -> Request:
-    prepared_model(request).save_onnx(shape, folder / "model.onnx")
-    return Request(request.name, "onnx", str(folder / "model.onnx"), "", request.home)
+def save_onnx(request: Request, shape: str, path: Path) -> None:
+    prepared_model(request).save_onnx(shape, path)
 
 
 def _sample(job: Job, call: Callable[[Sequence[Array]], Iterable[Array]]) -> Sampled:

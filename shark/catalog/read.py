@@ -159,6 +159,8 @@ def _coherent(row: Row) -> Row:
     if row.dtype and not framework.dtypes:
         able = " and ".join(name for name, each in FRAMEWORKS.items() if each.dtypes)
         raise UsageError(f"column dtype: only {able} models can change type, not {row.framework}")
+    if row.export and (row.framework != "torch" or parse_source(row.source).task == "generate"):
+        raise UsageError("column export: it rewrites torch models, other than #generate ones")
     if row.source and not framework.runs:
         if not row.data:
             raise UsageError(f"column data: {row.source} needs its inputs and expected outputs")

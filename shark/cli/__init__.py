@@ -17,6 +17,7 @@ _MODULES = (
     "check",
     "scan",
     "entries",
+    "coverage",
     "tanks",
     "layers",
     "reduce",

@@ -1,13 +1,23 @@
 """shark analyze"""
 
 import argparse
+import re
+import shlex
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from shark.cli import arguments as shared
+from shark.errors import MissingFramework, UsageError
+from shark.schema.case import Case
+from shark.schema.gap import Gap
+from shark.settings import Settings
+from shark.system.files import decode, encode
+from shark.text import milliseconds
 
 FORMAT = 1
+_OUTPUT = "shark_analysis"
 
 
 def declare(commands: Any) -> None:
@@ -15,22 +25,34 @@ def declare(commands: Any) -> None:
     shared.declare_model(parser := shared.command(commands, "analyze", analyze, names))
     text = "a Python file whose RULES add or replace the FLOP rules of operators"
     parser.add_argument("--rules", type=Path, metavar="FILE", help=text)
-    shared.declare_output(parser, "shark_analysis")
+    text = "time each layer beside this engine's, in place of the roofline"
+    parser.add_argument("--against", choices=("onnxruntime", "torch"), help=text)
+    text = "write a line of that table, or a layer by its name, as a benchmark of its own"
+    parser.add_argument("--extract", metavar="LINE", help=text)
+    shared.declare_output(parser, _OUTPUT)
 
 
 def analyze(arguments: argparse.Namespace) -> int:
     """Count a model's FLOPs and bytes, and rank its dispatches by time lost against the roofline.
 
-    With --compile_only, it only counts.
+    With --compile_only, it only counts. With --against, it ranks the layers by the time that IREE
+    loses to another engine.
     """
     from shark.bench import cost
     from shark.diagnose.analyze import views
     from shark.diagnose.analyze.costs import count_costs, roofline_of
     from shark.pipeline.context import command_context
-    from shark.system.files import encode
 
     case, settings = shared.case_of(arguments)
     rules, folder = cost.load_rules(arguments.rules), arguments.output / case.folder
+    if arguments.against or arguments.extract:
+        if settings.compile_only:
+            raise UsageError("--against and --extract run the model, and --compile_only does not")
+        if arguments.against:
+            _against(arguments.against, case, settings, folder)
+        if arguments.extract:
+            _extract(arguments.extract, case, settings, folder)
+        return 0
     with command_context(case, settings, sys.stderr) as context:
         costs = count_costs(case, rules, context)
         print(f"{case}\n\n{views.costs_text(costs)}\n")
@@ -46,3 +68,51 @@ def analyze(arguments: argparse.Namespace) -> int:
     (folder / "analysis.json").write_bytes(encode(data))
     print(f"written: {folder}")
     return 0
+
+
+@dataclass(frozen=True)
+class _StoredGap:
+    format: int
+    case: str
+    gap: Gap
+
+
+def _against(engine: str, case: Case, settings: Settings, folder: Path) -> None:
+    from shark.pipeline import checked_module, hints
+    from shark.pipeline.context import command_context
+    from shark.pipeline.layer_gap import layer_gap
+    from shark.report.gap import draw_gap, gap_text
+
+    with command_context(case, settings, sys.stderr) as context:
+        module = checked_module(case, context)
+        try:
+            with context.journal.stage("benchmark"):
+                gap = layer_gap(engine, module, case, context)
+        except MissingFramework as error:
+            raise UsageError(f"--against {engine}: {error}") from error
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "gap.json").write_bytes(encode(_StoredGap(FORMAT, case.id, gap)))
+    draw_gap(str(case), gap, folder / "gap.png")
+    print(f"{case}\n\n{gap_text(gap)}\n\nwritten: {folder}")
+    place = "" if folder.parent == Path(_OUTPUT) else f" -o {shlex.quote(str(folder.parent))}"
+    command = hints.command_for("analyze", case, settings)
+    print(f"a line as a benchmark of its own: {command}{place} --extract 1")
+
+
+def _extract(line: str, case: Case, settings: Settings, folder: Path) -> None:
+    from shark.diagnose.analyze.extract import SCRIPT, extract
+    from shark.pipeline import checked_module
+    from shark.pipeline.context import command_context
+
+    layers: tuple[str, ...] = (line,)
+    if line.isdecimal():
+        if not (path := folder / "gap.json").exists():
+            raise UsageError(f"there is no table in {folder}; make one with --against")
+        lines = decode(path.read_bytes(), _StoredGap, FORMAT, str(path)).gap.lines
+        if not 1 <= int(line) <= len(lines):
+            raise UsageError(f"--extract: the table has lines 1 to {len(lines)}")
+        layers = lines[int(line) - 1].layers
+    own = folder / re.sub(r"[^\w.-]+", "_", f"layer_{layers[0]}")[:200]
+    with command_context(case, settings, sys.stderr) as context:
+        seconds = extract(checked_module(case, context), layers, own, context)
+    print(f"{', '.join(layers)}: {milliseconds(seconds)} ms alone\nrun it: {own / SCRIPT}")

@@ -10,6 +10,7 @@ from typing import Any
 from shark import settings as options
 from shark.catalog.read import adhoc_row, amend_row, close_names, read_rows, select_rows
 from shark.errors import UsageError
+from shark.schema import values
 from shark.schema.case import Case
 from shark.schema.frameworks import FRAMEWORKS
 from shark.schema.row import COLUMNS, Row
@@ -22,8 +23,9 @@ from shark.system.journal import Journal
 from shark.toolchain.tools import Tools
 
 Handler = Callable[[argparse.Namespace], int]
-PLACES, MODULE_OPTIONS = options.ENTRY_PLACES, options.MODULE_OPTIONS
-ENTRY_OPTIONS = (*PLACES, "update_tank", "stage_timeout")
+PLACES = options.ENTRY_PLACES
+MODULE_OPTIONS = (*options.MODULE_OPTIONS, "module_cache_url", "module_cache_write")
+ENTRY_OPTIONS = (*PLACES, "cache_limit", "update_tank", "stage_timeout")
 _OPTION_COLUMNS = [column for column in COLUMNS.values() if column.is_option]
 
 
@@ -76,9 +78,9 @@ def rows_of(arguments: argparse.Namespace, settings: Settings) -> list[Row]:
     return select_rows(read_rows(settings.models, warn), arguments.names, arguments.tag)
 
 
-def declare_model(parser: argparse.ArgumentParser, flag: str = "") -> None:
+def declare_model(parser: argparse.ArgumentParser, flag: str = "", several: bool = False) -> None:
     text = "a row of the list, or a source: a file, a folder, hf:org/name, py:module:function…"
-    named: dict[str, Any] = {"dest": "model"} if flag else {}
+    named: dict[str, Any] = {"dest": "model"} if flag else {"nargs": "*"} if several else {}
     parser.add_argument(flag or "model", metavar="MODEL", help=text, **named)
     parser.add_argument(
         "--framework",
@@ -110,15 +112,15 @@ def declare_significance(
     parser: argparse.ArgumentParser, budget: int = 60, spent_on: str = "a paired run"
 ) -> None:
     text = "the least change in latency that counts, in percent (default: 5)"
-    parser.add_argument("--threshold", type=options.number(float, 0.1), default=5, help=text)
+    parser.add_argument("--threshold", type=values.number(float, 0.1), default=5, help=text)
     text = f"seconds for {spent_on} to reach a verdict (default: {budget})"
     parser.add_argument(
-        "--budget", type=options.number(float, 0.1), default=budget, metavar="S", help=text
+        "--budget", type=values.number(float, 0.1), default=budget, metavar="S", help=text
     )
 
 
-def declare_case(parser: argparse.ArgumentParser, flag: str = "") -> None:
-    declare_model(parser, flag)
+def declare_case(parser: argparse.ArgumentParser, flag: str = "", several: bool = False) -> None:
+    declare_model(parser, flag, several)
     parser.add_argument(
         "--dynamic", action="store_true", help="take the case with dynamic sizes (default: static)"
     )

@@ -8,7 +8,8 @@ from typing import Any
 
 from shark.cli import arguments as shared
 from shark.errors import UsageError
-from shark.settings import RELEASE, Settings
+from shark.schema.values import RELEASE
+from shark.settings import Settings
 from shark.store import releases
 
 

@@ -13,11 +13,16 @@ _TOOLS = ("iree-compile", "iree-run-module", "iree-benchmark-module", "iree-prof
 
 
 def declare(commands: Any) -> None:
-    shared.command(commands, "doctor", doctor, ("iree_dir", "local_tank_cache"))
+    parser = shared.command(commands, "doctor", doctor, ("iree_dir", "local_tank_cache"))
+    shared.declare_output(parser, "shark_doctor")
 
 
 def doctor(arguments: argparse.Namespace) -> int:
-    """Show the tools, frameworks and devices that are found, and how to get the rest."""
+    """Show the tools, frameworks and devices that are found, and how to get the rest.
+
+    On each device it compiles, runs and profiles a tiny program. Exits with 1 if that fails.
+    """
+    from shark.diagnose import trial
     from shark.schema.frameworks import FRAMEWORKS
     from shark.store.releases import tools_of
     from shark.toolchain import devices
@@ -45,6 +50,7 @@ def doctor(arguments: argparse.Namespace) -> int:
         present = ", ".join(f"{name} {version}" for name, version in found.items())
         whole = len(found) == len(wanted)
         rows.append([extra, present if whole else f"missing: {packages.install_command(extra)}"])
+    problems = {}
     for kind in devices.BACKENDS:
         device = devices.probe(kind, tools)
         if isinstance(device, devices.Device):
@@ -53,10 +59,18 @@ def doctor(arguments: argparse.Namespace) -> int:
                 notes.append(f"target {device.target}")
             if device.software:
                 notes.append("software")
-            rows.append([kind, ", ".join(notes)])
+            problems[kind] = trial.problem_of(trial.try_device(kind, settings, arguments.output))
+            verdict = "FAILS: see below" if problems[kind] else "compiles, runs and profiles"
+            rows.append([kind, f"{', '.join(notes)}: {verdict}"])
         else:
+            problems[kind] = devices.why_absent(kind, device) if device.broken else ""
             rows.append(
                 [kind, f"{devices.why_absent(kind, device)}; --compile_only works without it"]
             )
     print(table(rows))
-    return 0
+    for kind in filter(problems.get, problems):
+        trial.write_report(kind, problems[kind], settings, arguments.output)
+        print(f"\n{problems[kind]}")
+    if any(problems.values()):
+        print(f"\nto report this, attach the folder {arguments.output} to an issue of this project")
+    return int(any(problems.values()))

@@ -6,6 +6,7 @@ from typing import Any
 
 from shark import settings as options
 from shark.cli import arguments as shared
+from shark.schema import values
 
 _OPTIONS = (
     *shared.ENTRY_OPTIONS,
@@ -30,7 +31,7 @@ def declare(commands: Any) -> None:
 def _workers(text: str) -> int:
     from shark.system import machine
 
-    return machine.cores() if text == "auto" else max(int(options.number(int, 0)(text)), 1)
+    return machine.cores() if text == "auto" else max(int(values.number(int, 0)(text)), 1)
 
 
 def gate(arguments: argparse.Namespace) -> int:

@@ -6,7 +6,7 @@ import sys
 from typing import Any
 
 from shark.cli import arguments as shared
-from shark.settings import number
+from shark.schema.values import number
 
 FORMAT = 1
 _CONTEXT = 5

@@ -5,12 +5,16 @@ import dataclasses
 import shutil
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from shark import settings as options
 from shark.cli import arguments as shared
 from shark.errors import UsageError
+from shark.schema import values
 from shark.settings import Settings
+
+if TYPE_CHECKING:
+    from shark.runs.nightly.close import Closed
 
 _SHARED = ("models", "tank_url", "upload_url", "local_tank_cache", "ci_sha")
 
@@ -25,12 +29,14 @@ def declare(commands: Any) -> None:
     step.add_argument("--run", dest="only_run", action="store_true", help=text)
     text = "only merge these results, compare, upload, move latest and report"
     step.add_argument("--close", nargs="*", type=Path, metavar="PART", help=text)
+    text = "for a small disk: remove each row's entry and downloads once they are in the tank"
+    shared.option(parser, "keep_nothing", action="store_true", help=text)
     parser.add_argument("--snapshot", default="", help="with --run or --close: the one to test")
     text = "with --run or --close: how many parts the night has"
-    parser.add_argument("--parts", type=options.number(int, 1), metavar="N", help=text)
+    parser.add_argument("--parts", type=values.number(int, 1), metavar="N", help=text)
     shared.declare_significance(parser, 600, "one part's paired timings")
     text = "seconds for reducing the night's new failures, or 0 for none (default: 600)"
-    budget = {"type": options.number(float, 0), "default": 600, "metavar": "S"}
+    budget = {"type": values.number(float, 0), "default": 600, "metavar": "S"}
     shared.option(parser, "reduce_budget", help=text, **budget)
     shared.declare_output(parser, "shark_nightly")
     parser.add_argument(
@@ -49,10 +55,8 @@ def nightly(arguments: argparse.Namespace) -> int:
     The tank's latest moves only if all is green and complete. With no --tank_url or
     --upload_url, the steps that need it are left out.
     """
-    from shark.report.night import reduced_markdown
-    from shark.runs.nightly.close import close
+    from shark.runs.nightly.close import close, report
     from shark.runs.publishing import open_night
-    from shark.runs.record import SUMMARY
 
     settings, folder = options.from_options(arguments, ci=True), arguments.output.absolute()
     folder.mkdir(parents=True, exist_ok=True)
@@ -60,28 +64,42 @@ def nightly(arguments: argparse.Namespace) -> int:
     if arguments.only_run:
         return _run_part(arguments, settings, snapshot, folder / "part")
     if parts is None:
-        snapshot = open_night(settings, arguments.tag)
+        snapshot = open_night(settings, arguments.tag, keep=not arguments.keep_nothing)
         (folder / "snapshot").write_text(f"{snapshot}\n")
         if arguments.open:
             return 0
         parts = [folder / "part"]
         _run_part(arguments, settings, snapshot, parts[0])
     expected, threshold = arguments.parts or len(parts), arguments.threshold / 100
-    night, results, problems = close(settings, parts, expected, snapshot, folder, threshold, print)
+    closed = close(settings, parts, expected, snapshot, folder, threshold, print)
     shutil.rmtree(folder / "reduced", ignore_errors=True)
-    failed = any(result.failure and result.red for result in results)
-    if failed and arguments.reduce_budget and settings.models.exists():
-        from shark.diagnose.reduce.night import reduce_new_failures
-        from shark.plugin.standalone import select
-
-        _, tested = select(_test_words(arguments, settings, snapshot, folder / "part"))
-        budget = arguments.reduce_budget
-        causes = reduce_new_failures(night, results, tested, folder / "reduced", budget, print)
-        with (folder / "results" / SUMMARY).open("a", encoding="utf-8") as summary:
-            summary.write(reduced_markdown([str(cause) for cause in causes]))
-    if problems:
+    try:
+        failed = any(result.failure and result.red for result in closed.results)
+        if failed and arguments.reduce_budget and settings.models.exists():
+            _reduce(closed, arguments, settings, snapshot, folder)
+    finally:
+        report(closed, folder, print)
+    if problems := closed.night.problems:
         print("the night failed:", *problems[:10], sep="\n  ", file=sys.stderr)
     return int(bool(problems))
+
+
+def _reduce(
+    closed: "Closed", arguments: argparse.Namespace, settings: Settings, snapshot: str, folder: Path
+) -> None:
+    from shark.diagnose.reduce.night import reduce_new_failures
+    from shark.plugin.standalone import select
+    from shark.report.night import reduced_markdown
+    from shark.runs.nightly import reduced
+    from shark.runs.record import SUMMARY
+
+    _, tested = select(_test_words(arguments, settings, snapshot, folder / "part"))
+    night, results, budget = closed.night, closed.results, arguments.reduce_budget
+    causes = reduce_new_failures(night, results, tested, folder / "reduced", budget, print)
+    with (folder / "results" / SUMMARY).open("a", encoding="utf-8") as summary:
+        summary.write(reduced_markdown([str(cause) for cause in causes]))
+    found = [(x.cases, x.reduction.folder, x.reduction.lines) for x in causes if x.reduction]
+    reduced.store(found, folder / "results", settings.upload_url, closed.name)
 
 
 def _run_part(arguments: argparse.Namespace, settings: Settings, snapshot: str, part: Path) -> int:

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 from shark import settings as options
 from shark.cli import arguments as shared
 from shark.errors import UsageError
+from shark.schema import values
 from shark.schema.row import COLUMNS
 from shark.text import scaled
 
 if TYPE_CHECKING:
-    from shark.diagnose.reduce.search import Progress
+    from shark.diagnose.reduce.search import Headway
     from shark.diagnose.reduce.subject import Subject
 
 _FOLDER = Path("shark_reduced")
@@ -40,10 +41,10 @@ def declare(commands: Any) -> None:
     parser.add_argument("--against", metavar="SIDE", help=text)
     text = "seconds for the search, after which the best so far is written (default: 300)"
     parser.add_argument(
-        "--budget", type=options.number(float, 0.1), default=300, metavar="S", help=text
+        "--budget", type=values.number(float, 0.1), default=300, metavar="S", help=text
     )
     text = "how many trials run at once (default: one for each core)"
-    parser.add_argument("-j", "--jobs", type=options.number(int, 1), metavar="N", help=text)
+    parser.add_argument("-j", "--jobs", type=values.number(int, 1), metavar="N", help=text)
 
 
 def reduce(arguments: argparse.Namespace) -> int:
@@ -90,7 +91,7 @@ def _subject(arguments: argparse.Namespace) -> "Subject":
     return from_reproducer(Path(arguments.model), settings)
 
 
-def _show(progress: "Progress") -> None:
+def _show(progress: "Headway") -> None:
     """One line that is kept up to date on a terminal, and elsewhere a line for each gain."""
     best = progress.best
     data = f" and {scaled(best.data_bytes, 'B')} of data" if best.data_bytes else ""

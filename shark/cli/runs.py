@@ -7,6 +7,7 @@ from typing import Any
 from shark import settings as options
 from shark.cli import arguments as shared
 from shark.errors import SharkError, UsageError
+from shark.schema import values
 
 
 def declare(commands: Any) -> None:
@@ -23,7 +24,7 @@ def declare(commands: Any) -> None:
     text = "a folder that shark analyze and shark layers wrote to, for their charts"
     parser.add_argument("--analysis", type=Path, metavar="DIR", help=text)
     text = "show only the newest N runs (90)"
-    parser.add_argument("--last", type=options.number(int, 1), metavar="N", help=text)
+    parser.add_argument("--last", type=values.number(int, 1), metavar="N", help=text)
     shared.declare_output(parser, "shark_site")
 
 

@@ -1,7 +1,6 @@
 """shark publish, snapshots and cache"""
 
 import argparse
-import re
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 from shark import settings as options
 from shark.cli import arguments as shared
 from shark.errors import SharkError, UsageError
+from shark.schema import values
 from shark.store.cache import Cache
 from shark.text import scaled, table
 
@@ -27,13 +27,13 @@ def declare(commands: Any) -> None:
     parser = shared.command(commands, "snapshots", list_snapshots, ("models",))
     parser.add_argument("url", metavar="URL", help=_URL)
     text = "remove all but the newest N, and the one that latest names"
-    parser.add_argument("--keep", type=options.number(int, 0), metavar="N", help=text)
+    parser.add_argument("--keep", type=values.number(int, 0), metavar="N", help=text)
     text = "take the rows that the list (--models) does not have out of latest"
     shared.option(parser, "drop_unlisted", action="store_true", help=text)
 
     parser = shared.command(commands, "cache", cache, ("local_tank_cache",))
     text = "remove what was used longest ago, down to a size such as 20G"
-    parser.add_argument("--prune", type=_size, metavar="SIZE", help=text)
+    parser.add_argument("--prune", type=values.size, metavar="SIZE", help=text)
 
 
 def publish(arguments: argparse.Namespace) -> int:
@@ -104,15 +104,7 @@ def cache(arguments: argparse.Namespace) -> int:
         print(f"removed {len(removed)} items, {scaled(sum(x.size for x in removed), 'B')}")
     contents = local.contents()
     print(f"{local.root}: {scaled(sum(item.size for item in contents), 'B')}")
-    for kind in ("entries", "modules", "releases"):
+    for kind in ("entries", "modules", "baselines", "releases"):
         sizes = [item.size for item in contents if item.path.is_relative_to(local.root / kind)]
         print(f"  {len(sizes)} {kind}, {scaled(sum(sizes), 'B')}")
     return 0
-
-
-def _size(text: str) -> int:
-    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([kmgt])(i)?)?b?", text.lower())
-    if not match:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a size such as 500M, 20G or 0")
-    power = " kmgt".index(match[2] or " ")
-    return int(float(match[1]) * (1024 if match[3] else 1000) ** power)

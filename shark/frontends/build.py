@@ -11,18 +11,27 @@ from shark.frontends import reference
 from shark.frontends.inputs import prepare, sets
 from shark.frontends.inputs.answered import Answered
 from shark.frontends.model import Exported, Model, load_models
-from shark.frontends.protocol import Request, recipe_of
+from shark.frontends.protocol import Request, announce, recipe_of
 from shark.frontends.watch import Watch
 from shark.frontends.worker import framework_failure
 from shark.schema import tensors
 from shark.schema.entry import FORMAT, Absence, InputSet, Manifest, Program, Tensor
 from shark.schema.tensors import Array
+from shark.system.progress import Waypoint
 
 _ONE_SIZE = "its inputs have one size; give a dimension two in `inputs`, as in batch=1/2"
+# With the share of an import's time that usually comes before each.
+_STEPS = {
+    "load": Waypoint("loading the model", 1, 4, 0),
+    "inputs": Waypoint("making inputs and goldens", 2, 4, 0.25),
+    "static": Waypoint("exporting the static program", 3, 4, 0.35),
+    "dynamic": Waypoint("exporting the dynamic program", 4, 4, 0.65),
+}
 _Chosen = dict[Model, dict[str, list[Answered]]]  # each function's input sets, by shape
 
 
 def build(request: Request, folder: Path) -> Manifest:
+    announce(_STEPS["load"])
     watch = Watch(request)
     models = load_models(request)
     manifest = write_entry(models, request, folder)
@@ -37,6 +46,7 @@ def build(request: Request, folder: Path) -> Manifest:
 
 def write_entry(models: Sequence[Model], request: Request, folder: Path) -> Manifest:
     """`models` are the functions of one source. Most sources have one."""
+    announce(_STEPS["inputs"])
     chosen: _Chosen = {}
     for model, inputs_cell in prepare.apply_row(models, request).items():
         with _naming(model):
@@ -88,6 +98,7 @@ def _naming(model: Model) -> Iterator[None]:
 
 
 def _program(chosen: _Chosen, shape: str, request: Request, folder: Path) -> Program:
+    announce(_STEPS[shape])
     models = [model for model in chosen if shape in chosen[model]]
     saved: list[InputSet] = []
     for model in models:

@@ -23,6 +23,7 @@ import numpy as np
 from shark.errors import MissingFramework, UsageError
 from shark.frontends.dataflow import Dataflow
 from shark.frontends.protocol import Request
+from shark.schema.gap import Trace
 from shark.schema.inputs import InputSpec
 from shark.schema.source import Source, parse_source
 from shark.schema.tensors import Array
@@ -66,6 +67,7 @@ class Model(ABC):
     warnings: Sequence[str] = ()
     no_dynamic: str = ""  # why the framework has no route to a dynamic program
     param_count: int | None = None
+    choices: Sequence[str] = ()  # the row's `export` column
     quantised: bool = False
     redraws: bool = True  # whether `run_again` is sure to draw other random numbers
 
@@ -143,9 +145,15 @@ class Model(ABC):
     def native(self, threads: int, device: str, tf32: bool) -> "Native":
         """The model as the framework's own users would run it, on `device` if it can."""
 
-    def save_for_timing(self, folder: Path) -> Path | None:
-        """A file that loads much faster than the source does, if there is one."""
-        return None
+    def traces(
+        self, inputs: Sequence[Array], threads: int, calls: int, names_from: str
+    ) -> list[Trace]:
+        """A profile of each call of `native`, on cpu. Layers are named as in `names_from`."""
+        raise UsageError("this framework has no profile by layer")
+
+    def save_for_timing(self, path: Path) -> None:
+        """Where loading a source converts it: the outcome, which loads much faster."""
+        raise NotImplementedError
 
     def save_onnx(self, shape: str, path: Path) -> None:
         raise UsageError("this framework has no route to ONNX")

@@ -1,6 +1,9 @@
 """Calling a function in a worker process, which keeps the frameworks out of the suite's own."""
 
+import contextlib
+import os
 import sys
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,13 +15,17 @@ from shark.schema.entry import Recipe
 from shark.schema.row import Row
 from shark.system import process
 from shark.system.journal import Journal
+from shark.system.progress import Waypoint
 from shark.text import excerpt
 
 T = TypeVar("T")
 
-_ENVIRONMENT = {
+PACKAGE_HOME = Path(__file__).parents[2]  # where a child finds this very package
+_STEP_FILE = "SHARK_STEP_FILE"
+ENVIRONMENT = {
     "TF_CPP_MIN_LOG_LEVEL": "2",
     "HF_HUB_DISABLE_TELEMETRY": "1",
+    "ORT_DISABLE_TELEMETRY": "1",
     "PYTHONHASHSEED": "0",
     "OPENBLAS_NUM_THREADS": "1",  # NumPy's idle threads spin, and would disturb a timing
 }
@@ -38,6 +45,7 @@ class Request:
     data: str = ""
     dtype: str = ""
     references: bool = False  # whether the entry must have the answers of a wider type too
+    export: str = ""
 
 
 def request_of(row: Row) -> Request:
@@ -50,12 +58,18 @@ def request_of(row: Row) -> Request:
         data=row.data,
         dtype=row.dtype,
         references=row.atol == "auto",
+        export=row.export,
     )
 
 
 def recipe_of(request: Request) -> Recipe:
     return Recipe(
-        request.source, request.inputs, request.revision, data=request.data, dtype=request.dtype
+        request.source,
+        request.inputs,
+        request.revision,
+        data=request.data,
+        dtype=request.dtype,
+        export=request.export,
     )
 
 
@@ -75,26 +89,56 @@ def call_worker(
 
 
 def call_and_measure(
-    task: str, returns: type[T], scratch: Path, journal: Journal, *arguments: object
+    task: str,
+    returns: type[T],
+    scratch: Path,
+    journal: Journal,
+    *arguments: object,
+    env: Mapping[str, str] | None = None,
 ) -> tuple[T, process.Finished]:
-    request, reply_file = scratch / "request.json", scratch / "reply.json"
-    request.write_bytes(msgspec.json.encode(arguments, enc_hook=str))
-    reply_file.unlink(missing_ok=True)
-    finished = process.run(
-        [sys.executable, "-m", "shark.frontends.worker", task, request, reply_file],
-        journal,
-        name="the framework's process",
-        cwd=Path(__file__).parents[2],
-        env=_ENVIRONMENT,
-    )
+    request, reply_file = write_request(scratch, arguments)
+    step_file = scratch / "step.json"
+    step_file.unlink(missing_ok=True)
+
+    def step() -> Waypoint | None:
+        with contextlib.suppress(OSError, msgspec.DecodeError):
+            return msgspec.json.decode(step_file.read_bytes(), type=Waypoint)
+        return None
+
+    with journal.following(step):
+        finished = process.run(
+            [sys.executable, "-m", "shark.frontends.worker", task, request, reply_file],
+            journal,
+            name="the framework's process",
+            cwd=PACKAGE_HOME,
+            env={**ENVIRONMENT, **(env or {}), _STEP_FILE: str(step_file)},
+        )
     if not reply_file.exists():
         last = excerpt("\n".join(finished.stderr.splitlines()[-6:]))
         exited = f"the framework's process exited with status {finished.status}"
         message = "\n".join(filter(None, [exited, finished.pressing_cap, last]))
         raise StageError(message, "machine" if finished.pressing_cap else "error", log=finished.log)
+    return read_reply(reply_file, returns, finished.log), finished
+
+
+def write_request(scratch: Path, arguments: Sequence[object]) -> tuple[Path, Path]:
+    """Returns its file, and the one that the reply is to go in."""
+    request, reply_file = scratch / "request.json", scratch / "reply.json"
+    request.write_bytes(msgspec.json.encode(arguments, enc_hook=str))
+    reply_file.unlink(missing_ok=True)
+    return request, reply_file
+
+
+def read_reply(reply_file: Path, returns: type[T], log: str = "") -> T:
     reply = msgspec.json.decode(reply_file.read_bytes(), type=Reply)
     if reply.missing_framework:
         raise MissingFramework(reply.error)
     if reply.error:
-        raise StageError(reply.error, reply.cause, log=finished.log)
-    return msgspec.convert(reply.value, returns), finished
+        raise StageError(reply.error, reply.cause, log=log)
+    return msgspec.convert(reply.value, returns)
+
+
+def announce(step: Waypoint) -> None:
+    """In a worker: tell the suite what it is doing now."""
+    if file := os.environ.get(_STEP_FILE):
+        Path(file).write_bytes(msgspec.json.encode(step))

@@ -49,8 +49,7 @@ def framework_failure(error: Exception) -> StageError:
     return StageError(text, advice=place)
 
 
-def main() -> None:
-    task, request, reply_file = sys.argv[1:]
+def work(task: str, request: str, reply_file: str) -> typing.NoReturn:
     try:
         reply = _answer(task, Path(request).read_bytes())
     except MissingFramework as error:
@@ -64,4 +63,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    work(*sys.argv[1:])

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import TextIO
 
 from shark.errors import as_shark_error
-from shark.pipeline.benchmark import time_dispatches, time_engines
 from shark.pipeline.compare import compare
 from shark.pipeline.compile import compile_module, plan_module
 from shark.pipeline.context import Context, case_context
@@ -12,7 +11,6 @@ from shark.pipeline.device import find_device
 from shark.pipeline.import_ import proven_program
 from shark.pipeline.obtain import obtain
 from shark.pipeline.outcome import Attempt, result_of, with_log
-from shark.pipeline.reproducer import with_reproducer
 from shark.pipeline.run import run
 from shark.schema.case import Case
 from shark.schema.entry import Entry
@@ -34,7 +32,7 @@ def run_case(
 
     A failed tool's log is kept in the folder `results`, or else in the cache.
     """
-    device = program = module = outputs = accuracy = timings = profile = error = None
+    device = program = module = outputs = accuracy = timings = profile = gap = error = None
     with case_context(case, settings, out) as context:
         try:
             with quiet.working():
@@ -45,15 +43,23 @@ def run_case(
                 module = compile_module(module, case.row, context)
                 outputs = run(module, context)
                 accuracy = compare(outputs, module, case.row, context)
-            timings = time_engines(module, case, context)
-            profile = time_dispatches(module, case, context)
+            if settings.timed:
+                from shark.pipeline import benchmark  # a tenth of a warm run, to import
+
+                timings = benchmark.time_engines(module, case, context)
+                profile = benchmark.time_dispatches(module, case, context)
+                gap = benchmark.time_layers(module, case, context)
         except Exception as raised:
             error = as_shark_error(raised)
         attempt = Attempt(
-            case, device, entry, program, module, outputs, accuracy, timings, profile, error
+            case, device, entry, program, module, outputs, accuracy, timings, profile, error, gap
         )
         result = marks.judge(case, result_of(attempt, context))
         result = with_log(result, attempt, results or settings.cache_dir)
+        if not (settings.save_repro or settings.save_fails or settings.ci):
+            return result
+        from shark.pipeline.reproducer import with_reproducer  # slow to import too
+
         return with_reproducer(result, attempt, context)
 
 

@@ -3,23 +3,25 @@
 import dataclasses
 import functools
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
-from shark.bench import engines, profile, stats
+from shark.bench import engines, forks, profile, stats
 from shark.bench.engines import Engine
 from shark.errors import MissingFramework, StageError
-from shark.frontends import requirements
-from shark.frontends.locate import locate
-from shark.frontends.protocol import Request, call_worker
+from shark.pipeline import baselines
 from shark.pipeline.compare import compare_set
 from shark.pipeline.context import Context
 from shark.schema.case import Case
 from shark.schema.frameworks import FRAMEWORKS
-from shark.schema.result import Profile, Timing
+from shark.schema.gap import Gap
+from shark.schema.result import NATIVE, Profile, Timing
 from shark.schema.row import Row
 from shark.schema.tensors import Array
-from shark.system import packages, quiet
+from shark.settings import Settings
+from shark.system import quiet
+from shark.system.progress import Progress
 from shark.text import first_line
 from shark.toolchain.module import Module
 
@@ -30,17 +32,53 @@ def time_engines(module: Module, case: Case, context: Context) -> tuple[Timing, 
     if not settings.benchmark:
         return None
 
-    with journal.stage("benchmark"), context.cache.scratch() as scratch:
+    with journal.stage("benchmark"), context.cache.scratch() as scratch, ExitStack() as loaded:
+
+        def prepare(name: str) -> Engine:
+            if name == NATIVE:
+                return engines.native(module, journal)
+            if name == engines.PYTHON:
+                return engines.python(module, scratch, journal)
+            return _baseline(name, module, case, scratch, context, loaded)
+
         with quiet.working():
-            framework, *others = _baselines(module, case, scratch, context)
-        ours = [engines.python(module, scratch, journal), engines.native(module, journal)]
-        chosen = [framework, *ours, *others]
+            chosen = [prepare(name) for name in _engine_names(case.row, settings)]
+            for engine in chosen:
+                engine.wait()
         plans = stats.plans(settings.num_warmup_iterations, settings.num_iterations)
         with quiet.timing():
-            journal.say(f"timing {', '.join(engine.name for engine in chosen if engine.sample)}")
-            engines.interleave(chosen, plans, functools.partial(_fault, module, case.row))
+            journal.progress = Progress("timing")
+            fault = functools.partial(_fault, module, case.row)
+            engines.interleave(chosen, plans, fault, journal.report)
         wanted = sum(plan.iterations for plan in plans)
         return tuple(engines.timing_of(x, module, wanted, settings.enable_tf32) for x in chosen)
+
+
+def _engine_names(row: Row, settings: Settings) -> list[str]:
+    """The row's framework comes first. For an ONNX row, that is ONNX Runtime."""
+    wanted = {*(settings.engines or ("framework", engines.PYTHON, NATIVE))}
+    if settings.onnx_bench and FRAMEWORKS[row.framework].to_onnx:
+        wanted.add(engines.ONNX_RUNTIME)
+    if "framework" in wanted or (engines.ONNX_RUNTIME in wanted and row.framework == "onnx"):
+        wanted.add(row.framework)
+    others = [] if row.framework == "onnx" else [engines.ONNX_RUNTIME]
+    return [name for name in (row.framework, engines.PYTHON, NATIVE, *others) if name in wanted]
+
+
+def _baseline(
+    name: str, module: Module, case: Case, scratch: Path, context: Context, loaded: ExitStack
+) -> Engine:
+    """Its model stays in memory until `loaded` closes."""
+    journal, tf32 = context.journal, context.settings.enable_tf32
+    try:
+        request = baselines.request_for(name, module, case, context)
+    except (MissingFramework, StageError) as error:
+        if error.cause in ("timeout", "machine", "harness"):
+            raise
+        return Engine(name, None, note=f"missing: {first_line(error)}")
+    preload = f"{engines.child_side(module)}:preload"
+    source = loaded.enter_context(forks.loading(preload, request, module.device, journal))
+    return engines.baseline(name, request, source, tf32, module, scratch)
 
 
 def _fault(module: Module, row: Row, outputs: Sequence[Array]) -> str:
@@ -77,47 +115,21 @@ def time_dispatches(module: Module, case: Case, context: Context) -> Profile | N
         return profile.save_chosen(whole, numbers, module, folder, scratch, journal)
 
 
+def time_layers(module: Module, case: Case, context: Context) -> Gap | None:
+    """With --layer_gap. As with a baseline, the other engine's failure costs only its figures."""
+    if not (engine := context.settings.layer_gap):
+        return None
+    from shark.pipeline.layer_gap import layer_gap  # MLIR's bindings are slow to import
+
+    with context.journal.stage("benchmark"):
+        try:
+            return layer_gap(engine, module, case, context)
+        except MissingFramework as error:
+            context.journal.warn(f"{case.row.name}: no layers beside {engine}: {error}")
+            return None
+
+
 def profile_of(module: Module, scratch: Path, context: Context) -> Profile:
     """For a module that has been run in this context."""
     estimate = context.journal.seconds["run"] / len(module.program.sets)
     return profile.profile(module, estimate, scratch, context.journal)
-
-
-def _baselines(module: Module, case: Case, scratch: Path, context: Context) -> list[Engine]:
-    """The row's own framework, then ONNX Runtime if it is asked for."""
-    row, journal, settings = case.row, context.journal, context.settings
-    framework = FRAMEWORKS[row.framework]
-
-    def source() -> Request:
-        if not framework.runs:
-            raise MissingFramework("there is no framework to compare with")
-        if not row.source:  # a tank's own word for the source is never run: it may name code
-            raise MissingFramework("the row has no source")
-        requirements.require(row)
-        return locate(row, scratch, journal, module.entry.manifest.recipe.revision)
-
-    def own() -> Request:
-        if not framework.converts:
-            return source()
-        return call_worker("shark.bench.timed:saved", Request, scratch, journal, source(), scratch)
-
-    def as_onnx() -> Request:
-        if module.program.carried:
-            raise MissingFramework("#generate has no route to ONNX")
-        if not all(map(packages.version, framework.to_onnx)):
-            raise MissingFramework(f"needs ONNX Runtime: {packages.install_command('onnx')}")
-        arguments = (source(), case.shape, scratch)
-        return call_worker("shark.bench.timed:as_onnx", Request, scratch, journal, *arguments)
-
-    def engine(name: str, request: Callable[[], Request]) -> Engine:
-        try:
-            return engines.baseline(name, request(), settings.enable_tf32, module, scratch, journal)
-        except (MissingFramework, StageError) as error:
-            if error.cause in ("timeout", "machine", "harness"):
-                raise
-            return Engine(name, None, note=f"missing: {first_line(error)}")
-
-    found = [engine(row.framework, own)]
-    if settings.onnx_bench and framework.to_onnx:
-        found.append(engine(engines.ONNX_RUNTIME, as_onnx))
-    return found

@@ -1,4 +1,4 @@
-"""The compile stage: a case's module, from the cache or the compiler."""
+"""The compile stage: a case's module, from the cache, the shared cache or the compiler."""
 
 import dataclasses
 import shlex
@@ -21,6 +21,8 @@ from shark.toolchain.devices import Device
 from shark.toolchain.diagnostics import Rejected
 from shark.toolchain.flagsets import FlagSet
 from shark.toolchain.module import Module
+
+_UNKNOWN = "unknown, in run"  # a compiler whose build cannot be told
 
 
 def plan_module(
@@ -45,19 +47,43 @@ def compile_module(plan: Module, row: Row, context: Context) -> Module:
     cache, journal, item = context.cache, context.journal, plan.path.parent
     with journal.stage("compile"), cache.filling(item.parent):
         note = modules.read_note(cache, item) if cache.hold(item, context.held) else None
-        lacks_phases = note and note.cost and not note.cost.phases
+        note = note or _from_shared_cache(plan, context)
+        lacks_phases = note and note.cost and not (note.cost.phases or note.cost.shared)
         if note and not (context.settings.benchmark and lacks_phases):
             journal.commands.append(note.command)
             cost = note.cost and dataclasses.replace(note.cost, cached=True)
         else:
+            journal.progress.expected = _last_seconds(item.parent, context)
             with cache.scratch() as scratch:
                 note = _compile(plan, scratch, context)
                 modules.write_note(scratch, note)
                 cache.commit(scratch, item, context.held)
             cost = note.cost
+        if context.memory.shared_modules and not note.key.compiler.startswith(_UNKNOWN):
+            context.memory.shared_modules.offer(item, journal)
         if note.rejection:
             raise _rejection(note, plan, row, context.settings)
     return dataclasses.replace(plan, cost=cost, sha256=note.sha256)
+
+
+def _from_shared_cache(plan: Module, context: Context) -> ModuleNote | None:
+    if not (shared := context.memory.shared_modules):
+        return None
+    cache, item = context.cache, plan.path.parent
+    with cache.scratch() as scratch:
+        if not (note := shared.fetch(item.name, scratch, cache, context.journal)):
+            return None
+        cost = note.cost and dataclasses.replace(note.cost, shared=True)
+        note = dataclasses.replace(note, command=_command(plan), cost=cost)
+        modules.write_note(scratch, note)
+        cache.commit(scratch, item, context.held)
+    return note
+
+
+def _last_seconds(slot: Path, context: Context) -> float | None:
+    """How long the case took to compile, with whatever flags and compiler it last had."""
+    notes = (modules.read_note(context.cache, item) for item in context.cache.items(slot))
+    return next((note.cost.seconds for note in notes if note and note.cost), None)
 
 
 def chosen_flags(case: Case, settings: Settings) -> FlagSet:
@@ -84,11 +110,13 @@ def describe_plan(plan: Module, context: Context) -> str:
 
 
 def _key(entry: Entry, program: Program, options: tuple[str, ...], context: Context) -> ModuleKey:
-    digest = context.cache.digest
+    # A file goes by its name and content, since it is in another folder on another machine.
+    named = {flag: Path(x) for flag in options if (x := flags.named_file(flag))}
+    names = {flag: flag.replace(f"{path.parent}/", "", 1) for flag, path in named.items()}
     return ModuleKey(
         mlir=entry.manifest.files[program.mlir].sha256,
-        flags=options,
-        files_named_by_flags={x: digest(Path(x)) for x in map(flags.named_file, options) if x},
+        flags=tuple(names.get(flag, flag) for flag in options),
+        files_named_by_flags={names[x]: context.cache.digest(path) for x, path in named.items()},
         cpu=key_of(machine.cpu()) if any(flag.endswith("=host") for flag in options) else "",
         compiler=_compiler_id(context),
     )
@@ -101,18 +129,20 @@ def _compiler_id(context: Context) -> str:
     files = known[tool]
     if files is None:
         context.journal.warn(f"cannot tell which build {tool} runs, so each run compiles again")
-        return f"unknown, in run {context.settings.run_id}"
+        return f"{_UNKNOWN} {context.settings.run_id}"
     return key_of([context.cache.digest(path) for path in files])
+
+
+def _command(plan: Module) -> str:
+    """As results show it: without the flags that only gather figures into a scratch folder."""
+    tool = plan.tools.path(compiler.TOOL)
+    return shlex.join(compiler.compile_command(tool, plan.mlir, plan.compile_flags, plan.path))
 
 
 def _compile(plan: Module, scratch: Path, context: Context) -> ModuleNote:
     tools, journal = context.tools, context.journal
-    # Results show the command without the flags that only gather figures into a scratch folder.
-    argv = compiler.compile_command(
-        tools.path(compiler.TOOL), plan.mlir, plan.compile_flags, plan.path
-    )
     key = _key(plan.entry, plan.program, plan.compile_flags, context)
-    note = ModuleNote(modules.FORMAT, key, tools.compiler_version(), shlex.join(argv))
+    note = ModuleNote(modules.FORMAT, key, tools.compiler_version(), _command(plan))
     before = len(journal.commands)
     try:
         cost = compiler.compile_with_cost(plan, scratch, journal, timed=context.settings.benchmark)

@@ -14,10 +14,12 @@ from shark.settings import Settings
 from shark.store.cache import Cache
 from shark.store.releases import tools_of
 from shark.system.journal import Journal
+from shark.text import scaled
 from shark.toolchain.devices import Device, NoDevice
 from shark.toolchain.tools import Tools
 
 if TYPE_CHECKING:
+    from shark.store.shared_modules import SharedModules
     from shark.store.tank import Tank
 
 
@@ -39,6 +41,14 @@ class RunMemory:
 
         settings = self.settings
         return Tank(settings.tank_url, settings.shark_prefix, Cache(settings.cache_dir))
+
+    @functools.cached_property
+    def shared_modules(self) -> "SharedModules | None":
+        if not self.settings.module_cache_url:
+            return None
+        from shark.store.shared_modules import SharedModules
+
+        return SharedModules(self.settings.module_cache_url, self.settings.module_cache_write)
 
 
 @functools.lru_cache(maxsize=8)
@@ -67,6 +77,11 @@ def row_context(
     cache, tools = Cache(settings.cache_dir), tools_of(settings)
     with ExitStack() as held:
         yield Context(settings, cache, tools, _memory_of(settings), journal, held)
+    if removed := cache.trim(settings.cache_limit):
+        freed, limit = (
+            scaled(x, "B") for x in (sum(x.size for x in removed), settings.cache_limit)
+        )
+        journal.say(f"the cache is over --cache_limit ({limit}): removed the oldest {freed}")
 
 
 @contextmanager

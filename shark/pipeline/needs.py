@@ -79,7 +79,7 @@ def decide(row: Row, facts: Facts) -> Need:
 
 
 def _without_tank(row: Row, facts: Facts, tank: TankFacts) -> Need:
-    down = f"the tank {tank.label} is unreachable"
+    down = f"the tank is unreachable ({tank.unreachable})"
     if sound := next((each for each in tank.cached if not each.damaged), None):
         reason = "the tank is unreachable: the cached entry is used"
         return Need("use", reason, sound, f"{down}: using cached entries")

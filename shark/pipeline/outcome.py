@@ -14,6 +14,7 @@ from shark.pipeline.run import RunOutputs
 from shark.schema.case import Case
 from shark.schema.entry import Entry, Program
 from shark.schema.frameworks import FRAMEWORKS
+from shark.schema.gap import Gap
 from shark.schema.result import LOGS, Accuracy, CaseResult, Profile, Timing, blank_result
 from shark.settings import Settings
 from shark.system import machine
@@ -39,11 +40,12 @@ class Attempt:
     timings: tuple[Timing, ...] | None
     profile: Profile | None
     error: SharkError | None
+    gap: Gap | None = None
 
     @property
     def reached(self) -> Stage | None:
         """The last stage that was completed."""
-        if (self.timings or self.profile) and not self.error:
+        if (self.timings or self.profile or self.gap) and not self.error:
             return "benchmark"
         if self.accuracy:
             return "compare"
@@ -69,6 +71,7 @@ def result_of(attempt: Attempt, context: Context) -> CaseResult:
         accuracy=accuracy,
         timings=attempt.timings or (),
         profile=attempt.profile,
+        gap=attempt.gap,
         seconds=journal.seconds,
         commands=tuple(journal.commands),
         warnings=tuple(map(redact, journal.warnings)),
@@ -81,7 +84,7 @@ def _what_ran(attempt: Attempt) -> dict[str, Any]:
     row, device, entry, module = attempt.case.row, attempt.device, attempt.entry, attempt.module
     fields: dict[str, Any] = {}
     if device:
-        fields.update(device_name=device.name, software=device.software)
+        fields.update(device_name=device.name, software=device.software, portable=device.portable)
     if entry:
         fields.update(entry=entry.digest, revision=entry.manifest.recipe.revision)
         fields.update(param_count=entry.manifest.param_count or row.param_count)

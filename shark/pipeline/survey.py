@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from shark.frontends import requirements
-from shark.frontends.watch import own_files
 from shark.pipeline.context import Context
 from shark.pipeline.needs import Cached, Facts, TankFacts
 from shark.schema.entry import Entry, Manifest
@@ -35,7 +34,7 @@ def fetched_entries(row: Row, cache: Cache, tank: "Tank") -> list[Entry]:
     """The cached entries of this tank that are for the row as it stands. The tank is not asked."""
     return [
         entry
-        for entry in manifests.cached_entries(cache, tank.slot(row))
+        for entry in tank.cached(row)
         if entry.manifest.plain or not differences(entry.manifest, row, cache)
     ]
 
@@ -96,6 +95,7 @@ def differences(manifest: Manifest, row: Row, cache: Cache) -> list[str]:
         "inputs column": (recipe.inputs, row.inputs),
         "data": (recipe.data, row.data),
         "dtype": (recipe.dtype, row.dtype),
+        "export column": (recipe.export, row.export),
     }
     for what, (recorded, wanted) in cells.items():
         if recorded != wanted and (wanted or row.source):
@@ -112,6 +112,8 @@ def differences(manifest: Manifest, row: Row, cache: Cache) -> list[str]:
 
 def staleness(manifest: Manifest, row: Row, context: Context) -> list[str]:
     """Why an entry is not what the row's source would give on this machine."""
+    from shark.frontends.watch import own_files  # slow to import, and a tank's rows do without
+
     recipe, source = manifest.recipe, parse_source(row.source, row.home)
     reasons = differences(manifest, row, context.cache)
     reasons += [f"{name} is gone" for name in recipe.depends if not (row.home / name).is_file()]

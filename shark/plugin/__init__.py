@@ -19,13 +19,13 @@ import pytest
 from shark import settings as options
 from shark.catalog.read import read_rows
 from shark.errors import UsageError
+from shark.plugin.lookahead import Lookahead
 from shark.plugin.session import Session
 from shark.runs import shards
-from shark.runs.record import read_run as read_run
 from shark.schema.case import Case, cases_of
 from shark.schema.result import CaseResult
 from shark.settings import Settings
-from shark.system.files import key_of as key_of
+from shark.system import quiet
 
 
 @dataclass(frozen=True)
@@ -34,10 +34,12 @@ class _Suite:
     cases: list[Case]
     durations: dict[str, float]  # of each model in an earlier run
     terminal: TextIO  # the real standard error, which pytest does not capture
+    lookahead: Lookahead
 
 
 _SUITE = pytest.StashKey[_Suite]()
 _RESULT = pytest.StashKey[CaseResult]()
+_FOLLOWING = pytest.StashKey[Case]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -69,9 +71,18 @@ def pytest_configure(config: pytest.Config) -> None:
         config.addinivalue_line("markers", f"{tag}: a tag in {settings.models.name}")
     terminal = os.fdopen(os.dup(sys.__stderr__.fileno() if sys.__stderr__ else 2), "w")
     config.add_cleanup(terminal.close)
+    quiet.terminal = terminal
+    config.add_cleanup(lambda: setattr(quiet, "terminal", None))
+
+    def run(case: Case) -> CaseResult:
+        from shark.pipeline import run_case
+
+        return run_case(case, settings, terminal, results=settings.results_dir)
+
     suite = config.stash[_SUITE] = _Suite(
-        settings, cases_of(rows, settings.devices), durations, terminal
+        settings, cases_of(rows, settings.devices), durations, terminal, Lookahead(run)
     )
+    config.add_cleanup(suite.lookahead.close)
     if not worker and not config.getoption("collectonly"):
         config.pluginmanager.register(Session(settings, suite.cases, notes), "shark-session")
 
@@ -130,16 +141,23 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     _tell_controller(config, "plan", plan)
 
 
+def pytest_runtest_protocol(item: pytest.Item, nextitem: Any) -> None:
+    """Only our own test is sure to do nothing before it checks its case."""
+    settings, function = item.config.stash[_SUITE].settings, getattr(nextitem, "function", None)
+    alone = not settings.timed and not hasattr(item.config, "workerinput")
+    if alone and getattr(function, "__module__", "") == "shark.plugin.test_models":
+        item.stash[_FOLLOWING] = nextitem.callspec.params["case"]
+
+
 @pytest.fixture
 def check(request: pytest.FixtureRequest) -> Callable[[Case], None]:
     """Take a case through every stage, and end the test as its result says."""
 
     def run(case: Case) -> None:
-        from shark.pipeline import run_case
         from shark.report.terminal import failure
 
         suite = request.config.stash[_SUITE]
-        result = run_case(case, suite.settings, suite.terminal, results=suite.settings.results_dir)
+        result = suite.lookahead.result(case, request.node.stash.get(_FOLLOWING, None))
         request.node.stash[_RESULT] = result
         if result.red:
             pytest.fail(failure(result), pytrace=False)

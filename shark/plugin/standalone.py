@@ -3,6 +3,7 @@
 import contextlib
 import io
 import os
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,10 +14,15 @@ from shark.errors import UsageError
 from shark.schema.case import Case
 from shark.settings import Settings
 
+_OURS = "|".join(name.replace("_", "[-_]") for name in options.names())
+_NEEDS_NO_XDIST = re.compile(rf"[^-@]|-[qvxkm]|--({_OURS})(=|$)")
+
 
 def main(words: Sequence[str], *plugins: object) -> int:
     # Other installed plugins cost start-up time, and some own --device or --ci.
-    loaded = ["--disable-plugin-autoload", "-pxdist.plugin", "-pshark.plugin"]
+    loaded = ["--disable-plugin-autoload", "-pshark.plugin"]
+    if "PYTEST_ADDOPTS" in os.environ or not all(map(_NEEDS_NO_XDIST.match, words)):
+        loaded.append("-pxdist.plugin")
     loaded += ["-pno:unraisableexception"]  # it searches for garbage at exit
     isolated = [f"--config-file={os.devnull}", "--rootdir=.", "--noconftest", "--assert=plain"]
     isolated += ["--no-header"]  # it would only show the above

@@ -4,6 +4,7 @@ import collections
 import textwrap
 from collections.abc import Sequence
 
+from shark.report.gap import gap_text
 from shark.schema.names import SHAPES
 from shark.schema.result import CaseResult, Profile, Timing
 from shark.settings import Settings
@@ -82,6 +83,7 @@ def sections(results: Sequence[CaseResult], settings: Settings) -> dict[str, str
         found["compile cost"] = compile_costs(results)
     if any(result.timings for result in results):
         found["timings"] = timings(results)
+    found |= {f"layers of {x.label}": gap_text(x.gap) for x in results if x.gap}
     return found
 
 
@@ -156,7 +158,7 @@ def compile_costs(results: Sequence[CaseResult]) -> str:
                 str(cost.dispatch_count),
                 scaled(cost.transient_bytes, "B"),
                 f"{phase} {cost.phases[phase]:.1f} s" if phase else "-",
-                "from the cache" if cost.cached else "",
+                "from the shared cache" if cost.shared else "from the cache" if cost.cached else "",
             ]
         )
     return table(rows)

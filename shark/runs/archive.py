@@ -17,7 +17,7 @@ from shark.store.remote import Denied, Remote
 from shark.system.files import Damaged, FormatError, decode, encode
 
 _INDEX = "runs.json"  # for a web server that does not list its folders
-_DATED = re.compile(r"\d{4}-\d\d-\d\d_\w+(?:\.\d+)?")
+DATED = re.compile(r"\d{4}-\d\d-\d\d_\w+(?:\.\d+)?")
 _STARTED = re.compile(rb'"started": *"([\d:T.+-]+)"')
 _MAX_BYTES = 2 << 30
 
@@ -140,14 +140,14 @@ def _names(remote: Remote, warn: Warn) -> list[str]:
             names = decode(data, _Index, FORMAT, f"{remote.label}/{_INDEX}").runs
     except Damaged as error:
         warn(f"{error}; runs that it has lost are found only if the store lists its folders")
-        names, whole = re.findall(f'"({_DATED.pattern})"', str(data)), False
+        names, whole = re.findall(f'"({DATED.pattern})"', str(data)), False
     try:
         listed = [] if remote.is_web and names and whole else remote.list()
     except Denied:
         if not names:
             raise
         listed = []
-    return sorted(filter(_DATED.fullmatch, {*names, *listed}))
+    return sorted(filter(DATED.fullmatch, {*names, *listed}))
 
 
 def _runs_in(remote: Remote, warn: Warn) -> list[Stored | _Unreadable]:

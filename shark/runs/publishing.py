@@ -1,9 +1,11 @@
 """Writing rows' entries to a tank: for `shark publish`, and at the start of a night."""
 
 import dataclasses
+import os
 import sys
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 from shark.catalog.read import read_rows, select_rows
 from shark.runs.entries import from_the_source, gather
@@ -12,17 +14,20 @@ from shark.schema.entry import Entry
 from shark.schema.row import Row
 from shark.settings import Settings
 from shark.store import snapshots
+from shark.store.cache import Cache
 from shark.store.remote import Remote
 from shark.system.commit import current_sha
 from shark.system.files import key_of
 from shark.text import scaled
 
+_HUB_CACHE = "HF_HUB_CACHE"
 
-def open_night(settings: Settings, tags: Sequence[str]) -> str:
+
+def open_night(settings: Settings, tags: Sequence[str], keep: bool = True) -> str:
     """Publish tonight's snapshot, and return its name. Empty if there is no tank.
 
     Only rows that have changed are built. One that cannot be built is left out, which keeps latest
-    from moving.
+    from moving. Unless `keep`, each row's files leave the disk as soon as they are in the tank.
     """
     if not settings.tank_url:
         return ""
@@ -30,18 +35,46 @@ def open_night(settings: Settings, tags: Sequence[str]) -> str:
     settings = dataclasses.replace(settings, update_tank=True)
     remote = Remote(settings.tank_url, writing=True)
     try:
-        return _publish_night(rows, remote, settings)
+        return _publish_night(rows, remote, settings, keep)
     except snapshots.Pruned as error:  # what was built meanwhile is in the cache
         _say(f"{error}; starting again")
-        return _publish_night(rows, remote, settings)
+        return _publish_night(rows, remote, settings, keep)
 
 
-def _publish_night(rows: Sequence[Row], remote: Remote, settings: Settings) -> str:
+def _publish_night(rows: Sequence[Row], remote: Remote, settings: Settings, keep: bool) -> str:
     reused = reusable_entries(rows, remote, settings)
     changed = [row for row in rows if row.folder not in reused]
+    if not keep:
+        sent = {
+            folder: digest for row in changed for folder, digest in _send(row, remote, settings)
+        }
+        return write_snapshot(remote, {}, settings, reused | sent, numbered=True).name
     with ExitStack() as held:
         built, _ = gather(changed, settings, held, from_the_source)
         return write_snapshot(remote, built, settings, reused, numbered=True).name
+
+
+def _send(row: Row, remote: Remote, settings: Settings) -> list[tuple[str, str]]:
+    """Build a row in a cache of its own, which holds the hub's files too. Returns what it sent."""
+    with ExitStack() as held:
+        scratch = held.enter_context(Cache(settings.cache_dir).scratch())
+        held.enter_context(_downloading_to(scratch / "hub"))
+        alone = dataclasses.replace(settings, local_tank_cache=scratch)
+        built, _ = gather([row], alone, held, from_the_source)
+        sender = snapshots.Sender(remote, built.values(), _say)
+        _say(f"sent: {scaled(sender.send_all(), 'B')}")
+        sender.files.save()
+    return [(folder, entry.digest) for folder, entry in built.items()]
+
+
+@contextmanager
+def _downloading_to(folder: Path) -> Iterator[None]:
+    before, os.environ[_HUB_CACHE] = os.environ.get(_HUB_CACHE), str(folder)
+    try:
+        yield
+    finally:
+        del os.environ[_HUB_CACHE]
+        os.environ.update({_HUB_CACHE: before} if before else {})
 
 
 def write_snapshot(

@@ -15,7 +15,7 @@ from shark.schema.result import FORMAT, LOGS, CaseResult, Record, Run
 from shark.system.files import FormatError, decode, encode, locked, write_atomically
 
 RUN, RESULTS, BENCH, SUMMARY = "run.json", "results.jsonl", "bench_results.csv", "summary.md"
-VERDICT = "verdict.json"
+VERDICT, REDUCED = "verdict.json", "reduced.json"
 GATE = "gate.json"  # in place of all these, in the folder of a gate
 
 
@@ -36,7 +36,7 @@ def writing(folder: Path) -> Iterator[None]:
 def write_run(folder: Path, run: Run, results: Sequence[CaseResult]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     # An earlier run's must never stand beside these results.
-    for name in (RUN, BENCH, SUMMARY, VERDICT, GATE):
+    for name in (RUN, BENCH, SUMMARY, VERDICT, REDUCED, GATE):
         (folder / name).unlink(missing_ok=True)
     write_atomically(folder / RESULTS, b"".join(map(_line, results)))
     write_views(folder, run, results)

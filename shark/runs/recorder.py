@@ -15,7 +15,7 @@ from shark.schema.result import FORMAT, LOGS, CaseResult, Run
 from shark.settings import Settings
 from shark.store.releases import tools_of
 from shark.system import machine, packages
-from shark.system.commit import current_sha
+from shark.system.commit import checkout_of, current_sha
 from shark.system.files import encode
 
 _PACKAGES = ("shark-tank", "iree-base-compiler", "iree-base-runtime", "numpy")
@@ -42,6 +42,7 @@ class Recorder:
             list_hash,
             tuple(selected),
             commit=current_sha(settings),
+            checkout=checkout_of(settings),
             shard=settings.shard and "/".join(map(str, settings.shard)),
         )
         self.uploaded = ""

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from shark.errors import UsageError
 from shark.schema.case import Case
-from shark.settings import RELEASE, Settings
+from shark.schema.values import RELEASE
+from shark.settings import Settings
 from shark.toolchain import flagsets
 
 

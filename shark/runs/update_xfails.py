@@ -27,7 +27,9 @@ def refit(marks: Sequence[Mark], results: Sequence[CaseResult]) -> tuple[Mark, .
     static_before = by_shape["static"]
     for result in results:
         current, word = by_shape[result.shape], observed(result)
-        applying = [mark for mark in current if result.software or not mark.software]
+        applying = [
+            mark for mark in current if result.is_software_for(mark.stage) or not mark.software
+        ]
         if result.outcome == "xfailed" or not result.tried or (result.stage and not word):
             continue
         kept = [mark for mark in current if mark not in applying or not _judged(mark, result)]
@@ -35,7 +37,7 @@ def refit(marks: Sequence[Mark], results: Sequence[CaseResult]) -> tuple[Mark, .
         if still_marked:  # the same stage, and another failure: only its record changes
             kept += still_marked
         elif word:
-            kept.append(Mark(word, None, result.software and result.stage in ("run", "compare")))
+            kept.append(Mark(word, None, result.is_software_for(word) and result.stage != "import"))
         by_shape[result.shape] = kept
     if by_shape["static"] != static_before and any(map(_has_no_program, results)):
         by_shape["dynamic"] = by_shape["static"]  # or a mark would linger for a case that is not
@@ -95,9 +97,10 @@ def known_failures(case: Case, result: CaseResult | None) -> tuple[KnownFailure,
     if result and result.failure and (marks := expecting_marks(case, result)):
         as_recorded = result.outcome == "xfailed" and recorded_failures(case, result)
         if not as_recorded:
-            known = [each for each in known if each.software != result.software]
+            software = result.is_software_for(observed(result))
+            known = [each for each in known if each.software != software]
             words = dict.fromkeys(mark.word for mark in marks)
-            known += [KnownFailure(word, result.software, result.failure) for word in words]
+            known += [KnownFailure(word, software, result.failure) for word in words]
     return tuple(
         each
         for each in known

@@ -9,7 +9,7 @@ from shark.errors import UsageError
 from shark.schema.frameworks import FRAMEWORKS
 from shark.schema.inputs import parse_inputs
 from shark.schema.mark import MARK_STAGES, Mark
-from shark.schema.names import PRESETS, SHAPES
+from shark.schema.names import ATTENTION_FORMS, EXPORT_CHOICES, PRESETS, SHAPES
 from shark.schema.source import parse_source
 
 _DIALECTS = ("linalg", "tm_tensor", "torch", "onnx", "stablehlo", "mhlo", "tosa", "auto")
@@ -76,6 +76,14 @@ def cosine(text: str) -> float:
 
 def dtype(text: str) -> str:
     return choice(("f32", "f16", "bf16"), text)
+
+
+def export(text: str) -> str:
+    """In one order, so that the same choices give the same entry."""
+    chosen = {choice(EXPORT_CHOICES, word) for word in words(text)}
+    if chosen >= {*ATTENTION_FORMS}:
+        raise UsageError("attention-blocks includes late-softmax; give one of them")
+    return " ".join(each for each in EXPORT_CHOICES if each in chosen)
 
 
 def seconds(text: str) -> float:

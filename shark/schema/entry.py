@@ -147,6 +147,7 @@ class Recipe:
     exporter: dict[str, str] = field(default_factory=dict)  # package -> version
     data: str = ""
     dtype: str = ""
+    export: str = ""
 
 
 @dataclass(frozen=True)
@@ -173,7 +174,8 @@ class Manifest:
     @property
     def least_format(self) -> int:
         """The oldest format that can hold it."""
-        new_recipe = self.recipe.data or self.recipe.dtype or self.framework in ("mlir", "jax")
+        new_cells = self.recipe.data or self.recipe.dtype or self.recipe.export
+        new_recipe = new_cells or self.framework in ("mlir", "jax")
         return 2 if new_recipe or any(x.needs_format_2 for x in self.programs.values()) else 1
 
     @property

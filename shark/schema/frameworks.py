@@ -14,6 +14,7 @@ class Framework:
     also_needs: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     to_onnx: tuple[str, ...] = ()  # what its route to ONNX needs, if it has one
     converts: bool = False  # loading a source converts it, which is worth doing only once
+    loads_in_one_thread: bool = False  # so a process that holds a model can fork
     dtypes: bool = False  # whether the dtype column can change a model's type
     runs: bool = True  # False if it cannot run a model: the row's data must then have the goldens
     # The worker's function that makes an entry, for each task that has one of its own.
@@ -33,6 +34,7 @@ FRAMEWORKS = {
             "timm": ("timm", "vision"),
         },
         to_onnx=("onnxscript", "onnxruntime"),
+        loads_in_one_thread=True,
         dtypes=True,
         builders={"generate": "shark.frontends.torch.generate:build"},
     ),
@@ -51,7 +53,9 @@ FRAMEWORKS = {
         also_needs=dict.fromkeys(("keras", ".keras", "folder"), ("tensorflow", "tf")),
         converts=True,
     ),
-    "onnx": Framework(("onnx", "onnxruntime"), suffixes=(".onnx",), folders=True),
+    "onnx": Framework(
+        ("onnx", "onnxruntime"), suffixes=(".onnx",), folders=True, loads_in_one_thread=True
+    ),
     "jax": Framework(("jax", "jaxlib"), dtypes=True),
     "mlir": Framework(
         (),

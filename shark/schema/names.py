@@ -9,10 +9,15 @@ DEVICES: dict[str, tuple[str, ...]] = {
     "metal": (),
 }
 SHAPES = ("static", "dynamic")
-PRESETS = ("nhcw-nhwc", "img2col", "data-tiling")
+PRESETS = ("nhcw-nhwc", "img2col", "data-tiling", "weights-once")
 
 
 def device_kind(device: str) -> str:
     """The kind of device that a name, or a URI such as cuda://1, stands for."""
     scheme = device.partition("://")[0]
     return next((kind for kind, drivers in DEVICES.items() if scheme in drivers), scheme)
+
+
+# The words of the `export` column. A row takes at most one of the forms of attention.
+ATTENTION_FORMS = ("late-softmax", "attention-blocks")
+EXPORT_CHOICES = (*ATTENTION_FORMS, "expand-powers", "fold-batch-norm", "join-qkv")

@@ -99,3 +99,19 @@ class Acceptances:
 
     format: int
     items: tuple[Acceptance, ...]
+
+
+@dataclass(frozen=True)
+class ReducedFolder:
+    cases: tuple[str, ...]  # all that have its failure. The first is the one that was reduced
+    folder: str  # under reduced/
+    files: tuple[str, ...]
+    lines: int
+
+
+@dataclass(frozen=True)
+class ReducedIndex:
+    """reduced.json, beside a night's verdict: the reproducers that are stored with the night."""
+
+    format: int
+    items: tuple[ReducedFolder, ...]

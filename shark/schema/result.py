@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from shark.errors import Cause, Stage
 from shark.schema.case import Case
 from shark.schema.failure import Failure
+from shark.schema.gap import Gap
 
 FORMAT = 1
 LOGS = "logs"  # the folder of failed tools' logs, among a run's results
@@ -53,6 +54,7 @@ class CompileCost:
     phases: dict[str, float] = field(default_factory=dict)
     slowest_passes: dict[str, float] = field(default_factory=dict)
     cached: bool = False  # measured by an earlier run
+    shared: bool = False  # and on the machine that put the module in the shared cache
 
 
 @dataclass(frozen=True)
@@ -144,6 +146,8 @@ class CaseResult:
     log: str = ""  # the failed tool's whole log, from the folder of results
     rule: str = ""  # all the cells that outputs are judged by
     module: str = ""  # the SHA-256 of the compiled module
+    gap: Gap | None = None
+    portable: bool = False  # it was compiled for Vulkan's portable profile
 
     @property
     def red(self) -> bool:
@@ -160,6 +164,14 @@ class CaseResult:
     def gave_right_outputs(self) -> bool:
         """It passed, though a mark may have said that it would not."""
         return self.reached in ("compare", "benchmark") and self.stage is None
+
+    def is_software_for(self, word: str | None) -> bool:
+        """Whether a `software:` mark of this stage covers it.
+
+        What compiles depends on the target alone, so a card on the portable profile has those too.
+        """
+        at_compile = word == "compile" or (word in (None, "timeout") and self.stage == "compile")
+        return self.portable if at_compile else self.software
 
     def timing(self, engine: str) -> Timing | None:
         return next((x for x in self.timings if x.engine == engine and x.samples), None)
@@ -205,6 +217,7 @@ class Run:
     finished: bool = False
     green: bool = False
     problems: tuple[str, ...] = ()  # what made the run red, other than its cases
+    checkout: str = ""  # the top of the repository that held the list, if one did
 
 
 class Record(NamedTuple):

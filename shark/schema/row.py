@@ -69,6 +69,9 @@ class Row:
     dtype: str = _column(
         "", cells.dtype, "the type of the weights and arithmetic: f32, f16 or bf16", is_option=True
     )
+    export: str = _column(
+        "", cells.export, "other ways to write a torch model, as in late-softmax", is_option=True
+    )
     flags: tuple[str, ...] = _column(
         (), cells.flags, "presets or compiler flags, as in --flags=data-tiling", is_option=True
     )

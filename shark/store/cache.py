@@ -2,6 +2,7 @@
 
     entries/<origin>/<name>_<framework>/<digest of the manifest>/
     modules/<name>_<framework>_<shape>_<device>/<key of the compile>/
+    baselines/<name>_<framework>_<shape>_<form>/<key of the conversion>/
     releases/<version of IREE>/
 
 Each innermost folder is an *item*, and its parent a *slot*. A run holds a shared lock on each item
@@ -9,6 +10,7 @@ that it uses, and an exclusive lock on a slot while it fills it.
 """
 
 import contextlib
+import hashlib
 import os
 import shutil
 import time
@@ -22,7 +24,8 @@ from shark.system.files import locked, sha256_of, write_atomically
 
 _LOCK = ".lock"
 # The cache may be given a folder that holds other things. Only its own items have a lock.
-_ITEMS = (f"entries/*/*/*/{_LOCK}", f"modules/*/*/{_LOCK}", f"releases/*/{_LOCK}")
+_ITEMS = ("entries/*/*/*", "modules/*/*", "baselines/*/*", "releases/*")
+_GROWN = ".grown"  # there from the time that an item is added, until the size is checked
 _ALWAYS_READ_BYTES = 256 << 10
 _CLOCK_TICK_NS = 20_000_000
 _ABANDONED_S = 60
@@ -48,6 +51,9 @@ class Cache:
 
     def module_slot(self, name: str) -> Path:
         return self.root / "modules" / name
+
+    def baseline_slot(self, name: str) -> Path:
+        return self.root / "baselines" / name
 
     def filling(self, slot: Path) -> AbstractContextManager[None]:
         slot.mkdir(parents=True, exist_ok=True)
@@ -93,12 +99,13 @@ class Cache:
         else:
             scratch.rename(item)
             self.hold(item, held)
+            (self.root / _GROWN).touch()
 
     def digest(self, path: Path) -> str:
         """A file's SHA-256. A large file is read again only if its inode has changed."""
         before = path.stat()
         if before.st_size <= _ALWAYS_READ_BYTES:
-            return sha256_of(path)
+            return hashlib.sha256(path.read_bytes()).hexdigest()
         note, stamp = self.root / "digests" / f"{before.st_dev}-{before.st_ino}", _stamp(before)
         with contextlib.suppress(OSError):
             noted, _, digest = note.read_text(errors="replace").rpartition(" ")
@@ -115,9 +122,12 @@ class Cache:
     def contents(self) -> list[Item]:
         """Every entry and module, least recently used first."""
         found = []
-        for path in (lock.parent for pattern in _ITEMS for lock in self.root.glob(pattern)):
+        for path in (
+            lock.parent for pattern in _ITEMS for lock in self.root.glob(f"{pattern}/{_LOCK}")
+        ):
             with contextlib.suppress(FileNotFoundError):
-                size = sum(file.stat().st_size for file in path.rglob("*") if file.is_file())
+                files = (file.stat() for file in path.rglob("*") if file.is_file())
+                size = sum(x.st_size // x.st_nlink for x in files)  # entries share their weights
                 found.append(Item(path, size, path.stat().st_mtime))
         return sorted(found, key=lambda item: item.last_used)
 
@@ -130,7 +140,16 @@ class Cache:
             if excess > 0 and self._remove(item.path):
                 removed.append(item)
                 excess -= item.size
-        return removed
+        # A file that a removed item shared now counts wholly for those that stay.
+        return [*removed, *self.prune(limit)] if removed else []
+
+    def trim(self, limit: int) -> list[Item]:
+        """As `prune`, but it costs nothing unless an item has been added since the last time."""
+        try:
+            (self.root / _GROWN).unlink()
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        return self.prune(limit)
 
     def _remove(self, item: Path) -> bool:
         try:

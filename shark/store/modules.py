@@ -7,7 +7,7 @@ from pathlib import Path
 from shark.schema.result import CompileCost
 from shark.store.cache import Cache
 from shark.system.files import FormatError, decode, encode, write_atomically
-from shark.toolchain.compiler import LOG, MODULE
+from shark.toolchain.compiler import DISPATCHES, LOG, MODULE
 
 FORMAT = 1
 _NOTE, _CODE = "module.json", "code.json"
@@ -59,6 +59,12 @@ def read_note(cache: Cache, item: Path) -> ModuleNote | None:
         if cache.digest(item / MODULE) == note.sha256:
             return note
     return None
+
+
+def files_of(item: Path) -> list[Path]:
+    """All that another machine needs of an item."""
+    named = (item / name for name in (_NOTE, MODULE, LOG))
+    return [*filter(Path.exists, named), *sorted(item.glob(f"{DISPATCHES}/*.mlir"))]
 
 
 def write_note(item: Path, note: ModuleNote) -> None:

@@ -5,6 +5,7 @@ import functools
 import logging
 import math
 import os
+import re
 import shutil
 import tempfile
 import time
@@ -15,9 +16,10 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote
 
-import fsspec
-
 from shark.errors import SharkError, UsageError, disk_is_full
+from shark.store.failures import Denied as Denied
+from shark.store.failures import Unreachable as Unreachable
+from shark.store.failures import retry_after, status_of
 from shark.system import packages
 from shark.system.files import FormatError
 from shark.text import redact
@@ -25,18 +27,12 @@ from shark.text import redact
 T = TypeVar("T")
 
 ATTEMPTS = 3
-_SMALL_READ_S, _JOIN_S = 10, 300
+_STALL_S, _SMALL_STALL_S = 30.0, 10.0  # of silence, after which a download is tried again
+_TICK_S, _LONGEST_PAUSE_S, _JOIN_S = 0.1, 120, 300
+_BY_DIGEST = re.compile(r"files/|modules/.*\.zip$")  # these never change, so caches may keep them
 _UPLOAD_S, _SLOWEST_BYTES_PER_S = 60, 100_000
 _EXTRAS = {"gs": "gcs", "gcs": "gcs", "s3": "s3"}
 _VERSION_KEYS = ("size", "ETag", "etag", "md5Hash", "crc32c", "Last-Modified")
-
-
-class Unreachable(SharkError):
-    """The store did not answer, or kept failing."""
-
-
-class Denied(Unreachable):
-    """The store wants other credentials. S3 also says this of a missing file."""
 
 
 class Fingerprint(NamedTuple):
@@ -66,14 +62,18 @@ class Remote:
         # Looking for credentials takes long and can fail, and a public bucket needs none.
         self._anonymous = not writing and self.is_bucket
         self._connect = functools.cache(self._filesystem)
-        self._connect(self._anonymous)
+        self._bucket_found = not self.is_bucket
+        if not self.is_local:  # a warm run on a folder needs no fsspec, which is slow to import
+            self._connect(self._anonymous)
 
     def _filesystem(self, anonymous: bool) -> Any:
+        import fsspec
+
         options: dict[str, Any] = {}
         if self.is_web:
             import aiohttp
 
-            timeout = aiohttp.ClientTimeout(total=None, sock_connect=5, sock_read=30)
+            timeout = aiohttp.ClientTimeout(total=None, sock_connect=5, sock_read=2 * _STALL_S)
             options = {"client_kwargs": {"timeout": timeout, "trust_env": True}}
         elif self.scheme == "s3":
             config = {"retries": {"total_max_attempts": 1}, "connect_timeout": 5}
@@ -95,36 +95,68 @@ class Remote:
     def _url(self, name: str) -> str:
         return f"{self._root}/{quote(name) if self.is_web else name}{self._query}"
 
-    def _try(self, name: str, action: Callable[[Any, str], T]) -> T:
+    def _try(
+        self,
+        name: str,
+        action: Callable[[Any, str], T],
+        pause: Callable[[float], None] = time.sleep,
+    ) -> T:
         """Raises FileNotFoundError only when the store itself says so."""
         anonymous = self._anonymous
         try:
-            return self._retry(name, action, anonymous)
+            return self._retry(name, action, anonymous, pause)
         except Denied:
             if not anonymous:
                 raise
-        answer = self._retry(name, action, anonymous=False)
+        answer = self._retry(name, action, False, pause)
         self._anonymous = False
         return answer
 
-    def _retry(self, name: str, action: Callable[[Any, str], T], anonymous: bool) -> T:
+    def _retry(
+        self,
+        name: str,
+        action: Callable[[Any, str], T],
+        anonymous: bool,
+        pause: Callable[[float], None],
+    ) -> T:
         for attempt in range(1, ATTEMPTS + 1):
             try:
                 return action(self._connect(anonymous), self._url(name))
-            except Exception as error:  # each library has its own families of exceptions
+            except Exception as error:
                 if isinstance(error, SharkError) or disk_is_full(error):
                     raise
-                status = _status(error)
+                status = status_of(error)
                 if status == 404:
+                    self._require_bucket(self._connect(anonymous))
                     raise FileNotFoundError(f"{self.label}/{name}") from None
                 if status in (401, 403):
                     raise Denied(f"access to {self.label}/{name} is denied") from None
-                if attempt == ATTEMPTS or isinstance(error, TimeoutError):
+                wait = max(0.1 * 3 ** (attempt - 1), retry_after(error))
+                if (
+                    attempt == ATTEMPTS
+                    or isinstance(error, TimeoutError)
+                    or wait > _LONGEST_PAUSE_S
+                ):
                     cause = error.__cause__ if isinstance(error, FileNotFoundError) else error
                     reason = redact(str(cause)) or type(cause).__name__
                     raise Unreachable(f"cannot reach {self.label}/{name}: {reason}") from None
-                time.sleep(0.1 * 3 ** (attempt - 1))
+                pause(wait)
         raise AssertionError
+
+    def _require_bucket(self, fs: Any) -> None:
+        """A bucket that does not exist says of every file what an empty one would."""
+        if self._bucket_found:
+            return
+        bucket = self._root.partition("://")[2].partition("/")[0]
+        try:
+            if self.scheme == "s3":
+                fs.call_s3("head_bucket", Bucket=bucket)
+            else:
+                fs.call("GET", "b/{}/o", bucket, maxResults=1)
+        except Exception as error:  # a refusal to list it shows that it is there
+            if status_of(error) == 404:
+                raise Unreachable(f"cannot reach {self.label}: the bucket does not exist") from None
+        self._bucket_found = True
 
     def download(
         self,
@@ -133,42 +165,51 @@ class Remote:
         limit: int,
         seconds: float = math.inf,
         progress: Callable[[int], object] = lambda _: None,
+        stall: float = 0,
     ) -> None:
-        """Stream a file to `target`. `progress` is given the bytes so far."""
+        """Stream a file to `target`. `progress` is given the bytes so far, and may raise."""
+        deadline = time.monotonic() + seconds
 
-        def watch(size: int | None, done: int, **_: object) -> None:
-            # `size` may be that of an error page, so only what has arrived counts.
+        def watch(done: int) -> None:
             if done > limit:
                 raise FormatError(f"{self.label}/{name} is larger than the {limit} bytes allowed")
             progress(done)
+            if time.monotonic() > deadline:
+                raise Unreachable(f"cannot reach {self.label}/{name}: it took too long")
+
+        def pause(wait: float) -> None:
+            for _ in range(math.ceil(wait / _TICK_S)):
+                time.sleep(_TICK_S)
+                watch(0)
 
         def get(fs: Any, url: str) -> None:
             if self.is_local:
                 if not Path(url).is_file():
                     raise FileNotFoundError(url)
-                watch(None, Path(url).stat().st_size)
+                watch(Path(url).stat().st_size)
                 shutil.copyfile(url, target)
             else:
-                callback = fsspec.Callback(hooks={"watch": watch})
-                timeout = None if seconds == math.inf else max(seconds, 0.001)
                 # Otherwise gcsfs holds a large file's parts in memory.
                 streamed = {"concurrency": 1} if _EXTRAS.get(self.scheme) == "gcs" else {}
-                fs.get_file(url, str(target), callback=callback, timeout=timeout, **streamed)
-            watch(None, target.stat().st_size)
+                _stream(fs, url, target, watch, stall or _STALL_S, streamed)
+            watch(target.stat().st_size)
 
         try:
-            self._try(name, get)
+            self._try(name, get, pause)
         except BaseException:
             target.unlink(missing_ok=True)
             raise
 
     def read(self, name: str, limit: int) -> bytes | None:
         """A small file, or None if it is not there."""
-        if self.is_local and not Path(self._url(name)).exists():
+        if self.is_local and not Path(self._url(name)).is_file():
             return None
+        if self.is_local and Path(self._url(name)).stat().st_size <= limit:
+            with contextlib.suppress(OSError):  # `download` knows what each kind means
+                return Path(self._url(name)).read_bytes()
         with tempfile.TemporaryDirectory() as folder:
             try:
-                self.download(name, Path(folder, "file"), limit, _SMALL_READ_S)
+                self.download(name, Path(folder, "file"), limit, stall=_SMALL_STALL_S)
             except FileNotFoundError:
                 return None
             return Path(folder, "file").read_bytes()
@@ -226,8 +267,7 @@ class Remote:
             if not self.is_local:
                 # No client has a deadline for a peer that stops reading.
                 seconds = _UPLOAD_S + source.stat().st_size / _SLOWEST_BYTES_PER_S
-                method = {"method": "put"} if self.is_web else {}
-                fs.put_file(str(source), url, timeout=seconds, **method)
+                fs.put_file(str(source), url, timeout=seconds, **self._upload_options(name))
                 return
             partial = Path(url).with_name(f".{uuid.uuid4().hex}.partial")
             try:
@@ -242,6 +282,16 @@ class Remote:
             self._try(name, put)
         except FileNotFoundError:
             raise Unreachable(f"cannot write {self.label}/{name}: no such place") from None
+
+    def _upload_options(self, name: str) -> dict[str, Any]:
+        if self.is_web:
+            return {"method": "put"}
+        if _BY_DIGEST.match(name):
+            return {}
+        # Otherwise GCS lets caches keep a public file for an hour, and `latest` would lag.
+        if self.scheme == "s3":
+            return {"CacheControl": "no-cache"}
+        return {"fixed_key_metadata": {"cache_control": "no-cache"}}
 
     def write(self, name: str, data: bytes) -> None:
         with tempfile.NamedTemporaryFile(buffering=0) as file:
@@ -258,6 +308,30 @@ class Remote:
                 Path(self._url(name)).parent.rmdir()
 
 
+def _stream(
+    fs: Any, url: str, target: Path, watch: Callable[[int], None], stall: float, options: Any
+) -> None:
+    """fsspec's own `get_file` cannot be stopped while the server is silent."""
+    import asyncio
+    import concurrent.futures
+
+    import fsspec
+
+    callback = fsspec.Callback()
+    job = fs._get_file(url, str(target), callback=callback, **options)
+    running, seen, since = asyncio.run_coroutine_threadsafe(job, fs.loop), 0, time.monotonic()
+    try:
+        while not concurrent.futures.wait([running], _TICK_S).done:
+            watch(callback.value)
+            if callback.value != seen:
+                seen, since = callback.value, time.monotonic()
+            elif time.monotonic() - since > stall:
+                raise ConnectionError(f"nothing arrived for {stall:g} s")
+        running.result()
+    finally:
+        running.cancel()
+
+
 def _copy_into_new_folder(source: Path, target: Path) -> None:
     """`remove` in another process may take the folder away while it is still empty."""
     for _ in range(ATTEMPTS):
@@ -266,22 +340,3 @@ def _copy_into_new_folder(source: Path, target: Path) -> None:
             shutil.copyfile(source, target)
             return
     raise FileNotFoundError(target)
-
-
-def _status(error: BaseException) -> int | None:
-    """The HTTP status that an exception stands for."""
-    if isinstance(error, FileNotFoundError | NotADirectoryError):
-        # fsspec's HTTP `info` reports any failure as a missing file.
-        cause = error.__cause__
-        if "NoSuchBucket" in str(cause):  # a mistyped name, and not an empty store
-            return None
-        return _status(cause) if cause and type(cause).__module__.startswith("aiohttp") else 404
-    # gcsfs raises a bare OSError for 403.
-    if isinstance(error, PermissionError) or str(error).startswith("Forbidden"):
-        return 403
-    if type(error).__name__ == "NoCredentialsError":
-        return 401
-    status = (
-        getattr(error, "status", None) if hasattr(error, "status") else getattr(error, "code", 0)
-    )
-    return status if isinstance(status, int) else None

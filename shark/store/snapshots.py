@@ -92,6 +92,34 @@ def list_snapshots(remote: Remote) -> list[Snapshot]:
     return sorted(filter(None, found), key=lambda each: (each.name[:10], each.published))
 
 
+class Sender:
+    """Sends some entries' files. Until a snapshot names them, no reader sees them."""
+
+    def __init__(
+        self, remote: Remote, entries: Iterable[Entry], say: Callable[[str], None]
+    ) -> None:
+        self._remote, self._say, self.files = remote, say, StoredFiles(remote)
+        self._paths: dict[str, Path] = {}
+        for entry in entries:
+            self._paths[entry.digest] = entry.path / MANIFEST
+            self._paths |= {x.sha256: entry.path / name for name, x in entry.manifest.files.items()}
+        self.sizes = {digest: path.stat().st_size for digest, path in self._paths.items()}
+
+    def send_all(self) -> int:
+        """Those that the tank lacks. Returns their bytes."""
+        with ThreadPoolExecutor(4) as pool:
+            return sum(pool.map(self.send, self.files.unsound(self.sizes)))
+
+    def send(self, digest: str) -> int:
+        if not (path := self._paths.get(digest)):
+            label = self._remote.label
+            raise Pruned(f"{label}/files/{digest} was removed while it was being reused")
+        if self.sizes[digest] > 1 << 20:
+            self._say(f"uploading {path.parent.parent.name}/{path.name}")
+        self.files.send(path, digest)
+        return self.sizes[digest]
+
+
 def upload(
     remote: Remote,
     name: str,
@@ -108,36 +136,24 @@ def upload(
     reused = reused or {}
     digests = {folder: entry.digest for folder, entry in entries.items()} | dict(reused)
     _place_for(remote, name, digests, numbered)  # refuse before anything is sent
-    paths: dict[str, Path] = {}
-    for entry in entries.values():
-        paths[entry.digest] = entry.path / MANIFEST
-        paths |= {file.sha256: entry.path / each for each, file in entry.manifest.files.items()}
-    sizes, files = {d: path.stat().st_size for d, path in paths.items()}, StoredFiles(remote)
-
-    def send(digest: str) -> int:
-        if digest not in paths:
-            raise Pruned(f"{remote.label}/files/{digest} was removed while it was being reused")
-        if sizes[digest] > 1 << 20:
-            say(f"uploading {paths[digest].parent.parent.name}/{paths[digest].name}")
-        files.send(paths[digest], digest)
-        return sizes[digest]
-
-    with ThreadPoolExecutor(4) as pool:
-        sent = sum(pool.map(send, files.unsound(sizes)))
+    sender = Sender(remote, entries.values(), say)
+    sent = sender.send_all()
     with exclusive(remote) as confirm:
         name, snapshot = _place_for(remote, name, digests, numbered)
         # Until the lock was ours, a prune may have taken a file that the tank had.
         if gone := _absent(remote, reused.values()):
             raise Pruned(f"{remote.label}/files/{gone[0]} was removed while it was being reused")
-        sent += sum(map(send, _absent(remote, {*paths, *_files_of(remote, reused.values())})))
+        sent += sum(
+            map(sender.send, _absent(remote, {*sender.sizes, *_files_of(remote, reused.values())}))
+        )
         if not snapshot:
             now = datetime.now(UTC).isoformat()
             snapshot = Snapshot(FORMAT, name, now, dict(sorted(digests.items())))
             confirm()
             remote.write(f"{name}/{INDEX}", encode(snapshot))
             sent += len(encode(snapshot))
-    files.save()
-    return Upload(snapshot, sum(sizes.values()), sent)
+    sender.files.save()
+    return Upload(snapshot, sum(sender.sizes.values()), sent)
 
 
 def _place_for(

@@ -11,13 +11,11 @@ from pathlib import Path
 
 from shark.schema.entry import MANIFEST, Entry, Manifest
 from shark.schema.row import Row
-from shark.store import manifests, plain, snapshots
+from shark.store import manifests, offered, plain, snapshots
 from shark.store.cache import Cache
 from shark.store.remote import ATTEMPTS, Denied, Remote, Unreachable
-from shark.system.files import FormatError, key_of, write_atomically
+from shark.system.files import FormatError, key_of
 from shark.system.journal import Journal
-
-_VERSION = ".upstream"  # in a plain entry's item: the offer that it was made from, and the run
 
 
 @dataclass(frozen=True)
@@ -35,7 +33,7 @@ class Tank:
     def __init__(self, url: str, prefix: str, cache: Cache) -> None:
         self.remote, self.prefix, self.cache = Remote(url), prefix, cache
         self.label = f"{self.remote.label}/{prefix}"
-        self.origin = key_of([self.remote.label, prefix])[:16]
+        self.origin = key_of([self.remote.label, "latest"])[:16]  # one for all its snapshots
         self._denied = False
         self._manifests: dict[Offer, bytes] = {}
         self._offers: dict[str, Offer | None] = {}
@@ -43,6 +41,11 @@ class Tank:
 
     def slot(self, row: Row) -> Path:
         return self.cache.entry_slot(self.origin, row.folder)
+
+    def cached(self, row: Row) -> list[Entry]:
+        """The row's entries that this snapshot has offered. The tank is not asked."""
+        entries = manifests.cached_entries(self.cache, self.slot(row))
+        return [entry for entry in entries if self.prefix in offered.read(entry.path)]
 
     def places(self, row: Row) -> list[str]:
         places = [f"{self.prefix}/{row.folder}"]
@@ -93,6 +96,8 @@ class Tank:
         if self._snapshot and row.folder in self._snapshot.entries:
             return Offer(self._snapshot.entries[row.folder], "")
         for place in self.places(row):
+            if self.remote.is_local and not Path(self.remote.label, place).is_dir():
+                continue
             with self._absent_if_denied():
                 if data := self.remote.read(f"{place}/{MANIFEST}", manifests.MAX_MANIFEST_BYTES):
                     offer = Offer(hashlib.sha256(data).hexdigest(), place)
@@ -125,9 +130,8 @@ class Tank:
         """Whether a cached entry is the offered one. `in_run`: and was compared in that run."""
         if not offer.plain:
             return entry.digest == offer.version
-        note = entry.path / _VERSION
-        version, _, run = (note.read_text(errors="replace") if note.exists() else "").partition(" ")
-        return version == offer.version and (self.remote.is_local or in_run in ("", run))
+        seen = offered.read(entry.path)[self.prefix]
+        return seen.version == offer.version and (self.remote.is_local or in_run in ("", seen.run))
 
     def manifest(self, offer: Offer) -> tuple[bytes, Manifest]:
         if offer not in self._manifests:
@@ -140,10 +144,25 @@ class Tank:
     ) -> Entry:
         """Bring what the shapes need of an offer into the cache. The caller fills the slot."""
         data, manifest = self.manifest(offer)
-        with self.cache.scratch() as scratch:
-            names = manifests.files_for(manifest, shapes)
-            self._download(manifest, offer.folder, names, scratch, self.slot(row), journal)
-            return manifests.admit(self.cache, scratch, data, self.slot(row), held)
+        entry = Entry(self.slot(row) / offer.version, manifest)
+        known = entry in manifests.cached_entries(self.cache, self.slot(row))
+        if known and self.cache.hold(entry.path, held):  # from another snapshot
+            if names := manifests.unsound_files(self.cache, entry, shapes):
+                self.complete(entry, offer, names, journal)
+        else:
+            with self.cache.scratch() as scratch:
+                names = manifests.files_for(manifest, shapes)
+                self._download(manifest, offer.folder, names, scratch, self.slot(row), journal)
+                offered.write(scratch, {})
+                entry = manifests.admit(self.cache, scratch, data, self.slot(row), held)
+        return self._noted(entry, offered.Sighting(offer.version))
+
+    def _noted(self, entry: Entry, sighting: offered.Sighting) -> Entry:
+        """Make an entry this snapshot's, in place of any other of its row."""
+        for item in self.cache.items(entry.path.parent):
+            others = {name: x for name, x in offered.read(item).items() if name != self.prefix}
+            offered.write(item, others | ({self.prefix: sighting} if item == entry.path else {}))
+        return entry
 
     def complete(self, entry: Entry, offer: Offer, names: Sequence[str], journal: Journal) -> None:
         """Add absent files to a cached entry, and replace damaged ones."""
@@ -165,9 +184,9 @@ class Tank:
             if self._plain_version(row, offer.folder) != offer.version:
                 raise FormatError(f"{row.folder} changed while it was being fetched; run again")
             manifest = plain.convert(scratch, row)
+            offered.write(scratch, {})
             entry = manifests.seal(self.cache, scratch, manifest, self.slot(row), held)
-        write_atomically(entry.path / _VERSION, f"{offer.version} {run}".encode())
-        return entry
+        return self._noted(entry, offered.Sighting(offer.version, run))
 
     def _download(
         self,

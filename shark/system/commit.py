@@ -15,3 +15,8 @@ def current_sha(settings: Settings) -> str:
         return process.run(argv, Journal(timeout=30)).stdout.strip()
     except StageError:  # git is not installed
         return ""
+
+
+def checkout_of(settings: Settings) -> str:
+    """The top of the repository that holds the list. Empty if none does."""
+    return next((str(x) for x in settings.models.absolute().parents if (x / ".git").exists()), "")

@@ -2,13 +2,14 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TextIO
 
 from shark.errors import Stage, StageError, at_stage
+from shark.system.progress import Progress, Waypoint
 
 
 @dataclass
@@ -17,7 +18,8 @@ class Journal:
     timeout: float = math.inf  # for each stage
     out: TextIO | None = None  # where long steps report progress
     folders: tuple[Path, ...] = ()  # where tools write, besides the temporary folder
-    step: str = "fetch"  # what those reports name
+    progress: Progress = field(default_factory=lambda: Progress("fetch"))
+    _look: Callable[[], Waypoint | None] | None = None
     time_left: float = field(init=False)  # spent by tools and downloads, not by waiting for a lock
     seconds: dict[str, float] = field(default_factory=dict)
     commands: list[str] = field(default_factory=list)
@@ -29,7 +31,7 @@ class Journal:
     @contextmanager
     def stage(self, stage: Stage) -> Iterator[None]:
         """Start a stage's clock. An error that leaves the block is this stage's."""
-        self.step, self.time_left = stage, self.timeout
+        self.progress, self.time_left = Progress(stage), self.timeout
         start = time.perf_counter()
         try:
             with at_stage(stage):
@@ -45,6 +47,25 @@ class Journal:
     def say(self, message: str) -> None:
         if self.out:
             print(f"  {self.label}: {message}", file=self.out, flush=True)
+
+    def report(self, step: Waypoint | None = None) -> None:
+        """Say how far the stage has come, if it has been silent for long enough."""
+        if not self.out:
+            return
+        now = time.monotonic()
+        if step := step or (self._look and self._look()):
+            self.progress.advance(step, now)
+        if self.progress.due(now):
+            self.say(self.progress.line(now))
+
+    @contextmanager
+    def following(self, look: Callable[[], Waypoint | None]) -> Iterator[None]:
+        """While a tool runs, `look` tells its step from what it has written."""
+        self._look = look
+        try:
+            yield
+        finally:
+            self._look = None
 
     def timed_out(self, what: str, log: str = "") -> StageError:
         diagnostic = f"{what} was stopped at the deadline of {self.timeout:g} s"

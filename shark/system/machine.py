@@ -11,7 +11,8 @@ from shark.system import process
 from shark.system.journal import Journal
 
 # What decides the code that `--iree-llvmcpu-target-cpu=host` generates, on x86 and Arm.
-_CPU_KEYS = ("model name", "vendor_id", "cpu family", "model", "flags", "Features", "CPU part")
+_X86_KEYS = ("model name", "vendor_id", "cpu family", "model", "flags")
+_ARM_KEYS = ("Features", "CPU implementer", "CPU part")
 # Of the hundred flags that an x86 lists, those that are instructions for arithmetic.
 _ARITHMETIC = re.compile(r"s?sse|avx|amx|fma|f16c|bmi")
 
@@ -21,13 +22,26 @@ def cpu() -> dict[str, str]:
     if sys.platform == "darwin":
         brand = process.run(["sysctl", "-n", "machdep.cpu.brand_string"], Journal(timeout=20))
         return {"model name": brand.stdout.strip()}
-    first = Path("/proc/cpuinfo").read_text().partition("\n\n")[0]
-    pairs = (line.partition(":") for line in first.splitlines())
-    return {key.strip(): value.strip() for key, _, value in pairs if key.strip() in _CPU_KEYS}
+    return parse_cpuinfo(Path("/proc/cpuinfo").read_text())
+
+
+def parse_cpuinfo(text: str) -> dict[str, str]:
+    """Where the cores are of several kinds, a key has each kind's value."""
+    found: dict[str, dict[str, None]] = {}
+    for key, _, value in (line.partition(":") for line in text.splitlines()):
+        if key.strip() in (*_X86_KEYS, *_ARM_KEYS):
+            found.setdefault(key.strip(), {})[value.strip()] = None
+    return {
+        key: "+".join(values) if key in _ARM_KEYS[1:] else next(iter(values))
+        for key, values in found.items()
+    }
 
 
 def cpu_name() -> str:
-    return cpu().get("model name", platform.machine())
+    facts = cpu()
+    if "CPU part" in facts:  # an Arm CPU has no name, or one that many share
+        return f"Arm, implementer {facts.get('CPU implementer')} part {facts['CPU part']}"
+    return facts.get("model name", platform.machine())
 
 
 def cpu_features() -> list[str]:

@@ -4,11 +4,16 @@ import functools
 from collections.abc import Iterable
 from importlib import metadata
 
+# Builds of one package, which are published under several names.
+_OTHER_NAMES = {
+    "tensorflow": ("tensorflow-cpu",),
+    "onnxruntime": ("onnxruntime-gpu", "onnxruntime-migraphx", "onnxruntime-openvino"),
+}
+
 
 @functools.cache
 def version(package: str) -> str | None:
-    # TensorFlow is published under two names.
-    for name in (package, "tensorflow-cpu") if package == "tensorflow" else (package,):
+    for name in (package, *_OTHER_NAMES.get(package, ())):
         for found in metadata.distributions(name=name):
             return found.version
     return None

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import resource
+import select
 import shlex
 import signal
 import subprocess
@@ -30,6 +31,7 @@ _OWN_FAULT = {
     signal.SIGTRAP,
 }
 _KEPT_BYTES = 256 << 20  # of each stream: half from its start, and half from its end
+_LONGEST_S = 1e8  # select takes no infinity
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
@@ -108,20 +110,51 @@ def run(
 
 
 @contextlib.contextmanager
-def serving(argv: Sequence[object], cwd: Path, log: IO[bytes]) -> Iterator[subprocess.Popen[bytes]]:
-    """A child that is talked to through pipes, and that ends with the block."""
+def serving(
+    argv: Sequence[object], cwd: Path, log: IO[bytes], env: Mapping[str, str] | None = None
+) -> Iterator["Server"]:
+    """A child that answers lines on its standard input, and that ends with the block."""
     pipe = subprocess.PIPE
     args = [str(arg) for arg in argv]
     with (
         _group() as group,
         subprocess.Popen(
-            args, bufsize=0, stdin=pipe, stdout=pipe, stderr=log, cwd=cwd, process_group=group
+            args,
+            bufsize=0,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=log,
+            cwd=cwd,
+            env={**os.environ, **env} if env else None,
+            process_group=group,
         ) as child,
     ):
         try:
-            yield child
+            assert child.stdin and child.stdout
+            yield Server(child.stdin, child.stdout)
         finally:
             _kill_group(group)
+
+
+@dataclass(frozen=True)
+class Server:
+    _requests: IO[bytes]
+    _replies: IO[bytes]
+
+    def ask(self, request: bytes, seconds: float) -> bytes:
+        """Its reply. Empty if it ends first, or stays silent for so long."""
+        unsent, reply = memoryview(request + b"\n"), b""
+        try:
+            while unsent:
+                unsent = unsent[self._requests.write(unsent) :]
+        except BrokenPipeError:
+            return b""
+        while not reply.endswith(b"\n"):
+            ready = select.select([self._replies], [], [], min(max(seconds, 0), _LONGEST_S))[0]
+            if not ready or not (more := self._replies.read(1 << 20)):
+                return b""
+            reply += more
+        return reply
 
 
 def _read(file: IO[bytes]) -> str:
@@ -185,7 +218,7 @@ def _wait(child: subprocess.Popen[bytes], group: int, journal: Journal) -> _Watc
 
     def watch() -> None:
         nonlocal timed_out, memory, full_disk
-        start, report_at, pause = time.monotonic(), 10, 0.001
+        start, pause = time.monotonic(), 0.001
         while not done.wait(pause):
             pause = min(2 * pause, 0.05)
             elapsed = time.monotonic() - start
@@ -194,9 +227,8 @@ def _wait(child: subprocess.Popen[bytes], group: int, journal: Journal) -> _Watc
             if elapsed > journal.time_left:
                 timed_out = True
                 _kill_group(group)
-            elif elapsed > report_at:
-                journal.say(f"{journal.step}, {report_at} s so far")
-                report_at += 30
+            else:
+                journal.report()
 
     watcher = threading.Thread(target=watch, daemon=True)
     try:

@@ -4,22 +4,71 @@ All other work holds one lock shared, and a timing holds it alone. Both pass thr
 a timing closes while it waits, so that new work cannot keep it waiting for ever.
 """
 
+import contextlib
 import os
+import re
+import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import TextIO
 
 from shark.system.files import locked
+
+terminal: TextIO | None = None  # where a long wait is reported, if standard error is captured
+_FIRST_WORD_S, _NEXT_WORD_S = 10.0, 120.0
 
 
 @contextmanager
 def _turn(shared: bool) -> Iterator[None]:
     stem = Path(tempfile.gettempdir(), f"shark-quiet-{os.getuid()}")
+    gate, lock = stem.with_suffix(".gate"), stem.with_suffix(".lock")
     with ExitStack() as held:
-        with locked(stem.with_suffix(".gate")):
-            held.enter_context(locked(stem.with_suffix(".lock"), shared=shared))
+        with ExitStack() as at_gate:
+            _take(gate, False, at_gate, lock)
+            _take(lock, shared, held, lock)
         yield
+
+
+def _take(path: Path, shared: bool, held: ExitStack, lock: Path) -> None:
+    with contextlib.suppress(BlockingIOError):
+        held.enter_context(locked(path, shared=shared, wait=False))
+        return
+    taken = threading.Event()
+
+    def report() -> None:
+        pause = _FIRST_WORD_S
+        while not taken.wait(pause):
+            holders = "; ".join(_holders(lock) or _holders(path)) or f"see lsof {lock}"
+            line = f"  waiting, since a timing must have this machine to itself: {holders}"
+            print(line, file=terminal or sys.stderr, flush=True)
+            pause = _NEXT_WORD_S
+
+    threading.Thread(target=report, daemon=True).start()
+    try:
+        held.enter_context(locked(path, shared=shared))
+    finally:
+        taken.set()
+
+
+def _holders(path: Path) -> list[str]:
+    """Only Linux tells."""
+    found = []
+    with contextlib.suppress(OSError):
+        pattern = rf"^\d+: FLOCK +\w+ +\w+ +(\d+) \w+:\w+:{path.stat().st_ino} "
+        for pid in re.findall(pattern, Path("/proc/locks").read_text(), re.MULTILINE):
+            command, stat = (
+                Path("/proc", pid, x).read_text(errors="replace") for x in ("cmdline", "stat")
+            )
+            holder = (
+                f"process {pid} ({' '.join(command.split(chr(0))).strip()[:160]}) holds the lock"
+            )
+            if stat.rpartition(") ")[2][0] in "Tt":
+                holder += f", and is suspended: resume it (kill -CONT {pid}) or end it"
+            found.append(holder)
+    return found
 
 
 @contextmanager

@@ -15,6 +15,7 @@ from shark.errors import StageError
 from shark.schema.result import CompileCost
 from shark.system import process
 from shark.system.journal import Journal
+from shark.system.progress import Waypoint
 from shark.toolchain.diagnostics import compile_failure
 from shark.toolchain.module import Module
 from shark.toolchain.tools import Tools
@@ -24,6 +25,7 @@ MODULE = "module.vmfb"
 DISPATCHES = "dispatches"
 LOG = "compile.log"
 _TIMING = '[\n{"user"'  # how the report of pass times starts
+_SHARE_BEFORE_CODE = 0.35  # of a compile's time, in the catalogue's pretrained models
 
 # The last of IREE's own phases that each of ours takes in. `hal` is where LLVM emits machine code.
 _PHASES = {
@@ -71,7 +73,8 @@ def compile_with_cost(module: Module, folder: Path, journal: Journal, timed: boo
         argv += [f"--dump-compilation-phases-to={phases}"]
         argv += [f"--mlir-elide-{x}-if-larger=64" for x in ("elementsattrs", "resource-strings")]
     start = time.time()
-    finished = process.run(argv, journal)
+    with journal.following(lambda: _step(sources)):
+        finished = process.run(argv, journal)
     if sources.exists():
         sources.rename(folder / DISPATCHES)
     diagnostics, _, timing = finished.stderr.replace(str(sources), DISPATCHES).partition(_TIMING)
@@ -93,6 +96,13 @@ def compile_with_cost(module: Module, folder: Path, journal: Journal, timed: boo
         _phase_seconds(phases, start, start + finished.seconds) if timed else {},
         _slowest_passes(f'[{{"user"{timing}') if timing else {},
     )
+
+
+def _step(sources: Path) -> Waypoint:
+    """The compiler says nothing as it goes, but it dumps the dispatches once it has formed them."""
+    if count := len(list(sources.glob("*.mlir"))):
+        return Waypoint(f"generating code for {count} dispatches", 2, 2, _SHARE_BEFORE_CODE)
+    return Waypoint("forming dispatches", 1, 2)
 
 
 def require_module(path: Path, log: str = "") -> None:

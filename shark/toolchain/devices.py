@@ -1,5 +1,6 @@
 """The device table, and what is present on this machine."""
 
+import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,12 +14,9 @@ from shark.toolchain.tools import Tools
 
 # IREE has no code generator for sm_90 or sm_100. The module holds PTX, which newer GPUs load.
 _CUDA_TARGETS = (60, 70, 75, 80, 86, 89, 120)
-_VULKAN_TARGETS = {
-    r"RTX (A\d|[345]0\d0)|\b([AH][12]00|A[134]0G?|L40?S?)\b": "ampere",
-    r"RTX 20\d0|\bT4\b": "turing",
-    r"RX 7\d00": "rdna3",
-    r"RX 6\d[05]0": "rdna2",
-}
+# PCI ids. An NVIDIA chip after Turing gets `ampere`, whose features all of them have.
+_NVIDIA, _TURING = 0x10DE, (range(0x1E00, 0x2000), range(0x2180, 0x2200))
+_AMD, _RDNA2, _RDNA4 = 0x1002, range(0x73A0, 0x7440), range(0x7550, 0x7600)
 
 
 # What IREE says where there is no driver or no card. Any other complaint is a driver's fault.
@@ -42,9 +40,24 @@ def _rocm_target(description: str) -> str:
 
 
 def _vulkan_target(description: str) -> str:
-    """No target is IREE's portable profile. A module for the wrong GPU runs, and is wrong."""
-    name = description.partition("\n")[0]
-    return next((t for pattern, t in _VULKAN_TARGETS.items() if re.search(pattern, name)), "")
+    """By the chip's PCI ids and its features, since names say little of a card's generation.
+
+    No target is IREE's portable profile. A module for the wrong GPU runs, and is wrong.
+    """
+    facts = dict(re.findall(r"(\w+)(?:=|: )(\w+)", description))
+    vendor, chip = (int(facts.get(key, "0"), 16) for key in ("vendor_id", "device_id"))
+    matrices = facts.get("cooperativeMatrix") == "yes"
+    if facts.get("shaderFloat16") != "yes":  # each target below takes it for granted
+        return ""
+    if vendor == _NVIDIA:
+        if not matrices or chip < _TURING[0].start:
+            return "pascal"
+        return "turing" if any(chip in chips for chips in _TURING) else "ampere"
+    if vendor == _AMD and facts.get("minSubgroupSize") == "32":  # before RDNA it is 64
+        if matrices:
+            return "rdna4" if chip in _RDNA4 else "rdna3"
+        return "rdna2" if chip in _RDNA2 else "rdna1"
+    return ""
 
 
 @dataclass(frozen=True)
@@ -118,6 +131,27 @@ class Device:
     target: str
     software: bool = False
     driver: str = ""  # its name and version, if it gives them
+    index: int = 0  # among its driver's devices
+
+    @property
+    def portable(self) -> bool:
+        """Whether it is compiled for Vulkan's portable profile."""
+        return self.kind == "vulkan" and not self.target
+
+    def environment(self) -> dict[str, str]:
+        """In which a framework sees this GPU alone, and so takes it for its first."""
+        if self.kind == "cuda":  # CUDA takes the UUID as IREE writes it
+            return {"CUDA_VISIBLE_DEVICES": self.uri.partition("://")[2]}
+        if self.kind == "rocm":
+            visible = os.environ.get("HIP_VISIBLE_DEVICES") or os.environ.get(
+                "CUDA_VISIBLE_DEVICES"
+            )
+            return {
+                "HIP_VISIBLE_DEVICES": visible.split(",")[self.index]
+                if visible
+                else str(self.index)
+            }
+        return {}
 
     @property
     def backend(self) -> Backend:
@@ -157,9 +191,18 @@ def probe(named: str, tools: Tools, target: str = "") -> Device | NoDevice:
     return NoDevice(said, broken=not _NOT_INSTALLED.search(said))
 
 
+def dump(kind: str, tools: Tools) -> str:
+    """All that the runtime says of a driver's devices."""
+    argv = [tools.path("iree-run-module"), f"--dump_devices={BACKENDS[kind].driver}"]
+    try:
+        return process.run(argv, Journal(timeout=60)).log
+    except StageError as error:
+        return f"{error}\n{error.log}"
+
+
 def choose(wanted: Device, listing: str, target: str) -> Device | None:
     """Pick from the output of --dump_devices: the one named, else the first in hardware."""
-    devices = []
+    devices: list[Device] = []
     for section in re.split(r"^# --device=", listing, flags=re.MULTILINE)[1:]:
         uri, _, description = section.partition("\n#")
         description = description.lstrip()
@@ -172,6 +215,7 @@ def choose(wanted: Device, listing: str, target: str) -> Device | None:
                 target or wanted.backend.target_of(description) or wanted.target,
                 bool(re.search(r"^type: cpu|llvmpipe|SwiftShader", description, re.MULTILINE)),
                 "".join(re.findall(r"^driver_info: (.+)", description, re.MULTILINE)[:1]),
+                len(devices),
             )
         )
     path = wanted.uri.partition("://")[2]

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from packaging.version import Version
 
@@ -15,6 +16,7 @@ _PRESET_FLAGS = {
     "nhcw-nhwc": f"{_PIPELINE}=builtin.module(iree-preprocessing-convert-conv-to-channels-last)",
     "img2col": "--iree-global-opt-use-im2col-for-convs",
     "data-tiling": "--iree-opt-experimental-early-data-tiling",
+    "weights-once": f"--iree-codegen-tuning-spec-path={Path(__file__).parent}/weights_once.mlir",
 }
 # Flags that old lists carry, and what does their job now.
 REPLACED = {

@@ -18,6 +18,7 @@ _FREE = (
     *("tensor.empty", "tensor.expand_shape", "tensor.collapse_shape", "tensor.reshape"),
     *("tensor.cast", "tensor.bitcast"),
 )
+_STRUCTURE = ("builtin.", "func.", "util.", "torch.constant.", "torch.prim.", "torch_c.")
 _WEIGHTS = ("util.global.load", "arith.constant", "flow.tensor.constant")
 _BINDINGS = ("iree_tensor_ext.dispatch.tensor.load", "iree_tensor_ext.dispatch.tensor.store")
 
@@ -65,6 +66,20 @@ def read(path: Path) -> Listing:
                 moved = sum(_bytes(each) for each in (*reads, *results) if each not in constant)
                 operators.append(_describe(op, reads, results, weights, moved))
     return Listing(operators, bound)
+
+
+def names_in(path: Path) -> set[str]:
+    """The kinds of operation in a program as it was imported, without those that only hold it."""
+    found = set()
+
+    def visit(op: Any) -> Any:
+        # ONNX's operators, and torch's that IREE has no class for, are all of one kind.
+        found.add(op.attributes["name"].value if op.name == "torch.operator" else op.name)
+        return ir.WalkResult.ADVANCE
+
+    with ir.Context():
+        ir.Module.parse(path.read_bytes()).operation.walk(visit)
+    return {name for name in found if not name.startswith(_STRUCTURE)}
 
 
 def _describe(

@@ -28,6 +28,10 @@ class Node:
 class Graph:
     nodes: list[Node]
     outputs: tuple[Value, ...]
+    arguments: tuple[str, ...] = ()  # their types
+
+    def type_of(self, value: Value) -> str:
+        return (self.arguments if value[0] < 0 else self.nodes[value[0]].results)[value[1]]
 
     def upstream(
         self, values: Sequence[Value], stops: Collection[Value]
@@ -43,13 +47,36 @@ class Graph:
                 todo += self.nodes[value[0]].operands
         return nodes, sorted(sources)
 
+    def varying(self) -> set[int]:
+        """The nodes that depend on an argument, and -1. The others are weights and constants."""
+        found = {-1}
+        for position, node in enumerate(self.nodes):
+            if any(source in found for source, _ in node.operands):
+                found.add(position)
+        return found
+
+    def feeders(self) -> dict[str, str]:
+        """Each layer in order, with the last other layer to make an input of its first node."""
+        found: dict[str, str] = {}
+        for position in sorted(varying := self.varying() - {-1}):
+            node = self.nodes[position]
+            last = max((x for x, _ in node.operands if x in varying), default=None)
+            found.setdefault(node.layer, "" if last is None else self.nodes[last].layer)
+        return found
+
+
+def tensor_of(kind: str) -> tuple[str, list[str]] | None:
+    """The element type, without its sign, and the sizes of an MLIR type that is a tensor's."""
+    if not (match := _TENSOR.fullmatch(kind)):
+        return None
+    return (match[2] or match[4]).lstrip("su"), re.findall(r"[\d?]+", match[1] or match[3] or "")
+
 
 def fits(kind: str, element: str, shape: Sequence[int]) -> bool:
     """Whether a tensor could be a value of this MLIR type."""
-    if not (match := _TENSOR.fullmatch(kind)):
+    if not (tensor := tensor_of(kind)):
         return False
-    dims = re.findall(r"[\d?]+", match[1] or match[3] or "")
-    same = (match[2] or match[4]).lstrip("su") == element.lstrip("u")
+    same, dims = tensor[0] == element.lstrip("u"), tensor[1]
     return (
         same
         and len(dims) == len(shape)
@@ -71,7 +98,8 @@ def read_graph(path: Path, function: str) -> Graph:
             )
             for op in body
         ]
-        return Graph(nodes, tuple(ids[each] for each in end.operands))
+        arguments = tuple(str(each.type) for each in block.arguments)
+        return Graph(nodes, tuple(ids[each] for each in end.operands), arguments)
 
 
 def write_slice(

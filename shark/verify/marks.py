@@ -51,14 +51,20 @@ def applying_marks(case: Case, software: bool) -> list[Mark]:
     return [mark for mark in marks_of(case.row, case.kind) if mark.applies(case.shape, software)]
 
 
+def covering_marks(case: Case, result: CaseResult) -> list[Mark]:
+    marks = marks_of(case.row, case.kind)
+    return [x for x in marks if x.applies(case.shape, result.is_software_for(x.stage))]
+
+
 def expecting_marks(case: Case, result: CaseResult) -> list[Mark]:
     """The marks in the row's cell that name the stage at which the case failed."""
-    return [x for x in applying_marks(case, result.software) if _expects(x, observed(result))]
+    return [x for x in covering_marks(case, result) if _expects(x, observed(result))]
 
 
 def recorded_failures(case: Case, result: CaseResult) -> list[Failure]:
     """What those marks stand for. Empty if one of them has no record, and so takes any failure."""
-    seen_here = [known for known in case.known_failures if known.software == result.software]
+    software = result.is_software_for(observed(result))
+    seen_here = [known for known in case.known_failures if known.software == software]
     by_mark = {known.mark: known.failure for known in seen_here}
     words = [mark.word for mark in expecting_marks(case, result)]
     return [by_mark[word] for word in words] if set(words) <= by_mark.keys() else []
@@ -67,7 +73,7 @@ def recorded_failures(case: Case, result: CaseResult) -> list[Failure]:
 def judge(case: Case, result: CaseResult) -> CaseResult:
     """Apply the row's marks to a result that is passed, failed or skipped."""
     row, column = case.row, f"xfail_{case.row.xfail_device(case.kind)}"
-    marks, by_system = applying_marks(case, result.software), sys.platform in row.xfail_systems
+    marks, by_system = covering_marks(case, result), sys.platform in row.xfail_systems
     if by_system:
         if not marks:
             column = "xfail_os"

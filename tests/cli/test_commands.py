@@ -3,12 +3,32 @@ import argparse
 import pytest
 
 from shark import settings
+from tests.programs import binary
 
 
+@pytest.mark.slow
 def test_doctor_shows_what_is_found_and_how_to_get_the_rest(suite):
     ran = suite.shark("doctor")
     assert ran.status == 0 and "_mlir_libs/iree-compile" in ran.output
-    assert "metal" in ran.output and "target host" in ran.output
+    assert "metal" in ran.output and "target host: compiles, runs and profiles" in ran.output
+    assert not (suite.root / "shark_doctor").exists()
+
+
+@pytest.mark.slow
+def test_doctor_says_what_to_send_when_a_device_fails(suite):
+    suite.wrap("iree-run-module", 'case "$*" in *dump_devices*) exit 0;; esac; kill -SEGV $$')
+    ran = suite.shark("doctor")
+    assert ran.status == 1 and "attach the folder shark_doctor" in ran.output
+    assert "SIGSEGV" in (suite.root / "shark_doctor/cpu.txt").read_text()
+    assert list(suite.root.glob("shark_doctor/*/repro.sh"))
+
+
+def test_coverage_names_the_rows_that_add_no_operation(suite):
+    for name, op in {"first": "addf", "again": "addf", "other": "mulf"}.items():
+        suite.plain(name, binary(f"arith.{op}"))
+    suite.row("absent")
+    said = suite.shark("coverage").output
+    assert "2 operations: 2 arith\n1 rows add none: again_torch\n1 rows have no entry" in said
 
 
 def test_a_misspelt_model_gets_a_suggestion(suite):

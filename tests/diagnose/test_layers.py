@@ -10,6 +10,7 @@ from shark.store.cache import Cache
 from tests import faults, graphs
 from tests.pipeline.test_reproducers import replay
 from tests.programs import BF16
+from tests.suite import needs_framework
 
 TORCH = """
 from torch import nn
@@ -102,11 +103,18 @@ def test_a_loss_of_precision_is_blamed_on_the_first_product(suite, onnx_row):
     ("framework", "recipe", "word", "name"),
     [
         ("torch", TORCH, '"b.0"', "b.0"),
-        ("tf", KERAS, "/second", "second"),
-        ("tflite", KERAS, "second/Tanh", "sequential/second/Tanh"),
+        pytest.param("tf", KERAS, "/second", "second", marks=needs_framework("tf")),
+        pytest.param(
+            "tflite",
+            KERAS,
+            "second/Tanh",
+            "sequential/second/Tanh",
+            marks=needs_framework("tflite"),
+        ),
     ],
     ids=["torch", "tf", "tflite"],
 )
+@pytest.mark.long
 def test_a_planted_fault_is_located_in_each_framework(suite, framework, recipe, word, name):
     (suite.root / "recipe.py").write_text(recipe)
     inputs = "input:f32[2,8]" if framework == "torch" else ""
@@ -125,6 +133,7 @@ QUANTISED = """(float[512,64] x) => (float[512,64] y) {
 }"""
 
 
+@pytest.mark.long
 def test_a_value_that_rounds_the_other_way_is_no_fault_and_a_wrong_layer_after_it_is(suite):
     weights = np.float32(np.random.default_rng(0).normal(0, 0.12, (64, 64)))
     graphs.parsed(

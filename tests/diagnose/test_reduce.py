@@ -177,6 +177,7 @@ def test_a_failure_at_run_gets_the_values_that_bring_it_out(suite):
     assert replayed.returncode and "too low" in replayed.stderr
 
 
+@pytest.mark.long
 def test_a_layer_comes_down_to_the_part_of_it_that_is_wrong(suite):
     kind = "tensor<8x8xf32>"
     mlir = f"""func.func @forward(%x: {kind}) -> {kind} {{
@@ -199,6 +200,7 @@ def test_a_layer_comes_down_to_the_part_of_it_that_is_wrong(suite):
     ]
 
 
+@pytest.mark.long
 def test_it_goes_on_to_the_dispatch_that_fails_alone(suite):
     kind = "tensor<4x4xf32>"
     product = f"linalg.matmul ins(%x, {{}} : {kind}, {kind}) outs(%z : {kind}) -> {kind}"

@@ -6,8 +6,9 @@ import pytest
 from shark.catalog.read import read_rows
 from shark.diagnose.bisect import narrow
 from shark.diagnose.tune import search, search_space
+from shark.schema.result import Dispatch, Profile
 from shark.toolchain import flagsets
-from tests.programs import BF16, matmuls, rotation
+from tests.programs import BF16, X, matmuls, rotation
 
 SLOW = "--iree-llvmcpu-target-cpu=generic"
 
@@ -36,6 +37,35 @@ def test_tune_drops_what_is_wrong_or_crashes_or_hangs_and_writes_the_winner(suit
     other = suite.case("m", "--model_config_path=best.json", "--compile_only", device="cuda")
     assert other.outcome == "failed" and "holds flags for cpu" in other.message
     assert json.loads((suite.root / "best.json").read_text())["format"] == 1
+
+
+@pytest.mark.slow
+def test_tune_takes_a_list_and_does_not_time_a_module_twice(suite, monkeypatch):
+    suite.plain("m", cells={"tags": "mine"})
+    suite.plain("wrong", goldens=[3 * X], cells={"tags": "mine"})
+    suite.plain("other")
+    monkeypatch.setattr(search_space, "moves", lambda *_: [flagsets.parse("cpu", "img2col")])
+    timings = suite.spy("iree-benchmark-module")
+    ran = suite.shark("tune", "-m", "mine")
+    assert "1/1, about 0 s left: with img2col: skipped: the same module" in ran.output, ran.output
+    assert len(timings()) == 1  # the profile
+    assert ran.status == 1 and "not tuned" in ran.output and "other" not in ran.output
+    assert suite.shark("tune").status == suite.shark("tune", "--all", "--save=x.json").status == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "call", "first"),
+    [
+        ("conv_8x8", 1, "img2col"),
+        ("softmax", 1, "unrolling"),
+        ("matmul", 1, "data-tiling"),
+        ("matmul", 9, "spin"),
+    ],
+)
+def test_the_profile_orders_the_candidates(name, call, first):
+    profile = Profile("profile", call, (Dispatch(0, f"main_dispatch_0_{name}", 1, 1, 1),))
+    moves = search_space.moves(flagsets.parse("cpu", ""), "conv" in name, profile)
+    assert first in str(moves[0])
 
 
 def test_a_step_replaces_its_rivals_or_undoes_itself():
@@ -95,3 +125,16 @@ def test_bisect_finds_the_build_that_slows(suite):
     slow = f'exec "$REAL" "$@" {SLOW}'
     ran = suite.shark("bisect", "m", *builds(suite, 'exec "$REAL" "$@"', slow, slow))
     assert "first bad: build1; last good: build0" in ran.output, ran.output
+
+
+@pytest.mark.slow
+def test_weights_once_changes_the_code_only_for_avx_512(suite):
+    x, source = rotation(256), matmuls(256, 1)
+
+    def module(cpu, preset):
+        flags = f"data-tiling {preset} --iree-llvmcpu-target-cpu={cpu}"
+        suite.plain("m", source, [x], [x @ x], cells={"flags": flags})
+        return suite.case("m", "--compile_only").module
+
+    assert "" != module("skylake-avx512", "weights-once") != module("skylake-avx512", "")
+    assert module("haswell", "weights-once") == module("haswell", "") != ""

@@ -118,6 +118,7 @@ def test_generation_is_timed_beside_the_frameworks_own(llama):
     assert "model.layers.0.self_attn.q_proj" in layers
 
 
+@pytest.mark.long
 def test_a_baseline_that_generates_something_else_gets_no_ratio(suite, llama):
     in_tank(suite, llama, "other")
     manifest = suite.tank / "other_torch/manifest.json"
@@ -131,6 +132,7 @@ def test_a_baseline_that_generates_something_else_gets_no_ratio(suite, llama):
     assert ours.comparable and terminal.speedup(result, ours) is None
 
 
+@pytest.mark.long
 def test_in_bf16_iree_is_held_to_the_frameworks_own_distance_from_f64(suite):
     suite.row("half", source=LLAMA, inputs="steps=2", dtype="bf16", atol="auto")
     result = suite.case("half")
@@ -140,6 +142,7 @@ def test_in_bf16_iree_is_held_to_the_frameworks_own_distance_from_f64(suite):
     assert all(25 < each.framework_snr_db < 60 for each in result.accuracy)
 
 
+@pytest.mark.long
 def test_an_encoder_decoder_hands_on_its_cross_attention(suite):
     suite.row("t5", source=T5, inputs="steps=2", rtol="1e-4", atol="1e-4")
     result = suite.case("t5")

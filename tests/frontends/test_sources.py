@@ -5,6 +5,7 @@ import importlib.util
 import pytest
 
 from tests import graphs, hub
+from tests.suite import needs_framework
 
 RECIPES = """
 def keras_model():
@@ -28,6 +29,7 @@ def passes(suite, source, **cells):
     return result
 
 
+@pytest.mark.long
 def test_a_transformers_model_on_the_hub_with_a_task(suite, monkeypatch):
     import transformers
 
@@ -54,6 +56,8 @@ def test_an_onnx_recipe_with_an_option(suite):
     assert passes(suite, "py:recipes:onnx_model?layers=2", framework="onnx").param_count == 512
 
 
+@needs_framework("tflite")
+@pytest.mark.long
 def test_a_keras_recipe_quantised_for_tflite(suite):
     (suite.root / "recipes.py").write_text(RECIPES)
     result = passes(suite, "py:recipes:keras_model#int8", framework="tflite", atol="0")
@@ -62,6 +66,8 @@ def test_a_keras_recipe_quantised_for_tflite(suite):
     assert 20 < result.accuracy[0].framework_snr_db < 60
 
 
+@needs_framework("tf")
+@pytest.mark.long
 def test_a_keras_application(suite):
     source = "keras:MobileNet?alpha=0.25&input_shape=[32,32,3]&classes=5"
     result = passes(suite, source, framework="tf", inputs="batch=1")

@@ -5,6 +5,10 @@ import sys
 
 import pytest
 
+from tests.suite import needs_framework
+
+pytestmark, tflite = needs_framework("tf"), needs_framework("tflite")
+
 SAVE = """
 import keras, tensorflow as tf
 x = keras.Input((8,))
@@ -44,7 +48,8 @@ def saved(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("file", "dynamic"), [("m.keras", "passed"), ("saved", "passed"), ("m.tflite", "skipped")]
+    ("file", "dynamic"),
+    [("m.keras", "passed"), ("saved", "passed"), pytest.param("m.tflite", "skipped", marks=tflite)],
 )
 def test_two_outputs_of_one_shape_keep_their_order(suite, saved, file, dynamic):
     ran = suite.shark("check", saved / file)
@@ -54,22 +59,28 @@ def test_two_outputs_of_one_shape_keep_their_order(suite, saved, file, dynamic):
     assert str(suite.root.parent) not in next(suite.cache.rglob("static.mlir")).read_text()
 
 
-@pytest.mark.parametrize("file", ["codec", "codec.tflite"])
+@pytest.mark.parametrize("file", ["codec", pytest.param("codec.tflite", marks=tflite)])
 def test_each_signature_is_checked_and_named(suite, saved, file):
     ran = suite.shark("check", saved / file)
     assert ran.status == 0 and "passed in decode, encode" in ran.output, ran.output
 
 
+@tflite
 def test_a_row_can_choose_a_signature(suite, saved):
     ran = suite.shark("check", f"{saved}/codec.tflite#encode")
     assert {each["function"] for each in ran.results[0]["accuracy"]} == {"encode"}
     assert "it has decode, encode" in suite.shark("check", f"{saved}/codec.tflite#x").output
 
 
+@pytest.mark.long
 def test_a_loop_and_a_gelu_with_open_sizes_are_imported(suite, saved):
     static = suite.shark("check", saved / "loop.keras", "--inputs=batch=2").results[0]
     assert static["outcome"] == "passed", static["message"]
     static, dynamic = suite.shark("check", saved / "gelu.keras", "--atol=auto").results
     assert (static["outcome"], dynamic["outcome"]) == ("passed", "passed"), dynamic["message"]
+
+
+@tflite
+def test_a_tflite_files_open_size_is_fixed(suite, saved):
     ran = suite.shark("check", saved / "m.tflite", "--inputs=batch=3")
     assert ran.results[0]["accuracy"][0]["shape"] == [3, 40], ran.output

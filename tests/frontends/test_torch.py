@@ -28,8 +28,11 @@ def test_a_recipe_with_named_outputs_is_checked_timed_and_profiled(suite):
     (suite.root / "scale.py").write_text("SCALE = 2")
     suite.row("m", source="py:recipe:make")
     words = ["--benchmark", "--onnx_bench", "--num_iterations=1", "--dispatch_benchmarks=All"]
-    result = suite.case("m", *words)
+    result = suite.case("m", *words, "--layer_gap=torch")
     assert result.outcome == "passed", result.message
+    assert {line.layers[0] for line in result.gap.lines} == {"first", "second"}
+    again = suite.case("m", "--benchmark", "--engines=onnxruntime", "--num_iterations=1")
+    assert again.timings[0].median and not any("save_onnx" in x for x in again.commands)
     sets = len({each.input_set for each in result.accuracy})
     assert sets >= 2 and [each.name for each in result.accuracy] == ["z", "a"] * sets
     assert [(x.engine, x.comparable, x.iterations) for x in result.timings] == [

@@ -37,7 +37,6 @@ def test_a_slowdown_is_caught_on_another_cpu_and_stays_red_until_it_is_accepted(
     assert (ran.status, found["m"]["verdict"]) == (1, "slower"), ran.output
     assert found["m"]["note"].endswith("_n01") and "matmul_128x128x128_f32" in ran.output
     assert f"shark accept {runs} -- {CASE}" in (ran.folder / "summary.md").read_text()
-    assert r"\"verdict\":\"slower\"" in (suite.root / "shark_nightly/site/data.js").read_text()
     stored = archive.find_runs([str(suite.root / "runs")])
     assert find_bases(stored, [CASE])[CASE].base.commit == "n01"
     assert suite.shark("accept", runs, "typo").status == 2

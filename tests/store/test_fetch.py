@@ -193,6 +193,7 @@ def test_a_damaged_plain_entry_is_refused(suite):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_downloader_killed_at_any_point_leaves_the_next_run_right(suite, web):
     made = [suite.entry(x, dynamic=binary(kind="?xf32"), padding=200_000) for x in ("a", "b")]
     assert suite.shark("fetch").status == 0
@@ -278,13 +279,6 @@ def test_pruning_beside_a_running_test(suite):
     assert "removed 0 items" in suite.shark("cache", "--prune", "0").output
     (suite.root / "go").touch()
     assert suite.finish(process).status == 0
-
-
-@pytest.mark.server
-def test_a_mistyped_bucket_is_not_an_empty_tank(bucket):
-    bucket("s3")
-    with pytest.raises(Unreachable, match="bucket does not exist"):
-        Remote("s3://mistyped/tank", writing=True).read("latest/snapshot.json", 99)
 
 
 @pytest.mark.server

@@ -144,6 +144,7 @@ sys.exit(main(sys.argv[2:]))
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_publisher_killed_at_any_point_leaves_the_old_snapshot_or_the_new(suite, bucket):
     old = [make_entry(suite.root / "maker", name) for name in "ab"]
     new = [suite.entry(name, padding=9999, **SQUARE) for name in "ab"]
@@ -223,7 +224,9 @@ def test_publishing_repairs_a_damaged_file_of_the_right_size(suite, bucket, kind
 def test_a_buckets_files_are_checked_without_downloading_them(suite, bucket, monkeypatch, kind):
     entry, remote = suite.entry("m"), Remote(bucket(kind), writing=True)
     download, names = remote.download, []
-    monkeypatch.setattr(remote, "download", lambda *x: names.append(x[0]) or download(*x))
+    monkeypatch.setattr(
+        remote, "download", lambda *x, **more: names.append(x[0]) or download(*x, **more)
+    )
 
     def downloads():
         names.clear()

@@ -1,5 +1,9 @@
+"""Devices that this project has not had. Their listings are constructed, from the runtime's own
+format strings and the vendors' PCI ids, and so are those of Arm CPUs."""
+
 import pytest
 
+from shark.system import machine, packages
 from shark.toolchain.devices import choose, unprobed
 
 RULE = "# " + "=" * 20
@@ -18,9 +22,69 @@ def test_a_gpu_gets_the_newest_target_that_it_can_load(capability, target):
     assert choose(unprobed("cuda"), text, "").target == target
 
 
+def card(name, vendor, chip, matrices="yes", subgroup=32):
+    return (
+        f"{name}\nname: {name}\ntype: discrete\nvendor_id: {vendor:#06x}\ndevice_id: {chip:#06x}\n"
+        f"features: shaderInt8=yes shaderFloat16=yes cooperativeMatrix={matrices}\n"
+        f"subgroup: size=64 minSubgroupSize={subgroup} maxSubgroupSize=64"
+    )
+
+
+@pytest.mark.parametrize(
+    ("facts", "target"),
+    [
+        (("NVIDIA B200", 0x10DE, 0x2901), "ampere"),
+        (("NVIDIA RTX 6000 Ada Generation", 0x10DE, 0x26B1), "ampere"),
+        (("NVIDIA RTX 2000 Ada Generation", 0x10DE, 0x28B0), "ampere"),
+        (("NVIDIA A100", 0x10DE, 0x20B0), "ampere"),
+        (("Quadro RTX 5000", 0x10DE, 0x1EB0), "turing"),
+        (("GeForce GTX 1660", 0x10DE, 0x2184, "no"), "pascal"),
+        (("Tesla V100", 0x10DE, 0x1DB4), "pascal"),
+        (("AMD Radeon RX 9070", 0x1002, 0x7550), "rdna4"),
+        (("AMD Radeon RX 7900 XTX", 0x1002, 0x744C), "rdna3"),
+        (("AMD Radeon RX 6800", 0x1002, 0x73BF, "no"), "rdna2"),
+        (("AMD Radeon RX Vega", 0x1002, 0x687F, "no", 64), ""),
+        (("Intel Arc A770", 0x8086, 0x56A0), ""),
+    ],
+)
+def test_a_vulkan_card_goes_by_what_its_driver_reports(facts, target):
+    device = choose(unprobed("vulkan"), listing(("vulkan://a", card(*facts))), "")
+    assert (device.target, device.portable, device.software) == (target, not target, False)
+
+
 def test_hardware_is_preferred_and_a_uri_overrides_that():
-    text = listing(("vulkan://a", "llvmpipe (LLVM 15)"), ("vulkan://b", "NVIDIA H100 80GB"))
+    text = listing(
+        ("vulkan://a", "llvmpipe (LLVM 15)"), ("vulkan://b", card("H100", 0x10DE, 0x2330))
+    )
     best, first = (choose(unprobed(name), text, "") for name in ("vulkan", "vulkan://0"))
     assert (best.uri, best.target, best.software) == ("vulkan://b", "ampere", False)
     assert (first.uri, first.target, first.software) == ("vulkan://a", "", True)
     assert choose(unprobed("vulkan://2"), text, "") is None
+
+
+def test_a_baseline_sees_only_the_cases_gpu(monkeypatch):
+    text = listing(*((f"cuda://GPU-{x}", "card\n- gpu-compute-capability: 8.0") for x in "ab"))
+    assert choose(unprobed("cuda://1"), text, "").environment() == {"CUDA_VISIBLE_DEVICES": "GPU-b"}
+    monkeypatch.setenv("HIP_VISIBLE_DEVICES", "4,6")
+    second = choose(unprobed("rocm://1"), text.replace("cuda", "hip"), "")
+    assert second.environment() == {"HIP_VISIBLE_DEVICES": "6"}
+
+
+def test_arm_cpus_are_told_apart(monkeypatch):
+    def name(*parts):
+        core = (
+            "model name\t: ARMv8\nFeatures\t: fp asimd\nCPU implementer\t: 0x41\nCPU part\t: {}\n\n"
+        )
+        facts = machine.parse_cpuinfo("".join(map(core.format, parts)))
+        monkeypatch.setattr(machine, "cpu", lambda: facts)
+        return machine.cpu_name()
+
+    assert name("0xd0c", "0xd0c") == "Arm, implementer 0x41 part 0xd0c"
+    assert len({name("0xd0c"), name("0xd4f"), name("0xd0c", "0xd4f")}) == 3
+
+
+def test_onnxruntime_gpu_is_onnx_runtime(tmp_path, monkeypatch):
+    (folder := tmp_path / "onnxruntime_gpu-1.2.dist-info").mkdir()
+    (folder / "METADATA").write_text("Name: onnxruntime-gpu\nVersion: 1.2\n")
+    monkeypatch.setattr("sys.path", [str(tmp_path)])
+    assert packages.version.__wrapped__("onnxruntime") == "1.2"

@@ -6,9 +6,11 @@ import pytest
 from shark.runs.update_xfails import refit
 from shark.schema.case import Case
 from shark.schema.cells import marks
+from shark.schema.mark import Mark
 from shark.schema.result import blank_result
 from shark.schema.row import Row
 from shark.verify.marks import judge
+from tests import stored_runs
 
 PASSED = {"outcome": "passed", "reached": "compare", "device_name": "d"}
 COMPILED = {"outcome": "skipped", "reached": "compile"}
@@ -73,3 +75,21 @@ def test_refit(cell, static, dynamic, after):
     pairs = (("static", static), ("dynamic", dynamic))
     results = [result_of(cell, facts, shape) for shape, facts in pairs if facts]
     assert " ".join(map(str, refit(marks(cell), results))) == after
+
+
+@pytest.mark.parametrize(
+    ("stage", "software", "portable", "outcome"),
+    [
+        ("compile", False, True, "xfailed"),  # a card that has no target of its own
+        ("compile", True, False, "failed"),  # lavapipe, given one
+        ("compare", False, True, "failed"),
+        ("compare", True, True, "xfailed"),
+    ],
+)
+def test_a_compile_mark_goes_by_the_target_and_others_by_the_device(
+    stage, software, portable, outcome
+):
+    row = Row("m", "torch", xfails={"vulkan": (Mark(stage, software=True),)})
+    facts = {"stage": stage, "cause": "error", "software": software, "portable": portable}
+    failed = stored_runs.result("m", "failed", **facts)
+    assert judge(Case(row, "static", "vulkan"), failed).outcome == outcome

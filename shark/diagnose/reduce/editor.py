@@ -1,6 +1,5 @@
 """Editing MLIR in a child process, since the bindings can crash. `edits/` is the child."""
 
-import select
 import sys
 import tempfile
 from contextlib import ExitStack
@@ -11,7 +10,6 @@ from typing import IO, Any, Self
 import msgspec
 
 from shark.diagnose.reduce.outline import Outline
-from shark.errors import StageError
 from shark.system import process
 from shark.text import excerpt
 
@@ -38,7 +36,7 @@ class Editor:
 
     def __init__(self) -> None:
         self._running = ExitStack()
-        self._pipes: tuple[IO[bytes], IO[bytes], IO[bytes]] | None = None
+        self._child: tuple[process.Server, IO[bytes]] | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -48,40 +46,21 @@ class Editor:
 
     def edit(self, order: EditOrder, seconds: float) -> Edited:
         """A crash or a hang costs only this edit."""
-        requests, replies, log = self._pipes or self._start()
-        try:
-            message = memoryview(msgspec.json.encode(order) + b"\n")
-            while message:
-                message = message[requests.write(message) :]
-            reply = _line(replies, seconds)
-        except BrokenPipeError:
-            reply = b""
-        if reply:
+        server, log = self._child or self._start()
+        if reply := server.ask(msgspec.json.encode(order), seconds):
             return msgspec.json.decode(reply, type=Edited)
         log.seek(0)
         said = excerpt("\n".join(log.read().decode(errors="replace").splitlines()[-3:]))
         self._stop()
         return Edited(why_not=f"MLIR's bindings crashed or hung\n{said}".strip(), crashed=True)
 
-    def _start(self) -> tuple[IO[bytes], IO[bytes], IO[bytes]]:
+    def _start(self) -> tuple[process.Server, IO[bytes]]:
         log = self._running.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         argv = [sys.executable, "-m", "shark.diagnose.reduce.edits"]
-        child = self._running.enter_context(process.serving(argv, Path(__file__).parents[3], log))
-        if not (child.stdin and child.stdout):
-            raise StageError("the editor has no pipes", "harness")
-        self._pipes = child.stdin, child.stdout, log
-        return self._pipes
+        server = self._running.enter_context(process.serving(argv, Path(__file__).parents[3], log))
+        self._child = server, log
+        return self._child
 
     def _stop(self) -> None:
-        self._pipes = None
+        self._child = None
         self._running.close()
-
-
-def _line(pipe: IO[bytes], seconds: float) -> bytes:
-    """Empty if the pipe closes first, or stays silent for so long."""
-    line = b""
-    while not line.endswith(b"\n"):
-        if not select.select([pipe], [], [], seconds)[0] or not (more := pipe.read(1 << 20)):
-            return b""
-        line += more
-    return line

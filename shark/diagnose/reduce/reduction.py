@@ -11,7 +11,7 @@ from typing import Literal, TextIO
 from shark.diagnose.reduce.editor import Editor
 from shark.diagnose.reduce.lab import Lab
 from shark.diagnose.reduce.original import NotReducible, observe, second_build
-from shark.diagnose.reduce.search import Effort, OutOfBudget, Progress, Search
+from shark.diagnose.reduce.search import Effort, Headway, OutOfBudget, Search
 from shark.diagnose.reduce.specimen import Specimen
 from shark.diagnose.reduce.start import first_specimen, severity_in
 from shark.diagnose.reduce.strategy import search_all
@@ -48,7 +48,7 @@ def reduce_failure(
     against: Side | None = None,
     jobs: int | None = None,
     out: TextIO | None = None,
-    report: Callable[[Progress], None] = lambda _: None,
+    report: Callable[[Headway], None] = lambda _: None,
     since: float | None = None,
 ) -> Reduction:
     """Write the reproducer to `folder`, which must be new or empty.

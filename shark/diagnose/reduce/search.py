@@ -27,7 +27,7 @@ class OutOfBudget(Exception):
 
 
 @dataclass(frozen=True)
-class Progress:
+class Headway:
     seconds: float
     trials: int
     step: str  # what is being tried
@@ -41,7 +41,7 @@ class Effort:
 
     budget: float
     jobs: int
-    report: Callable[[Progress], None]
+    report: Callable[[Headway], None]
     started: float
     trials: int = 0
     passed: set[object] = field(default_factory=set)  # specimens that need no second trial
@@ -136,7 +136,7 @@ class Search:
 
     def _report(self, step: str, improved: bool) -> None:
         effort = self.effort
-        effort.report(Progress(effort.seconds, effort.trials, step, self.best, improved))
+        effort.report(Headway(effort.seconds, effort.trials, step, self.best, improved))
 
     def _time_left(self) -> float:
         if (left := self.effort.budget - self.effort.seconds) <= 0:

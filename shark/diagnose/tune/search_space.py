@@ -1,34 +1,63 @@
-"""The flags that `shark tune` tries, the most promising first."""
+"""The flags that `shark tune` tries, in the order that a case's profile suggests."""
 
+import re
+
+from shark.schema.result import Profile
 from shark.system import machine
 from shark.toolchain import flagsets
 from shark.toolchain.flagsets import FlagSet
 
 _TILINGS = ("data-tiling", "--iree-opt-data-tiling")  # early and late: they exclude each other
-_ANY_DEVICE = (
-    "--iree-opt-aggressively-propagate-transposes",
-    "--iree-dispatch-creation-enable-aggressive-fusion",
-    "--iree-dispatch-creation-enable-fuse-horizontal-contractions",
-    "--iree-opt-level=O2",
-    "--iree-opt-level=O3",
-)
+# What a move can speed up: the dispatches of some names, or else the time between dispatches.
+_CONVOLUTIONS, _UNTILED, _TILED = "conv", "conv|matmul", "mmt4d|pack"
+_LIGHT, _BETWEEN = "^(?!.*(conv|matmul|mmt4d))", ""
+_CPU = {
+    "img2col/data-tiling": _CONVOLUTIONS,  # the two pay together
+    "data-tiling": _UNTILED,
+    "--iree-opt-data-tiling": _UNTILED,
+    "--iree-dispatch-creation-block-matmul-producer-fusion": "matmul",
+    "weights-once": _TILED,
+    "--iree-llvmcpu-enable-ukernels=all": _TILED,
+    "--iree-llvmcpu-enable-ukernels=none": _TILED,
+    "--iree-llvmcpu-loop-unrolling": _LIGHT,
+    "--iree-llvmcpu-use-fast-min-max-ops": "softmax|reduction|pool",
+    "--task_worker_spin_us=100": _BETWEEN,
+}
+_ANY_DEVICE = {
+    "--device_allocator=caching": _BETWEEN,
+    "img2col": _CONVOLUTIONS,
+    "--iree-opt-aggressively-propagate-transposes": "transpose|pack",
+    "--iree-dispatch-creation-enable-aggressive-fusion": _LIGHT,
+    "--iree-dispatch-creation-enable-fuse-horizontal-contractions": "matmul",
+    "--iree-opt-level=O2": _LIGHT,
+    "--iree-opt-level=O3": _LIGHT,
+}
 
 
-def moves(start: FlagSet, convolutions: bool) -> list[FlagSet]:
-    """Each is a step from the best set so far. Those that undo a starting flag come last."""
-    steps = ["--device_allocator=caching"]
+def moves(start: FlagSet, convolutions: bool, profile: Profile) -> list[FlagSet]:
+    """Each is a step from `start`. The one that bears on most of the time comes first.
+
+    Those that undo a flag of `start` come last.
+    """
+    steps = dict(_ANY_DEVICE)
     if start.device == "cpu":
-        if convolutions:
-            steps += ["img2col/data-tiling", "nhcw-nhwc"]  # the first two pay together
-        steps += ["data-tiling", "--iree-dispatch-creation-block-matmul-producer-fusion"]
-        steps += ["--task_worker_spin_us=100", "--iree-llvmcpu-use-fast-min-max-ops"]
-        steps += ["--iree-llvmcpu-loop-unrolling", "--iree-llvmcpu-enable-ukernels=all"]
-        steps += ["--iree-opt-data-tiling", "--iree-llvmcpu-enable-ukernels=none"]
-        steps += [f"--task_topology_group_count={max(machine.cores() // 2, 1)}"]
-    if convolutions:
-        steps += ["img2col", "nhcw-nhwc"]
-    steps += _ANY_DEVICE
-    return sorted((flagsets.parse(start.device, x) for x in dict.fromkeys(steps)), key=start.has)
+        half = f"--task_topology_group_count={max(machine.cores() // 2, 1)}"
+        steps = _CPU | steps | {half: _BETWEEN}
+    if convolutions:  # the layout counts even once they have become products
+        steps["nhcw-nhwc"] = "conv|pool|im2col|pack|transpose"
+    else:
+        steps = {words: names for words, names in steps.items() if names != _CONVOLUTIONS}
+    shares = {flagsets.parse(start.device, x): _share(names, profile) for x, names in steps.items()}
+    return sorted(shares, key=lambda move: (start.has(move), -shares[move]))
+
+
+def _share(names: str, profile: Profile) -> float:
+    inside = sum(each.seconds for each in profile.dispatches)
+    whole = max(profile.call_seconds or 0, inside) or 1
+    if names == _BETWEEN:
+        return 1 - inside / whole
+    kinds = ((x.name.partition("_dispatch_")[2], x.seconds) for x in profile.dispatches)
+    return sum(seconds for kind, seconds in kinds if re.search(names, kind)) / whole
 
 
 def step(best: FlagSet, move: FlagSet) -> FlagSet:

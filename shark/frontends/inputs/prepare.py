@@ -27,6 +27,7 @@ def apply_row(models: Sequence[Model], request: Request) -> dict[Model, InputSpe
     for model, cell in cells.items():
         model.prepare(specs.complete(model.spec, cell))
         model.examples_only = model.examples_only and not request.inputs
+        model.choices = request.export.split()
         if request.dtype:
             _convert(model, request.dtype)
     return cells

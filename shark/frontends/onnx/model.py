@@ -17,8 +17,9 @@ from shark.errors import StageError, UsageError
 from shark.frontends import specs
 from shark.frontends.dataflow import Dataflow
 from shark.frontends.model import Exported, Keep, Model, Native, Outputs
-from shark.frontends.onnx import declarations, files
+from shark.frontends.onnx import declarations, files, profile
 from shark.frontends.onnx.graph import dataflow, dims_of, quantised_operators, random_operators
+from shark.schema.gap import Trace
 from shark.schema.inputs import TYPE_OF_DTYPE
 from shark.schema.tensors import Array, in_numpy, type_of
 from shark.text import excerpt
@@ -31,7 +32,7 @@ _REFUSALS = (
     ort.NotImplemented,
     ort.RuntimeException,
 )
-_PROVIDERS = {"cuda": "CUDAExecutionProvider", "rocm": "ROCMExecutionProvider"}
+_PROVIDERS = {"cuda": "CUDAExecutionProvider", "rocm": "MIGraphXExecutionProvider"}
 
 
 def _element_type(value: Any) -> str:
@@ -153,6 +154,11 @@ class OnnxModel(Model):
                 arrays = [values[name] for name in node.output if name]
                 if all(getattr(x, "dtype", np.dtype(object)).name in TYPE_OF_DTYPE for x in arrays):
                     keep(node.name, arrays)
+
+    def traces(
+        self, inputs: Sequence[Array], threads: int, calls: int, names_from: str
+    ) -> list[Trace]:
+        return profile.traces(self.proto, self._feed(inputs), threads, calls, names_from)
 
     def native(self, threads: int, device: str, tf32: bool) -> Native:
         session = None

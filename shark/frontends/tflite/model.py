@@ -62,8 +62,8 @@ def _through_onnx(model: "TFLiteModel") -> Callable[[Sequence[Array]], Outputs]:
     from shark.frontends.onnx.wide import WideGraph
 
     with tempfile.TemporaryDirectory() as scratch:
-        path = str(model.save_for_timing(Path(scratch)))
-        proto = tf2onnx.convert.from_tflite(path, opset=17)[0]
+        model.save_for_timing(path := Path(scratch, "model.tflite"))
+        proto = tf2onnx.convert.from_tflite(str(path), opset=17)[0]
     graph, names = WideGraph(proto), [value.name for value in proto.graph.input]
     return lambda inputs: graph.run(dict(zip(names, inputs, strict=True)))
 
@@ -197,7 +197,5 @@ class TFLiteModel(Model):
     def native(self, threads: int, device: str, tf32: bool) -> Native:
         return Native(functools.partial(_invoke, self._interpreter(num_threads=threads)), "cpu")
 
-    def save_for_timing(self, folder: Path) -> Path:
-        path = folder / "model.tflite"
+    def save_for_timing(self, path: Path) -> None:
         path.write_bytes(self.content)
-        return path

@@ -14,9 +14,10 @@ from shark.errors import StageError
 from shark.frontends import formulas, specs
 from shark.frontends.inputs.draw import draw
 from shark.frontends.model import Example, Exported, Keep, Model, Native, Outputs
-from shark.frontends.torch import arguments, eager, precision
+from shark.frontends.torch import arguments, choices, eager, precision, profile
 from shark.frontends.torch.arguments import Arguments
 from shark.frontends.torch.arrays import to_numpy, to_torch
+from shark.schema.gap import Trace
 from shark.schema.inputs import InputSpec
 from shark.schema.tensors import Array, widened
 
@@ -133,6 +134,12 @@ class TorchModel(Model):
 
         with self.keeping_state():
             program = self.trace(shape)
+        if self.choices:
+            program, idle = choices.rewrite(program, self.choices)
+            self.warnings = [
+                *self.warnings,
+                *(f"export: {x} finds nothing to change" for x in idle),
+            ]
         return export_program(program, self.module, shape, folder)
 
     def tap(self, inputs: Sequence[Array], shape: str, keep: Keep) -> None:
@@ -152,6 +159,12 @@ class TorchModel(Model):
                 return {name: to_numpy(tensor) for name, tensor in outputs.items()}
 
         return Native(call, device if on_gpu else "cpu")
+
+    def traces(
+        self, inputs: Sequence[Array], threads: int, calls: int, names_from: str
+    ) -> list[Trace]:
+        native = self.native(threads, "cpu", tf32=False)
+        return profile.traces(self.module, lambda: native.call(inputs), calls)
 
     def save_onnx(self, shape: str, path: Path) -> None:
         torch.onnx.export(self.trace(shape), f=path)

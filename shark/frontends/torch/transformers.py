@@ -3,7 +3,7 @@
 import contextlib
 import difflib
 import inspect
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from shark.frontends.model import Exported, Outputs, options_of
 from shark.frontends.torch.arrays import to_numpy, to_torch
 from shark.frontends.torch.model import TorchModel
 from shark.schema.inputs import InputSpec, TensorSpec
+from shark.schema.names import ATTENTION_FORMS
 from shark.schema.source import Source
 from shark.schema.tensors import Array
 
@@ -30,13 +31,20 @@ TASKS = {
     "text2text-generation": "AutoModelForSeq2SeqLM",
     "image-classification": "AutoModelForImageClassification",
     "image-segmentation": "AutoModelForSemanticSegmentation",
+    "object-detection": "AutoModelForObjectDetection",
     "speech-seq2seq": "AutoModelForSpeechSeq2Seq",
     "speech-ctc": "AutoModelForCTC",
 }
 
 
 # Those that a configuration reads as it is made, or that the suite itself does.
-_FURTHER_OPTIONS = ("attn_implementation", "rope_theta", "head_dim", "image_size")
+_FURTHER_OPTIONS = (
+    "attn_implementation",
+    "rope_theta",
+    "head_dim",
+    "image_size",
+    "position_buckets",
+)
 
 
 _TOKENS = 8
@@ -64,16 +72,26 @@ class Transformer(TorchModel):
         return {**named, "decoder_input_ids": to_numpy(tokens)[:, :_TOKENS]}
 
     def export(self, shape: str, folder: Path) -> Exported:
-        # IREE compiles fused attention for cpu and cuda only. Goldens and timings keep it.
-        with contextlib.ExitStack() as restore:
-            for config in {id(x): x for x in self._configs()}.values():
-                name = "_attn_implementation"
-                restore.callback(setattr, config, name, getattr(config, name))
-                setattr(config, name, "eager")
+        # The forms of attention rewrite the fused operator, and so need it.
+        with exportable(self.module, fused_attention=bool({*self.choices} & {*ATTENTION_FORMS})):
             return super().export(shape, folder)
 
-    def _configs(self) -> list[Any]:
-        return [layer.config for layer in self.module.modules() if hasattr(layer, "config")]
+
+@contextlib.contextmanager
+def exportable(model: Any, fused_attention: bool = False) -> Iterator[None]:
+    """IREE compiles fused attention for cpu and cuda only, and grouped experts not at all.
+
+    Goldens and timings keep both.
+    """
+    configs = {id(x.config): x.config for x in model.modules() if hasattr(x, "config")}
+    plain = {"_experts_implementation": "batched_mm"}
+    plain |= {} if fused_attention else {"_attn_implementation": "eager"}
+    with contextlib.ExitStack() as restore:
+        for config in configs.values():
+            for name, value in plain.items():
+                restore.callback(setattr, config, name, getattr(config, name, None))
+                setattr(config, name, value)
+        yield
 
 
 def load_transformer(source: Source, path: Path) -> Transformer:
@@ -128,22 +146,22 @@ def load_module(source: Source, path: Path, task: str) -> Any:
 
 
 def _inputs(module: Any) -> InputSpec:
-    config, main = module.config, module.main_input_name
+    whole, main = module.config, module.main_input_name
+    # A model of two parts, such as CLIP or an OCR model, has a configuration for each.
+    vision = getattr(whole, "vision_config", None)
+    config = getattr(whole, "text_config", None) or getattr(whole, "encoder", whole)
 
-    def tokens(name: str, length: str) -> TensorSpec:
-        return TensorSpec(name, "i64", ("batch", length), (0, config.vocab_size - 1))
+    def tokens(name: str, length: str, of: Any = config) -> TensorSpec:
+        return TensorSpec(name, "i64", ("batch", length), (0, of.vocab_size - 1))
 
     sizes = {"batch": (1, 2), "target": (16, 9), "samples": (16000,)}
     if main == "input_ids":
         longest = min(128, getattr(config, "max_position_embeddings", 128))
         sizes["seq"] = (longest, max(2, longest * 3 // 8))
         mask = TensorSpec("attention_mask", "i64", ("batch", "seq"), mask=True)
-        tensors = [tokens(main, "seq"), mask]
+        tensors = [tokens(main, "seq"), mask, *([_image(vision)] if vision else [])]
     elif main == "pixel_values":
-        side = getattr(config, "image_size", 224)
-        side = 224 if config.model_type == "dinov2" else side  # trained at 518, used at 224
-        size = tuple(side) if isinstance(side, list | tuple) else (side, side)
-        tensors = [TensorSpec(main, "f32", ("batch", config.num_channels, *size))]
+        tensors = [_image(vision or config)]
     elif main == "input_features" and hasattr(config, "num_mel_bins"):
         dims = ("batch", config.num_mel_bins, 2 * config.max_source_positions)
         tensors = [TensorSpec(main, "f32", dims, (-1, 1))]
@@ -151,6 +169,14 @@ def _inputs(module: Any) -> InputSpec:
         tensors = [TensorSpec(main, "f32", ("batch", "samples"))]
     else:
         raise UsageError(f"the suite cannot make the input {main!r}; use a py: recipe")
-    if config.is_encoder_decoder and hasattr(config, "vocab_size"):
-        tensors.append(tokens("decoder_input_ids", "target"))
+    decoder = getattr(whole, "decoder", whole)
+    if whole.is_encoder_decoder and hasattr(decoder, "vocab_size"):
+        tensors.append(tokens("decoder_input_ids", "target", decoder))
     return InputSpec(tuple(tensors), sizes)
+
+
+def _image(config: Any) -> TensorSpec:
+    side = getattr(config, "image_size", 224)
+    side = 224 if config.model_type == "dinov2" else side  # trained at 518, used at 224
+    size = tuple(side) if isinstance(side, list | tuple) else (side, side)
+    return TensorSpec("pixel_values", "f32", ("batch", config.num_channels, *size))

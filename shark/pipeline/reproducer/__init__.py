@@ -19,8 +19,6 @@ from shark.text import redact
 def with_reproducer(result: CaseResult, attempt: Attempt, context: Context) -> CaseResult:
     """Write and upload what the options ask for. A reproducer that is lost makes the case red."""
     settings = context.settings
-    if not (settings.save_repro or settings.save_fails or settings.ci):
-        return result
     folder = settings.repro_dir / attempt.case.folder
     upload = settings.ci and result.outcome == "failed"
     try:

@@ -1,129 +1,117 @@
-"""The dashboard: static files that open from disk, with no network."""
+"""The dashboard: static files that open from disk, with no network.
+
+    data.js                   the nights, and each case's steps
+    nights/<key>/night.js     one night's verdict, and a line for each of its cases
+    nights/<key>/<digit>.js   all else about those of its cases whose key starts so
+    cases/<key>.js            one case, night by night
+
+Files are named after what they hold, so a page that is open stays right while the site is rebuilt.
+"""
 
 import collections
-import dataclasses
 import json
-import re
 import shutil
-from collections.abc import Iterable, Sequence
-from importlib import resources
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from shark.bench.steps import find_steps
 from shark.report import comparison, metrics, terminal
-from shark.schema.changes import Changes
-from shark.schema.result import NATIVE, CaseResult, Record
-from shark.system.files import decode, encode
-from shark.toolchain.diagnostics import gist
+from shark.report.site import cases
+from shark.schema.result import Record
+from shark.schema.site import FORMAT, CaseNight, NightCard, NightVerdict, SpeedStep, Story
+from shark.system.files import decode, encode, key_of, write_atomically
 
-FORMAT = 1
-_ASSETS = ("index.html", "style.css", "page.js", "charts.js")
-
-
-def write_site(
-    runs: Iterable[tuple[str, Record]], changed: Changes | None, analysis: Path | None, site: Path
-) -> None:
-    """`runs` has each run's name, oldest first. Only the newest is held whole."""
-    history: dict[str, list[dict[str, Any]]] = collections.defaultdict(list)
-    nights = []
-    for night, (name, (run, results)) in enumerate(runs):
-        nights.append({"name": name, "green": run.green})
-        for result in results:
-            history[result.id].append(_point(night, result))
-    recorded = _analyses(analysis)
-
-    (site / "cases").mkdir(parents=True, exist_ok=True)
-    cases = []
-    for index, result in enumerate(results):
-        trend = _mark_steps(history[result.id])
-        detail = {"result": result, "trend": trend, **recorded.get(result.id, {})}
-        _write_script(site / "cases" / f"{index}.js", f"loadedCases[{index}]", detail)
-        cases.append(_summary(result, trend))
-    data = {
-        "format": FORMAT,
-        "nights": nights,
-        "run": dataclasses.replace(run, selected=()),
-        "changes": changed,
-        "cases": cases,
-        "causes": causes(results),
-    }
-    _write_script(site / "data.js", "window.report", data)
-    for name in _ASSETS:
-        (site / name).write_bytes(resources.files(__name__).joinpath(name).read_bytes())
-    with resources.as_file(resources.files("plotly") / "package_data/plotly.min.js") as library:
-        shutil.copyfile(library, site / "plotly.min.js")
-    (site / "metrics.json").write_bytes(encode(metrics.metrics(results)))
-    (site / "verification.json").write_bytes(encode(metrics.verification(run, results)))
-    parts = [comparison.changes_text(changed, markdown=True)] if changed else []
-    text = "\n".join([*parts, "### Models\n", terminal.grid(results, markdown=True), ""])
-    (site / "summary.md").write_text(text, encoding="utf-8")
+_ASSETS = Path(__file__).parent
 
 
-def causes(results: Sequence[CaseResult]) -> list[dict[str, Any]]:
-    """Failures whose errors differ only in their numbers and places, the new ones first."""
-    groups = collections.defaultdict(list)
-    for index, result in enumerate(results):
-        if result.outcome in ("failed", "xfailed"):
-            text = gist(result.message).replace(result.model, "…")[:160]
-            if result.stage == "compare" and result.accuracy:
-                text = f"wrong values on {result.device}"
-            groups[result.stage, re.sub(r"(?<![if\d])\d+", "N", text)].append((index, text))
-    found = [
-        {
-            "stage": stage,
-            "text": members[0][1],
-            "cases": [index for index, _ in members],
-            "models": len({(results[n].model, results[n].framework) for n, _ in members}),
-            "known": not any(results[n].red for n, _ in members),
-        }
-        for (stage, _), members in groups.items()
-    ]
-    return sorted(found, key=lambda each: (each["known"], -each["models"]))
+@dataclass(frozen=True)
+class CaseExtras:
+    story: Story | None  # None if the night did not try it
+    commands: dict[str, str]  # by title
+    links: dict[str, str]  # files in the night's folder, by title
 
 
-def _point(night: int, result: CaseResult) -> dict[str, Any]:
-    own, base = result.timing(NATIVE), result.timing(result.framework)
-    return {
-        "night": night,
-        "verdict": terminal.verdict(result),
-        "seconds": own and own.median,
-        "interval": own and own.interval,
-        "baseline": base and base.median,
-        "setting": f"{result.machine} {result.entry[:8]}",
-    }
+class Site:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        (folder / "cases").mkdir(parents=True, exist_ok=True)
+
+    def folder_of(self, night: str) -> Path:
+        (folder := self._folder / "nights" / _key(night)).mkdir(parents=True, exist_ok=True)
+        return folder
+
+    def add_night(
+        self,
+        card: NightCard,
+        verdict: NightVerdict,
+        record: Record,
+        extras: Mapping[str, CaseExtras],
+        analysis: Path | None,
+    ) -> None:
+        folder, recorded = self.folder_of(card.name), _analyses(analysis)
+        lines, details = [], collections.defaultdict[str, dict[str, Any]](dict)
+        for result in record.results:
+            key, more = _key(result.id), extras[result.id]
+            lines.append({**cases.summary(result), "key": key, "story": more.story})
+            detail = {
+                "result": cases.slimmed(result),
+                "commands": more.commands,
+                "links": more.links,
+            }
+            details[key[0]][key] = detail | recorded.get(result.id, {})
+        for digit, each in details.items():
+            self._write(folder / f"{digit}.js", each)
+        night = {**vars(verdict), "cases": lines, "causes": cases.causes(record.results)}
+        self._write(folder / "night.js", night)
+
+    def close(
+        self,
+        nights: Sequence[NightCard],
+        readings: Mapping[str, Sequence[CaseNight]],
+        steps: Mapping[str, Sequence[SpeedStep]],
+        verdict: NightVerdict,
+        newest: Record,
+    ) -> None:
+        """`verdict` is that of the newest night."""
+        site = self._folder
+        for case, each in readings.items():
+            self._write(site / "cases" / f"{_key(case)}.js", each)
+        cards = [{**vars(night), "key": _key(night.name)} for night in nights]
+        self._write(
+            site / "data.js", {"format": FORMAT, "nights": cards, "steps": [*steps.items()]}
+        )
+        for folder in site.glob("nights/*/night.js"):
+            if folder.parent.name not in (card["key"] for card in cards):
+                shutil.rmtree(folder.parent)
+        (site / "js").mkdir(exist_ok=True)
+        for pattern in ("*.html", "*.css", "js/*.js"):
+            for path in _ASSETS.glob(pattern):
+                shutil.copyfile(path, site / path.relative_to(_ASSETS))
+        verification = metrics.verification(*newest) | {"green": int(nights[-1].green)}
+        (site / "metrics.json").write_bytes(encode(metrics.metrics(newest.results)))
+        (site / "verification.json").write_bytes(encode(verification))
+        parts = [comparison.changes_text(verdict.changes, markdown=True)] if verdict.changes else []
+        text = "\n".join([*parts, "### Models\n", terminal.grid(newest.results, markdown=True), ""])
+        (site / "summary.md").write_text(text, encoding="utf-8")
+
+    def _write(self, path: Path, value: object) -> None:
+        """A page that is opened from disk may load scripts, but may not fetch data."""
+        name, text = path.relative_to(self._folder).as_posix(), msgspec.json.encode(value).decode()
+        write_atomically(path, f'loaded("{name}", JSON.parse({json.dumps(text)}));\n'.encode())
 
 
-def _mark_steps(points: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    timed = [point for point in points if point["seconds"]]
-    for at in find_steps([point["seconds"] for point in timed]):
-        same = timed[at - 1]["setting"] == timed[at]["setting"]
-        timed[at]["step"] = "step" if same else "step: another machine or entry"
-    return points
-
-
-def _summary(result: CaseResult, trend: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    fields = ("id", "model", "framework", "device", "shape", "outcome", "tags", "device_name")
-    return {
-        **{name: getattr(result, name) for name in fields},
-        "verdict": terminal.verdict(result),
-        "timings": [(x.engine, x.median, x.interval) for x in result.timings if x.comparable],
-        "steps": [point["night"] for point in trend if "step" in point],
-    }
+def _key(name: str) -> str:
+    return key_of(name)[:16]
 
 
 def _analyses(folder: Path | None) -> dict[str, dict[str, Any]]:
     """What `shark analyze` and `shark layers` wrote, by case."""
     found: dict[str, dict[str, Any]] = collections.defaultdict(dict)
-    for kind in ("analysis", "layers"):
+    for kind in ("analysis", "layers", "gap"):
         for path in folder.glob(f"*/{kind}.json") if folder else ():
             data = decode(path.read_bytes(), dict[str, Any], 1, str(path))
             found[data["case"]][kind] = data
     return found
-
-
-def _write_script(path: Path, target: str, value: object) -> None:
-    """A page that is opened from disk may load scripts, but may not fetch data."""
-    path.write_text(f"{target} = JSON.parse({json.dumps(msgspec.json.encode(value).decode())});\n")

@@ -1,5 +1,6 @@
-"""The end of a night: merge, compare, report, upload, and move `latest`."""
+"""The end of a night: merge, compare, upload, move `latest`, and report."""
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -7,10 +8,8 @@ from typing import NamedTuple
 from shark.catalog.read import read_rows
 from shark.errors import SharkError, UsageError
 from shark.report import comparison
-from shark.report import terminal as terminal
 from shark.report.night import accept_command, night_markdown
 from shark.runs import archive, promotion, record
-from shark.runs import changes as changes
 from shark.runs.base_results import base_results
 from shark.runs.dashboard import NIGHTS, build_dashboard
 from shark.runs.merge import merge
@@ -22,13 +21,13 @@ from shark.settings import Settings
 from shark.store import snapshots
 from shark.store.remote import Remote
 from shark.system.files import encode
-from shark.text import escape_markdown as escape_markdown
 
 
 class Closed(NamedTuple):
     night: Night
     results: list[CaseResult]
-    problems: list[str]  # why the night is red, or latest did not move
+    earlier: list[archive.Stored]
+    name: str  # that it was uploaded under, if it was
 
 
 def close(
@@ -55,6 +54,10 @@ def close(
     rows = read_rows(settings.models) if settings.models.exists() else []
     listed = {(row.name, row.framework) for row in rows}
     night = judge_night(tonight, base[1] if base else None, timed, listed, threshold)
+    candidate = None
+    if snapshot and not night.problems:
+        candidate, against = _vouch(settings.tank_url, snapshot, tonight)
+        night = dataclasses.replace(night, problems=tuple(against))
     (out / record.VERDICT).write_bytes(encode(night))
     summary = night_markdown(night, tonight.results, base[0].name if base else "", settings)
     (out / record.SUMMARY).write_text(summary, encoding="utf-8")
@@ -62,18 +65,28 @@ def close(
         say(f"against {base[0].name}: {comparison.changes_text(night.changes)}")
     if command := accept_command(night, settings):
         say(f"if a slowdown is meant, accept it: {command}")
-    build_dashboard([*earlier, *archive.find_runs([str(out)])][-NIGHTS:], None, folder / "site")
-    say(f"dashboard: {folder / 'site/index.html'}")
+    uploaded = ""
     if settings.upload_url:
-        say(f"uploaded: {archive.upload(out, settings.upload_url, settings.ci_sha)}")
-    problems = list(night.problems)
-    if snapshot and not problems:
-        problems = _promote(settings.tank_url, snapshot, tonight)
-        say("latest was not moved" if problems else f"latest is now {snapshot}")
-    return Closed(night, tonight.results, problems)
+        uploaded = archive.upload(out, settings.upload_url, settings.ci_sha)
+        say(f"uploaded: {uploaded}")
+    if candidate and not night.problems:
+        snapshots.move_latest(Remote(settings.tank_url, writing=True), candidate)
+        say(f"latest is now {snapshot}")
+    elif snapshot:
+        say("latest was not moved")
+    return Closed(night, tonight.results, earlier, uploaded.rpartition("/")[2])
 
 
-def _promote(url: str, name: str, tonight: Record) -> list[str]:
+def report(closed: Closed, folder: Path, say: Callable[[str], None]) -> None:
+    """Tonight has the name that it was uploaded under, so that links to it last."""
+    [tonight] = archive.find_runs([str(folder / "results")])
+    tonight = dataclasses.replace(tonight, name=closed.name or tonight.name)
+    build_dashboard([*closed.earlier, tonight][-NIGHTS:], None, folder / "site")
+    say(f"dashboard: {folder / 'site/index.html'}")
+
+
+def _vouch(url: str, name: str, tonight: Record) -> tuple[snapshots.Snapshot, list[str]]:
+    """The snapshot, and why latest may not move to it."""
     remote = Remote(url, writing=True)
     if not (snapshot := snapshots.read_snapshot(remote, name)):
         raise UsageError(f"{remote.label} has no snapshot {name}")
@@ -83,6 +96,4 @@ def _promote(url: str, name: str, tonight: Record) -> list[str]:
     against += [
         f"{name} lacks the entry of {x.label}" for x in tonight.results if x.entry not in published
     ]
-    if not against:
-        snapshots.move_latest(remote, snapshot)
-    return against
+    return snapshot, against

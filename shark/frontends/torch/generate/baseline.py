@@ -1,5 +1,6 @@
 """The framework's own speed at generating, as its users would run it."""
 
+import functools
 from collections.abc import Callable, Mapping
 
 import torch
@@ -10,12 +11,14 @@ from shark.frontends.torch.arrays import to_numpy, to_torch
 from shark.frontends.torch.generate import framework, loading
 from shark.schema.tensors import Array
 
+load = functools.cache(loading.load)
+
 
 def prepare(
     request: Request, prompt: Mapping[str, Array], count: int, threads: int, device: str, tf32: bool
 ) -> tuple[Callable[[Callable[[], None]], list[Array]], str]:
     """A function that generates `count` tokens and returns their logits, and its device."""
-    model = loading.load(request)
+    model = load(request)
     dtype = precision.narrow(model, request.dtype) if request.dtype else None
     torch.set_num_threads(threads)
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = tf32

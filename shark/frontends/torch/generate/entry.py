@@ -1,6 +1,5 @@
 """From a generating model to an entry: an input set for each step of each prompt."""
 
-import contextlib
 import dataclasses
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,16 +8,18 @@ from typing import Any
 import torch
 
 from shark.errors import StageError
-from shark.frontends.protocol import Request, recipe_of
+from shark.frontends.protocol import Request, announce, recipe_of
 from shark.frontends.torch import eager, precision
 from shark.frontends.torch.arrays import to_numpy
 from shark.frontends.torch.generate import framework, loading, rehearsal
 from shark.frontends.torch.generate.functions import Decoder, Function, Named, functions_of
 from shark.frontends.torch.generate.prompts import prompts_for
 from shark.frontends.torch.generate.rehearsal import Call
+from shark.frontends.torch.transformers import exportable
 from shark.frontends.watch import Watch
 from shark.schema import tensors
 from shark.schema.entry import FORMAT, Absence, InputSet, Manifest, Program, Tensor
+from shark.system.progress import Waypoint
 
 _NO_DYNAMIC = (
     "generation has a cache of fixed size, and its static case runs prompts of several lengths"
@@ -35,22 +36,25 @@ class _Answer:
 
 
 def build(request: Request, folder: Path) -> Manifest:
+    announce(Waypoint("loading the model", 1, 3, 0))
     watch = Watch(request)
     model = loading.load(request)
     rehearsal.require_keys_and_values(model)
     prompts = prompts_for(model, request)
     functions, count = functions_of(model, prompts.slots), 1 + prompts.steps
+    announce(Waypoint("generating the goldens", 2, 3, 0.2))
     with eager.as_written():
         # In f32, whatever the row's type: a narrower one's rounding would hide a small fault.
         for number, prompt in enumerate(prompts.inputs, 1):
             own = framework.greedy(model, prompt, count)
-            with _exportable(model):
+            with exportable(model):
                 rehearsal.require_same(functions, prompt, own, f"prompt {number}")
         dtype = precision.narrow(model, request.dtype) if request.dtype else None
         wide = precision.wide_copy(model) if request.references else None
         with precision.default_dtype(dtype):
             answers = [_answer(functions, prompt, count, wide) for prompt in prompts.inputs]
     sets = [each for n, answer in enumerate(answers, 1) for each in _sets(n, answer, folder)]
+    announce(Waypoint("exporting prefill and decode", 3, 3, 0.4))
     with precision.default_dtype(dtype):
         program = _program(functions, answers[0].calls[:2], sets, folder)
     return Manifest(
@@ -77,13 +81,13 @@ def _answer(functions: Decoder, prompt: Named, count: int, wide: Any) -> _Answer
     if wide:
         with precision.in_f64():
             references = framework.greedy(wide, prompt, count, tokens)
-    with _exportable(model):
+    with exportable(model):
         calls = list(rehearsal.calls(functions, prompt, tokens[:-1]))
     return _Answer(calls, goldens, references)
 
 
 def _sets(number: int, answer: _Answer, folder: Path) -> Iterator[InputSet]:
-    """Step 0 is `prefill`. Each later step names the files that earlier ones are to write."""
+    """Waypoint 0 is `prefill`. Each later step names the files that earlier ones are to write."""
 
     def save(step: int, role: str, name: str, tensor: Any) -> Tensor:
         return tensors.save(folder, f"prompt{number}_step{step}_{role}.bin", name, to_numpy(tensor))
@@ -116,7 +120,7 @@ def _program(
     from shark.frontends.torch.export import export_functions
 
     model, traced = functions.model, {}
-    with torch.no_grad(), _exportable(model), rehearsal.refusing(model, "it cannot be traced"):
+    with torch.no_grad(), exportable(model), rehearsal.refusing(model, "it cannot be traced"):
         for call in examples:
             arguments = call.given | call.state
             function = Function(functions, call.function, arguments)
@@ -124,16 +128,3 @@ def _program(
     exported = export_functions(traced, model, "static", folder)
     weights = exported.weights.name if exported.weights else None
     return Program(exported.mlir.name, "prefill", exported.dialect, weights, tuple(sets))
-
-
-@contextlib.contextmanager
-def _exportable(model: Any) -> Iterator[None]:
-    """IREE compiles fused attention for cpu and cuda only, and grouped experts not at all."""
-    configs = {id(x.config): x.config for x in model.modules() if hasattr(x, "config")}
-    plain = {"_attn_implementation": "eager", "_experts_implementation": "batched_mm"}
-    with contextlib.ExitStack() as restore:
-        for config in configs.values():
-            for name, value in plain.items():
-                restore.callback(setattr, config, name, getattr(config, name, None))
-                setattr(config, name, value)
-        yield

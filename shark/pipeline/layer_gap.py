@@ -1,0 +1,89 @@
+"""The benchmark stage, layer by layer: IREE's profile beside another engine's."""
+
+import statistics
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from shark.bench import forks, gap
+from shark.bench.engines import ONNX_RUNTIME
+from shark.bench.stats import Plan
+from shark.bench.timed import Job
+from shark.errors import MissingFramework, StageError
+from shark.pipeline import baselines
+from shark.pipeline.context import Context
+from shark.schema.case import Case
+from shark.schema.gap import Gap, Kernel, Trace
+from shark.system import quiet
+from shark.system.progress import Waypoint
+from shark.text import first_line
+from shark.toolchain import flags, timer
+from shark.toolchain.call_sites import call_sites
+from shark.toolchain.module import Module
+from shark.toolchain.slicing import read_graph
+
+_PRELOAD, _TASK = "shark.bench.timed:preload", "shark.bench.timed:traces"
+_ROUNDS = 3  # the sides take turns, so that the machine's state falls on both
+_ROUND_S, _MOST_CALLS = 0.5, 10
+
+
+def layer_gap(engine: str, module: Module, case: Case, context: Context) -> Gap:
+    """For a module that has been run in this context. Raises MissingFramework if there is none."""
+    row, journal, program = case.row, context.journal, module.program
+    if case.kind != "cpu":
+        raise MissingFramework("layers are compared on cpu only")
+    if program.carried or len(program.functions) > 1:
+        raise MissingFramework("layers are compared only for a model with one function")
+    if engine not in (ONNX_RUNTIME, row.framework):
+        raise MissingFramework(f"torch cannot run a model of {row.framework}")
+    estimate = journal.seconds["run"] / len(program.sets)
+    calls = max(min(int(_ROUND_S / estimate), _MOST_CALLS), 1)
+    with context.cache.scratch() as scratch, ExitStack() as loaded:
+        with quiet.working():
+            with _other_side():
+                request = baselines.request_for(engine, module, case, context)
+            source = loaded.enter_context(forks.loading(_PRELOAD, request, module.device, journal))
+            sites = call_sites(module, scratch, journal)
+            feeders = read_graph(module.mlir, program.function).feeders()
+            source.wait()
+        plan, inputs = Plan(1, calls, None, None), program.sets[0].inputs
+        job = Job(plan, str(module.entry.path), program.function, inputs, str(scratch))
+        arguments = (job, request, flags.threads(module.device, module.run_flags), row.framework)
+        ours, theirs = [], []
+        with quiet.timing():
+            for turn in range(1, _ROUNDS + 1):
+                journal.report(Waypoint("profiling both sides", turn, _ROUNDS))
+                ours.append(_iree_trace(module, sites, calls, scratch, context))
+                with _other_side():
+                    theirs += source.call(_TASK, list[Trace], scratch, arguments)[0]
+    return gap.compare(engine, gap.median_of(ours), gap.median_of(theirs), feeders)
+
+
+@contextmanager
+def _other_side() -> Iterator[None]:
+    """Its failure is none of IREE's."""
+    try:
+        yield
+    except StageError as error:
+        if error.cause in ("timeout", "machine", "harness"):
+            raise
+        raise MissingFramework(first_line(error)) from error
+
+
+def _iree_trace(
+    module: Module,
+    sites: Mapping[str, Sequence[tuple[str, ...]]],
+    calls: int,
+    scratch: Path,
+    context: Context,
+) -> Trace:
+    """A dispatch's time is shared evenly among the places that call it."""
+    if not (profiled := timer.profile_calls(module, 1 + calls, scratch, context.journal)):
+        raise StageError("this IREE cannot profile a run, which comparing layers needs", "setup")
+    seconds, events = profiled
+    kernels = []
+    for name, places in sites.items():
+        durations = events.get(name, [])
+        each = sum(durations[len(durations) // (1 + calls) :]) / calls / len(places)
+        kernels += [Kernel(name, each, layers) for layers in places]
+    return Trace(statistics.fmean(seconds[1:]), tuple(kernels))

@@ -1,0 +1,77 @@
+"""A night's results as the page lists them: a line for each case, and the failures by cause."""
+
+import collections
+import dataclasses
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from shark.report import terminal
+from shark.schema.result import NATIVE, CaseResult
+from shark.toolchain.diagnostics import gist
+
+_FIELDS = ("id", "model", "framework", "device", "shape", "outcome", "tags", "device_name")
+_SHOWN_DISPATCHES, _SHOWN_LINES, _SEARCHED_CHARACTERS = 15, 12, 1000
+
+
+def summary(result: CaseResult) -> dict[str, Any]:
+    own = result.timing(NATIVE)
+    timings = [x for x in result.timings if x.comparable and x.median]
+    return {
+        **{name: getattr(result, name) for name in _FIELDS},
+        "verdict": terminal.verdict(result),
+        "message": _message(result)[:_SEARCHED_CHARACTERS] if result.stage or result.red else "",
+        "reason": result.xfail_reason,
+        "setting": f"{result.machine} {result.device_name} {result.entry[:8]}",
+        "timings": [(x.engine, x.median, x.interval) for x in timings],
+        "speedups": {
+            x.engine: x.median / own.median
+            for x in timings
+            if x.median and own and own.median and not x.engine.startswith("shark_")
+        },
+        "tokens_per_second": own and own.tokens_per_second,
+    }
+
+
+def _message(result: CaseResult) -> str:
+    """Without the commands and paths that hold only on the night's machine."""
+    return re.sub(r"\n(reduce it|find the layer|full log): .*", "", result.message)
+
+
+def slimmed(result: CaseResult) -> CaseResult:
+    """Without the samples and the long lists, which the page does not show."""
+    profile, gap = result.profile, result.gap
+    return dataclasses.replace(
+        result,
+        message=_message(result),
+        timings=tuple(
+            dataclasses.replace(x, samples=(), first_token_samples=()) for x in result.timings
+        ),
+        commands=result.commands[-1:] if result.stage else (),
+        profile=profile
+        and dataclasses.replace(profile, dispatches=profile.dispatches[:_SHOWN_DISPATCHES]),
+        gap=gap and dataclasses.replace(gap, lines=gap.lines[:_SHOWN_LINES]),
+    )
+
+
+def causes(results: Sequence[CaseResult]) -> list[dict[str, Any]]:
+    """Failures whose errors differ only in their numbers and places. New and known stay apart."""
+    groups = collections.defaultdict(list)
+    for result in results:
+        if result.outcome in ("failed", "xfailed"):
+            text = gist(result.message).replace(result.model, "…")[:160]
+            if result.stage == "compare" and result.accuracy:
+                text = f"wrong values on {result.device}"
+            key = not result.red, result.stage, re.sub(r"(?<![if\d])\d+", "N", text)
+            groups[key].append((result, text))
+    found = [
+        {
+            "known": known,
+            "stage": stage,
+            "text": members[0][1],
+            "cases": [result.id for result, _ in members],
+            "models": len({(result.model, result.framework) for result, _ in members}),
+        }
+        for (known, stage, _), members in groups.items()
+    ]
+    return sorted(found, key=lambda each: -each["models"])

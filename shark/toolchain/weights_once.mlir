@@ -1,0 +1,53 @@
+// The preset `weights-once`: a tuning spec for data-tiled f32 products with few rows, on AVX-512.
+//
+// IREE gives each workgroup a few tiles of 16 rows, so it reads all the weights again for each.
+// Here a workgroup has all the rows and one tile of columns, and the weights are read once.
+// It takes products of 32 to 272 rows and at least 256 columns, and leaves all others alone.
+module attributes {transform.with_named_sequence, iree_codegen.tuning_spec_with_default_entrypoint} {
+  transform.named_sequence @mmt4d(%op: !transform.any_op {transform.readonly})
+      -> (!transform.any_op, !transform.any_param) {
+    transform.match.operation_name %op ["linalg.mmt4d"] : !transform.any_op
+    %rows = transform.get_operand %op[0] : (!transform.any_op) -> !transform.any_value
+    %weights = transform.get_operand %op[1] : (!transform.any_op) -> !transform.any_value
+    transform.iree.match.cast_compatible_type %rows = tensor<?x?x16x1xf32> : !transform.any_value
+    transform.iree.match.cast_compatible_type %weights = tensor<?x?x16x1xf32> : !transform.any_value
+    transform.iree.match.dim_bounds %rows[0], umin = 2, umax = 17 : !transform.any_value
+    transform.iree.match.dim_bounds %weights[0], umin = 16, umax = 100000 : !transform.any_value
+    %config = transform.param.constant #iree_codegen.compilation_info<
+      lowering_config = #iree_cpu.lowering_config<distribution = [0, 1, 0, 0, 0, 0],
+        vector_common_parallel = [1, 1, 0, 16, 16, 0], vector_reduction = [0, 0, 1, 0, 0, 1]>,
+      translation_info = #iree_codegen.translation_info<pipeline = #iree_cpu.pipeline<Mmt4dTilingExpert>>
+    > -> !transform.any_param
+    transform.yield %op, %config : !transform.any_op, !transform.any_param
+  }
+
+  transform.named_sequence @batch_mmt4d(%op: !transform.any_op {transform.readonly})
+      -> (!transform.any_op, !transform.any_param) {
+    transform.match.operation_name %op ["linalg.batch_mmt4d"] : !transform.any_op
+    %rows = transform.get_operand %op[0] : (!transform.any_op) -> !transform.any_value
+    %weights = transform.get_operand %op[1] : (!transform.any_op) -> !transform.any_value
+    transform.iree.match.cast_compatible_type %rows = tensor<1x?x?x16x1xf32> : !transform.any_value
+    transform.iree.match.cast_compatible_type %weights = tensor<1x?x?x16x1xf32> : !transform.any_value
+    transform.iree.match.dim_bounds %rows[1], umin = 2, umax = 17 : !transform.any_value
+    transform.iree.match.dim_bounds %weights[1], umin = 16, umax = 100000 : !transform.any_value
+    %config = transform.param.constant #iree_codegen.compilation_info<
+      lowering_config = #iree_cpu.lowering_config<distribution = [1, 0, 1, 0, 0, 0, 0],
+        vector_common_parallel = [1, 1, 1, 0, 16, 16, 0], vector_reduction = [0, 0, 0, 1, 0, 0, 1]>,
+      translation_info = #iree_codegen.translation_info<pipeline = #iree_cpu.pipeline<Mmt4dTilingExpert>>
+    > -> !transform.any_param
+    transform.yield %op, %config : !transform.any_op, !transform.any_param
+  }
+
+  transform.named_sequence @apply(%op: !transform.any_op {transform.readonly},
+      %config: !transform.any_param {transform.readonly}) {
+    transform.annotate %op "compilation_info" = %config : !transform.any_op, !transform.any_param
+    transform.yield
+  }
+
+  transform.named_sequence @__kernel_config(%dispatch: !transform.any_op {transform.consumed})
+      -> !transform.any_op attributes {iree_codegen.tuning_spec_entrypoint} {
+    %done = transform.foreach_match in %dispatch @mmt4d -> @apply, @batch_mmt4d -> @apply
+      : (!transform.any_op) -> !transform.any_op
+    transform.yield %done : !transform.any_op
+  }
+}

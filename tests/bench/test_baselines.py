@@ -1,0 +1,59 @@
+"""Choosing engines, and loading a baseline once."""
+
+import os
+
+import pytest
+
+from shark.bench import stats
+from shark.toolchain.devices import Device
+
+graphs = pytest.importorskip("tests.graphs")
+pytestmark = pytest.mark.slow
+
+RECIPE = """
+import onnx, os, threading
+
+def make():
+    with open(os.environ["LOADS"], "a") as log:
+        print(os.environ.get("CUDA_VISIBLE_DEVICES"), file=log)
+    if os.environ.get("THREAD"):
+        threading.Thread(target=threading.Event().wait, daemon=True).start()
+    return onnx.load("m.onnx")
+"""
+
+
+def test_a_model_is_loaded_once_unless_a_fork_would_be_unsound(
+    suite, monkeypatch, tmp_path_factory
+):
+    graphs.dense(suite.root / "m.onnx")
+    (suite.root / "recipe.py").write_text(RECIPE)
+    suite.row("m", framework="onnx", source="py:recipe:make", inputs="batch=1")
+    monkeypatch.setenv("LOADS", str(log := tmp_path_factory.mktemp("log") / "loads"))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    assert suite.case("m").outcome == "passed"
+
+    def loads():
+        log.unlink()
+        result = suite.case("m", "--benchmark", "--engines=onnxruntime", "--num_iterations=2")
+        [timing] = result.timings
+        assert (timing.engine, timing.comparable, len(timing.samples)) == ("onnx", True, 2)
+        assert timing.peak_bytes > 10e6
+        return log.read_text().split()
+
+    assert loads() == ["None"] * (1 if os.uname().sysname == "Linux" else 2)
+    monkeypatch.setenv("THREAD", "1")
+    assert len(loads()) >= 2
+    monkeypatch.setattr(Device, "environment", lambda _: {"CUDA_VISIBLE_DEVICES": "GPU-b"})
+    assert loads() == ["GPU-b"] * 2
+
+
+def test_a_process_stops_once_its_median_is_tight():
+    plan, given = stats.plans(None, None)[0], stats.plans(None, 102)[0]
+    steady, noisy, quick = [[0.1, 0.1001, 0.1002]], [[0.1, 0.13, 0.16]], [[0.001] * 3]
+    counts = [stats.shortened(plan, x).iterations for x in (steady, noisy, quick, [], [[0.1]])]
+    assert counts == [3, 17, 17, 17, 17] and stats.shortened(given, steady) == given
+
+
+@pytest.mark.parametrize("words", [["--engines=torch"], ["--benchmark", "--engines=tvm"]])
+def test_wrong_engines_are_refused(suite, words):
+    assert suite.shark("check", "hf:a/b", *words).status == 2

@@ -1,0 +1,135 @@
+"""The nightly workflow's own shell steps, each job in a fresh copy of a tiny project."""
+
+import itertools
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from shark.runs import archive
+from shark.store import snapshots
+from shark.store.remote import Remote
+from tests.programs import DOUBLE
+
+yaml = pytest.importorskip("yaml")
+pytestmark = pytest.mark.slow
+WORKFLOWS = Path(__file__).parents[2] / ".github/workflows"
+NIGHTLY = yaml.safe_load((WORKFLOWS / "nightly.yml").read_text())
+
+
+class Runner:
+    """As much of GitHub's as the workflow uses. An action other than for artifacts does nothing."""
+
+    def __init__(self, root, variables):
+        self.root, self.values = root, {f"vars.{name}": x for name, x in variables.items()}
+        self.failed = False
+
+    def evaluate(self, expression):
+        code = expression.replace("&&", " and ").replace("||", " or ")
+        code = re.sub(r"!(?!=)", " not ", code)
+        code = re.sub(
+            r"\b(vars|needs|steps|matrix)\.[\w.]+", lambda x: repr(self.values.get(x[0], "")), code
+        )
+        functions = {
+            "cancelled": bool,
+            "failure": lambda: self.failed,
+            "startsWith": str.startswith,
+        }
+        return eval(code.strip(), functions | {"hashFiles": lambda x: (self.folder / x).exists()})
+
+    def text(self, template):
+        return re.sub(r"\$\{\{(.*?)}}", lambda x: str(self.evaluate(x[1])), str(template))
+
+    def wanted(self, item):
+        condition = item.get("if", "True").removeprefix("${{").removesuffix("}}")
+        own_rule = "cancelled" in condition or "failure()" in condition
+        return self.evaluate(condition) and (own_rule or not self.failed)
+
+    def job(self, name):
+        job, self.failed = NIGHTLY["jobs"][name], False
+        if not self.wanted(job):
+            return "skipped"
+        matrix = job.get("strategy", {}).get("matrix", {})
+        for values in itertools.product(*matrix.values()):
+            self.values |= {f"matrix.{key}": x for key, x in zip(matrix, values, strict=True)}
+            self.folder = shutil.copytree(
+                self.root / "project", self.root / "jobs" / "_".join(map(str, [name, *values]))
+            )
+            for step in filter(self.wanted, job["steps"]):
+                self.step(step)
+        for key, template in job.get("outputs", {}).items():
+            self.values[f"needs.{name}.outputs.{key}"] = self.text(template)
+        return "failure" if self.failed else "success"
+
+    def step(self, step):
+        given = {key: self.text(x) for key, x in step.get("with", {}).items()}
+        artifacts = self.root / "artifacts"
+        if "upload-artifact" in step.get("uses", ""):
+            shutil.copytree(self.folder / given["path"], artifacts / given["name"])
+        elif "download-artifact" in step.get("uses", ""):
+            for found in artifacts.glob(given["pattern"]):
+                shutil.copytree(found, self.folder / given["path"] / found.name)
+        elif "run" in step:
+            (output := self.root / "output").write_text("")
+            env = {key: self.text(x) for key, x in (NIGHTLY["env"] | step.get("env", {})).items()}
+            env |= {"GITHUB_OUTPUT": output, "GITHUB_STEP_SUMMARY": self.root / "summary"}
+            env |= {"HOME": self.root, "PYTEST_XDIST_AUTO_NUM_WORKERS": "0"}
+            env["PATH"] = f"{self.root / 'bin'}:{Path(sys.executable).parent}:{os.environ['PATH']}"
+            script = ["bash", "-e", "-c", step["run"]]
+            self.failed |= bool(
+                subprocess.run(script, cwd=self.folder, env=os.environ | env).returncode
+            )
+            for key, _, value in (x.partition("=") for x in output.read_text().splitlines()):
+                self.values[f"steps.{step['id']}.outputs.{key}"] = value
+
+
+@pytest.mark.parametrize("kind", ["none", "gs"])
+def test_a_night_on_hosted_runners(suite, bucket, vulkan, kind):
+    (project := suite.root / "project").mkdir()
+    (project / "m.mlir").write_text(DOUBLE)
+    (project / "m.flags").write_text("--input=4xf32=1 2 3 4\n--expected_output=4xf32=2 4 6 8")
+    (project / "all_models.csv").write_text(
+        "model_name,source,data,tags\nm,m.mlir,m.flags,small night\n"
+    )
+    commit = "git init -q && git add . && git -c user.name=t -c user.email=t@x.invalid commit -qm m"
+    subprocess.run(commit, shell=True, check=True, cwd=project)
+    (suite.root / "bin").mkdir()
+    for tool in ("pip", "gcloud"):
+        (path := suite.root / "bin" / tool).write_text(
+            f'#!/bin/sh\necho "$@" >> "$HOME/{tool}.log"'
+        )
+        path.chmod(0o755)
+    (suite.root / ".local").mkdir()
+    (suite.root / ".local/shark_tank").symlink_to(suite.cache)
+    urls = {x: bucket(kind) for x in ("SHARK_TANK_URL", "SHARK_UPLOAD_URL") if kind == "gs"}
+    runner = Runner(suite.root, urls)
+
+    tank = runner.values["needs.tank.result"] = runner.job("tank")
+    assert tank == ("success" if urls else "skipped")
+    assert not list(suite.cache.rglob("*.mlir"))  # it keeps nothing
+    assert [runner.job("models"), runner.job("close")] == ["success"] * 2
+    summary = (suite.root / "summary").read_text()
+    assert "The run is green" in summary and "| pass | compiled | pass |" in summary
+    assert (suite.root / "artifacts/night/site/index.html").exists()
+    assert (suite.root / "gcloud.log").exists() == bool(urls)
+    if urls:
+        latest = snapshots.read_snapshot(Remote(urls["SHARK_TANK_URL"]), "latest")
+        assert latest.name == runner.values["needs.tank.outputs.snapshot"]
+        assert archive.find_runs([urls["SHARK_UPLOAD_URL"]])[0].run.green
+        assert (
+            "storage rsync --recursive --cache-control=no-cache"
+            in (suite.root / "gcloud.log").read_text()
+        )
+    for folder in ("jobs/close", "artifacts/night", "artifacts/part-cpu-3"):
+        shutil.rmtree(suite.root / folder)
+    assert runner.job("close") == "failure"
+    assert "only 11 of 12 parts" in (suite.root / "summary").read_text()
+
+
+def test_no_workflow_asks_for_a_withdrawn_runner_or_for_gsutil():
+    texts = [path.read_text() for path in WORKFLOWS.iterdir()]
+    assert texts and not any(word in text for text in texts for word in ("22.04", "gsutil"))
