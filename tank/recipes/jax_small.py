@@ -84,3 +84,41 @@ def attention(width: int = 32, heads: int = 4):
         return {"hidden": tokens, "attention": shares}
 
     return forward, (params, _drawn(1, 12, width, fan_in=1), np.arange(12)[None] < 9)
+
+
+def state_space(width: int = 8, states: int = 4):
+    """A diagonal state-space layer, as in S5, run as a parallel scan."""
+    rate, into, out = _drawn(states), _drawn(width, states), _drawn(states, width)
+
+    def forward(signal):
+        decay = jnp.broadcast_to(jnp.exp(-jax.nn.softplus(rate)), (len(signal), states))
+        _, state = jax.lax.associative_scan(
+            lambda a, b: (a[0] * b[0], a[1] * b[0] + b[1]), (decay, signal @ into)
+        )
+        return jax.nn.gelu(state @ out) + signal
+
+    return forward, (_drawn(16, width, fan_in=1),)
+
+
+def recurrent(width: int = 8):
+    """A gated cell in `lax.scan`, which stays a loop in the program."""
+    gate, new = _drawn(2 * width, width, fan_in=width), _drawn(2 * width, width, fan_in=width)
+
+    def step(state, frame):
+        both = jnp.concatenate([state, frame])
+        state += jax.nn.sigmoid(both @ gate) * (jnp.tanh(both @ new) - state)
+        return state, state
+
+    return lambda frames: jax.lax.scan(step, jnp.zeros(width), frames)[1], (_drawn(6, width),)
+
+
+def experts(width: int = 8, count: int = 4):
+    """A mixture of experts: each token goes through the best two."""
+    router, weights = _drawn(width, count), _drawn(count, width, width, fan_in=width)
+
+    def forward(tokens):
+        logits, chosen = jax.lax.top_k(tokens @ router, 2)
+        answers = jnp.einsum("tw,tkwv->tkv", tokens, jnp.asarray(weights)[chosen])
+        return (jax.nn.softmax(logits)[..., None] * jax.nn.silu(answers)).sum(1)
+
+    return forward, (_drawn(6, width, fan_in=1),)

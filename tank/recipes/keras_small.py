@@ -16,3 +16,23 @@ def separable_cnn() -> keras.Model:
     block = layers.Add()([stem, layers.Conv2D(8, 1, **start)(wide)])
     logits = layers.Conv2D(10, 4, **start)(layers.MaxPooling2D(4)(block))
     return keras.Model(image, layers.Flatten()(logits))
+
+
+def wide_and_deep() -> keras.Model:
+    """A recommender: embeddings of a user's and an item's ids, crossed and through a network."""
+    ids = keras.Input((2,), dtype="int32", name="ids")
+    start = keras.initializers.RandomNormal(stddev=1)
+    user, item = keras.ops.unstack(layers.Embedding(50, 8, start)(ids), axis=1)
+    deep = layers.Dense(8, "selu")(layers.Concatenate()([user, item]))
+    return keras.Model(ids, layers.Dense(3)(layers.Concatenate()([user * item, deep])))
+
+
+def unet() -> keras.Model:
+    image = keras.Input((16, 16, 3), batch_size=1, name="image")
+    high = layers.Conv2D(8, 3, padding="same", activation="relu6")(image)
+    low = layers.Conv2D(8, 3, padding="same", activation="tanh")(layers.AveragePooling2D(2)(high))
+    grown = [
+        layers.Conv2DTranspose(4, 2, 2)(low),
+        layers.UpSampling2D(2, interpolation="bilinear")(low),
+    ]
+    return keras.Model(image, layers.Conv2D(3, 1)(layers.Concatenate()([high, *grown])))
