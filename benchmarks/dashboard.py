@@ -3,6 +3,7 @@
 import dataclasses
 import datetime
 import shutil
+import time
 
 from playwright.sync_api import sync_playwright
 
@@ -26,10 +27,24 @@ if __name__ == "__main__":
         assert ran.status == 0, ran.output
         print(f"built from {size / 1e6:.0f} MB of results in {seconds:.1f} s")
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        seconds, _ = timed(page.goto, (suite.root / "shark_site/index.html").as_uri())
+        page.screenshot()  # so that the browser's own start is not counted
+        for _ in range(3):
+            page.goto("about:blank")
+            start = time.perf_counter()
+            page.goto((suite.root / "shark_site/index.html").as_uri())
+            page.wait_for_selector("#grid a")
+            page.screenshot()
+            painted = time.perf_counter()
+            page.locator("#latency .track").first.scroll_into_view_if_needed()
+            page.screenshot()
+            charted = time.perf_counter()
+            page.locator("#latency .row a").first.click()
+            page.wait_for_selector("#case svg circle")
+            page.screenshot()
+            print(
+                f"first screen {painted - start:.2f} s; latency chart {charted - painted:.2f} s "
+                f"more; a case with its charts {time.perf_counter() - charted:.2f} s more"
+            )
+        page.keyboard.press("Escape")
+        page.get_by_text("Show every model").click()
         assert page.locator("#grid a").count() == CASES
-        painted, _ = timed(page.screenshot)
-        scrolled, _ = timed(page.locator("#latency").scroll_into_view_if_needed)
-        drawn, _ = timed(page.wait_for_selector, "#latency-chart .point")
-        print(f"loaded in {seconds:.2f} s, and painted at {seconds + painted:.2f} s")
-        print(f"scrolling to the chart and drawing it: {scrolled + drawn:.2f} s")

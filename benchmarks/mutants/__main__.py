@@ -11,6 +11,7 @@ from benchmarks.mutants.mutators import FAULTS
 from shark import settings as options
 from shark.catalog.read import amend_row, read_rows, select_rows
 from shark.errors import SharkError, UsageError
+from shark.schema import values
 from shark.schema.case import Case
 from shark.schema.row import COLUMNS
 
@@ -25,7 +26,7 @@ CAMPAIGN = (
     "Xenova/all-MiniLM-L6-v2=12",
 )
 _SUITE_OPTIONS = ("models", "device", "local_tank_cache", "tank_url", "iree_dir", "stage_timeout")
-_COUNT = options.number(int, 0)
+_COUNT = values.number(int, 0)
 
 
 def _model(text):
@@ -64,7 +65,7 @@ def _parser():
     )
     add(
         "--bundle",
-        type=options.number(int, 1),
+        type=values.number(int, 1),
         default=Plan.bundle,
         help=f"how many mutants are compiled as one module, at most ({Plan.bundle})",
     )

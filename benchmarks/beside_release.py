@@ -1,0 +1,96 @@
+"""This checkout beside an earlier commit, in turns: a warm run, and a three-model benchmark.
+
+python -m benchmarks.beside_release warm|benchmark|intervals [COMMIT]
+"""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+
+from benchmarks import CATALOGUE, scratch_suite, timed
+from shark.text import table
+from tests.programs import matmuls, rotation
+
+THREE = ["sentence-transformers/all-MiniLM-L6-v2", "microsoft/resnet-50", "openai/whisper-tiny"]
+
+
+def checkouts(suite, commit):
+    (suite.root / commit).mkdir()
+    unpack = f"git archive {commit} | tar -x -C '{suite.root / commit}'"
+    subprocess.run(unpack, shell=True, check=True, cwd=CATALOGUE.parent)
+    return {commit: suite.root / commit, "now": CATALOGUE.parent}
+
+
+def shark(code, *words):
+    """The seconds that a command of that checkout takes."""
+    argv, env = [sys.executable, "-m", "shark", *words], os.environ | {"PYTHONPATH": str(code)}
+    seconds, ran = timed(subprocess.run, argv, env=env, capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stdout + ran.stderr
+    return seconds
+
+
+def timings():
+    results = map(json.loads, Path("shark_results/results.jsonl").read_text().splitlines())
+    return {(x["model"], each["engine"]): each for x in results for each in x["timings"]}
+
+
+def width(timing):
+    return (timing["interval"][1] - timing["interval"][0]) / timing["median"]
+
+
+def warm(suite, sides):
+    for n in range(50):
+        x = rotation(8 + n)
+        suite.plain(f"m{n}", matmuls(8 + n, 2), [x], [x @ x @ x])
+    words = ["test", "-q", "--device=cpu", "-k", "static", *suite.options()]
+    rounds = [[shark(code, *words) for code in sides.values()] for _ in range(12)][1:]
+    for name, seconds in zip(sides, zip(*rounds, strict=True), strict=True):
+        print(f"{name}: {statistics.median(seconds):.2f} s")
+    print(f"median ratio of 11 pairs: {statistics.median(new / old for old, new in rounds):.2f}")
+
+
+def benchmark(suite, sides):
+    """Both read the same entries from a tank, and run the same modules from the user's cache."""
+    shark(sides["now"], "publish", suite.url, *THREE, f"--models={CATALOGUE}", "--force_latest")
+    chosen = "static and (" + " or ".join(f"{name}_torch" for name in THREE) + ")"
+    words = ["test", "--device=cpu", "-k", chosen, f"--tank_url={suite.url}", "--benchmark"]
+    words.append("--onnx_bench")
+    shark(sides["now"], *words, f"--models={CATALOGUE}", "--num_iterations=1")
+    found = {}
+    for name, code in sides.items():
+        print(
+            f"{name}: {shark(code, *words, f'--models={code / CATALOGUE.name}'):.0f} s", flush=True
+        )
+        found[name] = timings()
+    rows = [["model", "engine", *(f"{name} {x}" for name in sides for x in ("ms", "width"))]]
+    for key in found["now"]:
+        each = [side[key] for side in found.values()]
+        rows.append(
+            [*key, *(y for x in each for y in (f"{x['median'] * 1e3:.0f}", f"{width(x):.0%}"))]
+        )
+    print(table(rows))
+    for name, side in found.items():
+        print(f"{name}: median width {statistics.median(map(width, side.values())):.0%}")
+
+
+def intervals(suite, sides):
+    """How many of ten repeats, on a small model, have the median of all ten in their interval."""
+    words = ["test", "--device=cpu", "-k", "conv-attention and static", "--benchmark"]
+    repeats = []
+    for _ in range(10):
+        shark(sides["now"], *words, f"--models={CATALOGUE}")
+        repeats.append(timings())
+    for key in repeats[0]:
+        each = [repeat[key] for repeat in repeats]
+        middle = statistics.median(x["median"] for x in each)
+        held = sum(x["interval"][0] <= middle <= x["interval"][1] for x in each)
+        print(f"{key[1]}: {held} of 10; median width {statistics.median(map(width, each)):.0%}")
+
+
+if __name__ == "__main__":
+    part = {"warm": warm, "benchmark": benchmark, "intervals": intervals}[sys.argv[1]]
+    with scratch_suite() as suite:
+        part(suite, checkouts(suite, [*sys.argv[2:], "d3a6cf2"][0]))
