@@ -1,10 +1,12 @@
 """A case's model as other engines run it: in its own framework, and in ONNX Runtime."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from types import NoneType
 
 from shark.bench.engines import ONNX_RUNTIME
-from shark.errors import MissingFramework
+from shark.errors import MissingFramework, StageError
 from shark.frontends import requirements
 from shark.frontends.locate import locate
 from shark.frontends.protocol import Request, call_worker
@@ -13,7 +15,19 @@ from shark.schema.case import Case
 from shark.schema.frameworks import FRAMEWORKS
 from shark.store import baselines
 from shark.system import packages
+from shark.text import first_line
 from shark.toolchain.module import Module
+
+
+@contextmanager
+def dispensable() -> Iterator[None]:
+    """Another engine's own failure is none of IREE's, and comes out as MissingFramework."""
+    try:
+        yield
+    except StageError as error:
+        if error.cause in ("timeout", "machine", "harness"):
+            raise
+        raise MissingFramework(first_line(error)) from error
 
 
 def request_for(engine: str, module: Module, case: Case, context: Context) -> Request:

@@ -71,10 +71,9 @@ def _baseline(
     """Its model stays in memory until `loaded` closes."""
     journal, tf32 = context.journal, context.settings.enable_tf32
     try:
-        request = baselines.request_for(name, module, case, context)
-    except (MissingFramework, StageError) as error:
-        if error.cause in ("timeout", "machine", "harness"):
-            raise
+        with baselines.dispensable():
+            request = baselines.request_for(name, module, case, context)
+    except MissingFramework as error:
         return Engine(name, None, note=f"missing: {first_line(error)}")
     preload = f"{engines.child_side(module)}:preload"
     source = loaded.enter_context(forks.loading(preload, request, module.device, journal))

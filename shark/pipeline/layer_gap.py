@@ -1,8 +1,8 @@
 """The benchmark stage, layer by layer: IREE's profile beside another engine's."""
 
 import statistics
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 from shark.bench import forks, gap
@@ -16,7 +16,6 @@ from shark.schema.case import Case
 from shark.schema.gap import Gap, Kernel, Trace
 from shark.system import quiet
 from shark.system.progress import Waypoint
-from shark.text import first_line
 from shark.toolchain import flags, timer
 from shark.toolchain.call_sites import call_sites
 from shark.toolchain.module import Module
@@ -40,7 +39,7 @@ def layer_gap(engine: str, module: Module, case: Case, context: Context) -> Gap:
     calls = max(min(int(_ROUND_S / estimate), _MOST_CALLS), 1)
     with context.cache.scratch() as scratch, ExitStack() as loaded:
         with quiet.working():
-            with _other_side():
+            with baselines.dispensable():
                 request = baselines.request_for(engine, module, case, context)
             source = loaded.enter_context(forks.loading(_PRELOAD, request, module.device, journal))
             sites = call_sites(module, scratch, journal)
@@ -54,20 +53,9 @@ def layer_gap(engine: str, module: Module, case: Case, context: Context) -> Gap:
             for turn in range(1, _ROUNDS + 1):
                 journal.report(Waypoint("profiling both sides", turn, _ROUNDS))
                 ours.append(_iree_trace(module, sites, calls, scratch, context))
-                with _other_side():
+                with baselines.dispensable():
                     theirs += source.call(_TASK, list[Trace], scratch, arguments)[0]
     return gap.compare(engine, gap.median_of(ours), gap.median_of(theirs), feeders)
-
-
-@contextmanager
-def _other_side() -> Iterator[None]:
-    """Its failure is none of IREE's."""
-    try:
-        yield
-    except StageError as error:
-        if error.cause in ("timeout", "machine", "harness"):
-            raise
-        raise MissingFramework(first_line(error)) from error
 
 
 def _iree_trace(

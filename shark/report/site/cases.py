@@ -22,15 +22,26 @@ def summary(result: CaseResult) -> dict[str, Any]:
         "verdict": terminal.verdict(result),
         "message": _message(result)[:_SEARCHED_CHARACTERS] if result.stage or result.red else "",
         "reason": result.xfail_reason,
-        "setting": f"{result.machine} {result.device_name} {result.entry[:8]}",
+        "setting": setting_of(result),
         "timings": [(x.engine, x.median, x.interval) for x in timings],
         "speedups": {
-            x.engine: x.median / own.median
-            for x in timings
-            if x.median and own and own.median and not x.engine.startswith("shark_")
+            engine: seconds / own.median
+            for engine, seconds in baselines_of(result).items()
+            if own and own.median
         },
         "tokens_per_second": own and own.tokens_per_second,
     }
+
+
+def setting_of(result: CaseResult) -> str:
+    """Two nights' times are alike only if this is."""
+    return f"{result.machine} {result.device_name} {result.entry[:8]}"
+
+
+def baselines_of(result: CaseResult) -> dict[str, float]:
+    """The seconds of each engine other than IREE's that can be compared with."""
+    others = (x for x in result.timings if x.comparable and not x.engine.startswith("shark_"))
+    return {each.engine: each.median for each in others if each.median}
 
 
 def _message(result: CaseResult) -> str:

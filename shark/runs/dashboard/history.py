@@ -7,6 +7,7 @@ from datetime import datetime
 
 from shark.bench.steps import find_steps
 from shark.report import terminal
+from shark.report.site.cases import baselines_of, setting_of
 from shark.runs.dashboard import commands
 from shark.schema.result import NATIVE, CaseResult, Record, Run
 from shark.schema.site import CaseNight, NightCard, NightVerdict, SpeedStep, Story
@@ -84,7 +85,6 @@ def _fails(reading: CaseNight) -> bool:
 
 def _reading(night: str, result: CaseResult, slower: bool) -> CaseNight:
     own = result.timing(NATIVE)
-    others = (x for x in result.timings if x.comparable and not x.engine.startswith("shark_"))
     errors = [each.max_error for each in result.accuracy]
     return CaseNight(
         night,
@@ -93,8 +93,8 @@ def _reading(night: str, result: CaseResult, slower: bool) -> CaseNight:
         slower,
         own.median if own else None,
         own.interval if own else None,
-        {each.engine: each.median for each in others if each.median},
+        baselines_of(result),
         own.tokens_per_second if own else None,
         max(each or 0 for each in errors) if errors and None not in errors else None,
-        f"{result.machine} {result.device_name} {result.entry[:8]}",
+        setting_of(result),
     )
