@@ -54,9 +54,11 @@ def _vulkan_target(description: str) -> str:
             return "pascal"
         return "turing" if any(chip in chips for chips in _TURING) else "ampere"
     if vendor == _AMD and facts.get("minSubgroupSize") == "32":  # before RDNA it is 64
+        if chip in _RDNA2:
+            return "rdna2"
         if matrices:
             return "rdna4" if chip in _RDNA4 else "rdna3"
-        return "rdna2" if chip in _RDNA2 else "rdna1"
+        return "rdna1"  # whose features the later chips all have
     return ""
 
 

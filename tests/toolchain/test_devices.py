@@ -43,6 +43,8 @@ def card(name, vendor, chip, matrices="yes", subgroup=32):
         (("AMD Radeon RX 9070", 0x1002, 0x7550), "rdna4"),
         (("AMD Radeon RX 7900 XTX", 0x1002, 0x744C), "rdna3"),
         (("AMD Radeon RX 6800", 0x1002, 0x73BF, "no"), "rdna2"),
+        (("AMD Radeon RX 6800, whose driver emulates matrices", 0x1002, 0x73BF), "rdna2"),
+        (("AMD Radeon RX 5700", 0x1002, 0x731F, "no"), "rdna1"),
         (("AMD Radeon RX Vega", 0x1002, 0x687F, "no", 64), ""),
         (("Intel Arc A770", 0x8086, 0x56A0), ""),
     ],
@@ -50,6 +52,25 @@ def card(name, vendor, chip, matrices="yes", subgroup=32):
 def test_a_vulkan_card_goes_by_what_its_driver_reports(facts, target):
     device = choose(unprobed("vulkan"), listing(("vulkan://a", card(*facts))), "")
     assert (device.target, device.portable, device.software) == (target, not target, False)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("device", "targets"),
+    [
+        ("cuda", "sm_60 sm_70 sm_75 sm_80 sm_86 sm_89 sm_120"),
+        ("vulkan", "pascal turing ampere rdna1 rdna2 rdna3 rdna4"),
+    ],
+)
+def test_iree_knows_each_target_that_a_card_can_get(suite, device, targets):
+    suite.entry("m")
+
+    def stage(target):
+        words = ["--compile_only", f"--device_target={device}={target}"]
+        return suite.case("m", *words, device=device).stage
+
+    assert {target: stage(target) for target in targets.split()} == dict.fromkeys(targets.split())
+    assert stage("sm_1") == "compile"
 
 
 def test_hardware_is_preferred_and_a_uri_overrides_that():
