@@ -31,6 +31,11 @@ def time_engines(module: Module, case: Case, context: Context) -> tuple[Timing, 
     settings, journal = context.settings, context.journal
     if not settings.benchmark:
         return None
+    if not (names := _engine_names(case.row, settings)):
+        journal.warn(
+            f"--engines names none that runs {case.row.framework} rows: they are not timed"
+        )
+        return None
 
     with journal.stage("benchmark"), context.cache.scratch() as scratch, ExitStack() as loaded:
 
@@ -42,7 +47,7 @@ def time_engines(module: Module, case: Case, context: Context) -> tuple[Timing, 
             return _baseline(name, module, case, scratch, context, loaded)
 
         with quiet.working():
-            chosen = [prepare(name) for name in _engine_names(case.row, settings)]
+            chosen = [prepare(name) for name in names]
             for engine in chosen:
                 engine.wait()
         plans = stats.plans(settings.num_warmup_iterations, settings.num_iterations)

@@ -1,6 +1,7 @@
 """Choosing engines, and loading a baseline once."""
 
 import os
+import warnings
 
 import pytest
 
@@ -57,3 +58,35 @@ def test_a_process_stops_once_its_median_is_tight():
 @pytest.mark.parametrize("words", [["--engines=torch"], ["--benchmark", "--engines=tvm"]])
 def test_wrong_engines_are_refused(suite, words):
     assert suite.shark("check", "hf:a/b", *words).status == 2
+
+
+def test_a_row_that_none_of_the_engines_runs_is_checked_and_says_so(suite):
+    graphs.dense(suite.root / "m.onnx")
+    suite.row("m", framework="onnx", source="m.onnx", inputs="batch=1")
+    result = suite.case("m", "--benchmark", "--engines=torch")
+    assert (result.outcome, result.timings) == ("passed", ())
+    assert "--engines names none that runs onnx rows: they are not timed" in result.warnings
+
+
+@pytest.mark.parametrize(("device", "word"), [("cuda", "CUDA"), ("rocm", "MIGraphX")])
+def test_onnx_runtime_is_asked_for_a_provider_that_it_knows(tmp_path, monkeypatch, device, word):
+    """This build has no GPU provider, so its real session falls back on the CPU."""
+    import onnx
+    import onnxruntime
+
+    from shark.frontends.onnx.model import OnnxModel
+
+    asked, session = [], onnxruntime.InferenceSession
+
+    def spy(model, options, providers):
+        asked.extend(providers)
+        return session(model, options, providers)
+
+    monkeypatch.setattr(onnxruntime, "get_available_providers", onnxruntime.get_all_providers)
+    monkeypatch.setattr(onnxruntime, "InferenceSession", spy)
+    graphs.dense(tmp_path / "m.onnx")
+    with warnings.catch_warnings(action="ignore"):
+        native = OnnxModel(onnx.load(tmp_path / "m.onnx")).native(1, device, tf32=False)
+    options = {"use_tf32": 0} if device == "cuda" else {}
+    assert asked[0] == (f"{word}ExecutionProvider", options)
+    assert native.device == "cpu"
