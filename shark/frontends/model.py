@@ -165,6 +165,11 @@ class Native:
     device: str
 
 
+def torch_layer(path: str) -> str:
+    """A torch module's name as its user knows it: we export the model as a wrapper's `model`."""
+    return path.removeprefix("model").removeprefix(".")
+
+
 def load_models(request: Request, *, for_timing: bool = False) -> list[Model]:
     """The functions that the row asks for."""
     if not for_timing:

@@ -11,6 +11,7 @@ from typing import Any
 import onnx
 import onnxruntime
 
+from shark.frontends.model import torch_layer
 from shark.schema.gap import Kernel, Trace, is_heavy
 from shark.schema.tensors import Array
 
@@ -59,7 +60,7 @@ def _layers(node: Any, names_from: str) -> list[str]:
     # Torch's exporter folds a batch norm away, and leaves its convolution with the norm's name.
     if "FuseBatchNorm" in notes.get("pkg.onnxscript.rewriter.rule_name", ""):
         paths.insert(0, node.input[1].rpartition(".")[0])
-    return [path.removeprefix("model").removeprefix(".") or own for path in paths]
+    return [torch_layer(path) or own for path in paths]
 
 
 def _origins(graph: Any, optimised: Any) -> dict[str, list[Any]]:

@@ -12,7 +12,7 @@ from iree.turbine.aot.tensor_traits import ExternalTensorTrait
 from torch._decomp import decomposition_table
 from torch._ops import OpOverload
 
-from shark.frontends.model import Exported
+from shark.frontends.model import Exported, torch_layer
 from shark.frontends.torch.arrays import to_numpy
 from shark.frontends.weights import save_mlir, save_weights
 from shark.schema.entry import SCOPE
@@ -66,4 +66,4 @@ def _unknown_operators(program: Any) -> dict[Any, Any]:
 def layer_of(node: Any) -> str:
     """The path of the innermost module that a graph node belongs to."""
     paths = [path for path, _ in node.meta.get("nn_module_stack", {}).values()]
-    return str((paths or [""])[-1].removeprefix("model").removeprefix(".") or node.name)
+    return torch_layer((paths or [""])[-1]) or str(node.name)
