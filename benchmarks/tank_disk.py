@@ -1,43 +1,45 @@
 """The peak disk use of the nightly's tank job: the install, and what it holds while it builds.
 
-python -m benchmarks.tank_disk [COUNT] takes the catalogue's COUNT largest rows (default: all).
+The job gets an empty folder as its home, its working folder and its place for temporary files.
 The tank itself stands for a bucket, and is not counted.
 """
 
-import csv
+import argparse
+import os
 import subprocess
 import sys
+import tempfile
 import time
+from pathlib import Path
 
-import pytest
-
-from benchmarks import CATALOGUE, scratch_suite
+from benchmarks import CATALOGUE
 from shark.text import scaled
 
 
-def used(*folders):
-    said = subprocess.run(["du", "-sck", *folders], capture_output=True, text=True).stdout
-    return int(said.split()[-2]) << 10
+def used(folder):
+    said = subprocess.run(["du", "-sk", folder], capture_output=True, text=True).stdout
+    return int(said.split()[0]) << 10
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tank", type=Path, help="an empty folder, which is kept")
+    parser.add_argument("-m", dest="tag", default="night", help="the rows' tag")
+    arguments = parser.parse_args()
+    words = ["nightly", "--open", "--keep_nothing", "-m", arguments.tag]
+    words += [f"--models={CATALOGUE}", f"--tank_url={arguments.tank.absolute()}"]
+    with tempfile.TemporaryDirectory() as home:
+        places = dict.fromkeys(("HOME", "TMPDIR", "HF_HOME", "XDG_CACHE_HOME"), home)
+        argv, peak = [sys.executable, "-m", "shark", *words], 0
+        job = subprocess.Popen(argv, cwd=home, env=os.environ | places)
+        while job.poll() is None:
+            peak = max(peak, used(home))
+            time.sleep(0.5)
+        left, install = used(home), used(sys.prefix)
+    sizes = (scaled(x, "B") for x in (install, peak, install + peak, left))
+    print("install {}, building {} at most: {} in all; {} is left".format(*sizes))
+    return job.returncode
 
 
 if __name__ == "__main__":
-    rows = list(csv.DictReader(CATALOGUE.open(newline="")))
-    rows.sort(key=lambda row: -int(row["param_count"] or 0))
-    with scratch_suite() as suite, pytest.MonkeyPatch.context() as patch:
-        (suite.root / "elsewhere").mkdir()
-        for variable in ("TMPDIR", "HF_HOME"):
-            patch.setenv(variable, str(suite.root / "elsewhere"))
-        patch.setenv("PYTHONPATH", str(CATALOGUE.parent))
-        (suite.root / "elsewhere/tank").symlink_to(CATALOGUE.parent / "tank")
-        with (models := suite.root / "elsewhere/models.csv").open("w", newline="") as file:
-            writer = csv.DictWriter(file, rows[0])
-            writer.writeheader()
-            writer.writerows(rows[: int(sys.argv[1]) if sys.argv[1:] else None])
-        words = ["nightly", "--open", "--keep_nothing", f"--models={models}", *suite.options()]
-        job, peak = subprocess.Popen([sys.executable, "-m", "shark", *words]), 0
-        while job.poll() is None:
-            peak = max(peak, used(suite.cache, suite.root / "elsewhere"))
-            time.sleep(0.5)
-        left, install = used(suite.cache, suite.root / "elsewhere"), used(sys.prefix)
-    sizes = (scaled(x, "B") for x in (install, peak, install + peak, left))
-    print("install {}, building {} at most: {} in all; {} is left".format(*sizes))
+    sys.exit(main())

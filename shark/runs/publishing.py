@@ -23,6 +23,15 @@ from shark.text import scaled
 _HUB_CACHE = "HF_HUB_CACHE"
 
 
+@dataclasses.dataclass(frozen=True)
+class SentAhead:
+    """An entry whose files are in the tank, and no longer on this machine."""
+
+    folder: str
+    digest: str
+    sent_bytes: int
+
+
 def open_night(settings: Settings, tags: Sequence[str], keep: bool = True) -> str:
     """Publish tonight's snapshot, and return its name. Empty if there is no tank.
 
@@ -45,26 +54,26 @@ def _publish_night(rows: Sequence[Row], remote: Remote, settings: Settings, keep
     reused = reusable_entries(rows, remote, settings)
     changed = [row for row in rows if row.folder not in reused]
     if not keep:
-        sent = {
-            folder: digest for row in changed for folder, digest in _send(row, remote, settings)
-        }
-        return write_snapshot(remote, {}, settings, reused | sent, numbered=True).name
+        ahead = [each for row in changed if (each := _send(row, remote, settings))]
+        return write_snapshot(remote, {}, settings, reused, numbered=True, ahead=ahead).name
     with ExitStack() as held:
         built, _ = gather(changed, settings, held, from_the_source)
         return write_snapshot(remote, built, settings, reused, numbered=True).name
 
 
-def _send(row: Row, remote: Remote, settings: Settings) -> list[tuple[str, str]]:
-    """Build a row in a cache of its own, which holds the hub's files too. Returns what it sent."""
+def _send(row: Row, remote: Remote, settings: Settings) -> SentAhead | None:
+    """Build a row in a cache of its own, which holds the hub's files too, and send its entry."""
     with ExitStack() as held:
         scratch = held.enter_context(Cache(settings.cache_dir).scratch())
         held.enter_context(_downloading_to(scratch / "hub"))
         alone = dataclasses.replace(settings, local_tank_cache=scratch)
         built, _ = gather([row], alone, held, from_the_source)
+        if not built:
+            return None
         sender = snapshots.Sender(remote, built.values(), _say)
-        _say(f"sent: {scaled(sender.send_all(), 'B')}")
+        sent = SentAhead(row.folder, built[row.folder].digest, sender.send_all())
         sender.files.save()
-    return [(folder, entry.digest) for folder, entry in built.items()]
+    return sent
 
 
 @contextmanager
@@ -83,14 +92,16 @@ def write_snapshot(
     settings: Settings,
     reused: Mapping[str, str] | None = None,
     numbered: bool = False,
+    ahead: Sequence[SentAhead] = (),
 ) -> snapshots.Snapshot:
     """Name it after the day and commit, and say what was sent. See `snapshots.upload`."""
-    reused = reused or {}
-    digests = sorted([*(each.digest for each in entries.values()), *reused.values()])
+    stored = {**(reused or {}), **{each.folder: each.digest for each in ahead}}
+    digests = sorted([*(each.digest for each in entries.values()), *stored.values()])
     name = snapshots.dated_name(current_sha(settings) or key_of(digests))
-    sent = snapshots.upload(remote, name, entries, _say, reused, numbered)
-    size = f"reused: {len(reused)}" if reused else f"size: {scaled(sent.total_bytes, 'B')}"
-    facts = f"entries: {len(digests)}, {size}, sent: {scaled(sent.sent_bytes, 'B')}"
+    sent = snapshots.upload(remote, name, entries, _say, stored, numbered)
+    size = f"reused: {len(reused or ())}" if stored else f"size: {scaled(sent.total_bytes, 'B')}"
+    sent_bytes = sent.sent_bytes + sum(each.sent_bytes for each in ahead)
+    facts = f"entries: {len(digests)}, {size}, sent: {scaled(sent_bytes, 'B')}"
     print(f"{remote.label}/{sent.snapshot.name} ({facts})")
     return sent.snapshot
 

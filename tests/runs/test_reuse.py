@@ -1,5 +1,6 @@
 """A night builds an entry only when the tank has none that stands for the row."""
 
+import re
 import shutil
 
 import numpy as np
@@ -23,10 +24,10 @@ class Night:
         np.savez(suite.root / "m.npz", input_0=X, output_0=2 * X)
         suite.row("m", framework="mlir", source="m.mlir", data="m.npz")
 
-    def open(self, sha="abc"):
+    def open(self, sha="abc", *words):
         shutil.rmtree(self.suite.cache)
         self.suite.cache.mkdir()
-        ran = self.suite.shark("nightly", "--open", f"--ci_sha={sha}")
+        ran = self.suite.shark("nightly", "--open", f"--ci_sha={sha}", *words)
         assert ran.status == 0, ran.output
         self.output, self.built = ran.output, "importing" in ran.output
         name = (self.suite.root / "shark_nightly/snapshot").read_text().strip()
@@ -54,6 +55,14 @@ def test_an_unchanged_row_is_not_built_again_even_after_a_red_night(suite, bucke
     assert second.name == f"{first.name}_2" and second.entries != first.entries
     assert night.open() == second and not night.built
     assert len(snapshots.list_snapshots(Remote(suite.url))) == 3
+
+
+@pytest.mark.slow
+def test_a_night_that_keeps_nothing_publishes_the_same_and_counts_what_it_sent(suite, night):
+    first = night.open("abc", "--keep_nothing")
+    assert night.built and not list(suite.cache.rglob("*.mlir"))
+    assert re.search(r"entries: 1, reused: 0, sent: [\d.]+ kB", night.output)
+    assert night.open() == first and "entries: 1, reused: 1" in night.output
 
 
 @pytest.mark.slow
