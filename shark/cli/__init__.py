@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import signal
 import sys
 import tempfile
@@ -33,6 +34,8 @@ _MODULES = (
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a locale may lack a name's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     words = without_swallowing(sys.argv[1:] if argv is None else argv)
     if words[:1] == ["test"]:  # its options are pytest's to parse
         from shark.plugin.standalone import main as test

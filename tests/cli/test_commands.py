@@ -31,6 +31,13 @@ def test_coverage_names_the_rows_that_add_no_operation(suite):
     assert "2 operations: 2 arith\n1 rows add none: again_torch\n1 rows have no entry" in said
 
 
+def test_a_name_that_the_terminal_cannot_show_is_escaped(suite, monkeypatch):
+    suite.row("Zoë")
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    ran = suite.finish(suite.start("list", *suite.options()))
+    assert ran.status == 0 and "Zo\\xeb" in ran.output
+
+
 def test_a_misspelt_model_gets_a_suggestion(suite):
     suite.plain("org/resnet-50")
     for command in ("list", "analyze"):
