@@ -5,6 +5,7 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -123,7 +124,12 @@ def test_pruning_keeps_what_kept_snapshots_use(suite, bucket, kind):
 
 def test_a_copy_of_a_tank_is_a_tank(suite, bucket):
     suite.snapshot(url := bucket("folder"), "2026-01-01_aaaaaaa", suite.entry("m"))
-    subprocess.run(["cp", "-r", url, "mirror"], check=True)
+    # As gsutil copies: it takes no links or empty folders, and reads some signs as wildcards.
+    for file in (x for x in Path(url).rglob("*") if x.is_file() and not x.is_symlink()):
+        name = str(file.relative_to(url))
+        assert not set("*?[]#") & set(name)
+        (copy := suite.root / "mirror" / name).parent.mkdir(parents=True, exist_ok=True)
+        copy.write_bytes(file.read_bytes())
     shutil.rmtree(url)
     suite.url = "mirror"
     assert suite.case("m").outcome == "passed"

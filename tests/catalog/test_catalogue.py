@@ -1,0 +1,42 @@
+"""This repository's own list, and the install that runs it."""
+
+import tomllib
+
+import pytest
+from packaging.requirements import Requirement
+
+from benchmarks import CATALOGUE
+from shark.catalog.read import read_rows
+from shark.schema.frameworks import FRAMEWORKS
+
+ROWS = read_rows(CATALOGUE)
+
+
+def tagged(tag):
+    return [row for row in ROWS if tag in row.tags]
+
+
+def test_the_set_for_pull_requests_has_every_framework_and_nothing_large():
+    assert {row.framework for row in tagged("pr")} == set(FRAMEWORKS)
+    assert all("night" in row.tags and "large" not in row.tags for row in tagged("pr"))
+
+
+def test_each_marked_row_gives_its_reason():
+    marked = [row for row in ROWS if any(row.xfails.values())]
+    assert marked and [row.name for row in marked if not row.xfail_reason] == []
+
+
+def test_the_table_of_devices_has_each_row():
+    page = (CATALOGUE.parent / "docs/devices.md").read_text()
+    assert [x.name for x in ROWS if f"\n| {x.name} | {x.framework} |" not in page] == []
+
+
+@pytest.mark.parametrize(
+    ("system", "python", "asked"),
+    [("linux", "3.13", True), ("linux", "3.14", False), ("darwin", "3.11", False)],
+)
+def test_the_tosa_converter_is_asked_for_only_where_it_has_wheels(system, python, asked):
+    project = tomllib.loads((CATALOGUE.parent / "pyproject.toml").read_text())["project"]
+    [converter] = [x for x in project["optional-dependencies"]["tflite"] if x.startswith("tosa")]
+    machine = {"sys_platform": system, "python_version": python}
+    assert Requirement(converter).marker.evaluate(machine) == asked
