@@ -23,6 +23,7 @@ from shark.text import redact
 from shark.toolchain.devices import Device
 from shark.toolchain.module import Module
 from shark.verify import marks
+from shark.verify.compare import ROUNDING_DB
 from shark.verify.failures import failure_of, is_reducible
 
 
@@ -133,7 +134,9 @@ def _may_be_rounding(attempt: Attempt, accuracy: tuple[Accuracy, ...]) -> bool:
     """Not where the row asks for the very same bits."""
     narrow = any(each.type in ("f16", "bf16") for each in accuracy)
     coarse = narrow or bool(attempt.entry and attempt.entry.manifest.quantised)
-    return coarse and attempt.case.row.atol not in ("auto", 0)
+    missed = [(x.snr_db or 0) if x.type == "f32" else 0 for x in accuracy if not x.passed]
+    near = min(missed, default=0) >= ROUNDING_DB["f32"]
+    return (coarse or near) and attempt.case.row.atol not in ("auto", 0)
 
 
 def _has_layers(attempt: Attempt) -> bool:

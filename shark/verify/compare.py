@@ -12,6 +12,9 @@ from shark.schema.result import Accuracy
 from shark.schema.row import Tolerance
 from shark.schema.tensors import Array, blocks, describe, dtype_of, type_of
 
+# Rounding alone leaves each type's SNR above these. Integers are judged by the row's atol.
+ROUNDING_DB = {"f64": 160, "f32": 80, "cf32": 80, "cf64": 160, "f16": 40, "bf16": 25}
+
 
 @dataclass(frozen=True)
 class Expected:

@@ -9,9 +9,8 @@ from typing import Protocol
 from shark.diagnose.layers.matching import Layer
 from shark.errors import StageError
 from shark.schema.result import Accuracy
+from shark.verify.compare import ROUNDING_DB
 
-# Rounding alone leaves each type well above these, in dB. Integers are judged by the row's atol.
-_THRESHOLDS = {"f64": 160, "f32": 80, "cf32": 80, "cf64": 160, "f16": 40, "bf16": 25}
 _SHARP_DROP_DB, _CEILING_DB, _ALIKE_DB = 25, 125, 6
 _MAX_TRIED_ALONE = 12
 _RARE = 0.02  # a wrong rule for rounding moves far more of the values than ties do
@@ -64,9 +63,9 @@ def snr(accuracy: Accuracy) -> float:
 
 def is_poor(accuracy: Accuracy, threshold: float | None) -> bool:
     by_yardstick = accuracy.framework_max_error is not None
-    if threshold is None and (by_yardstick or accuracy.type not in _THRESHOLDS):
+    if threshold is None and (by_yardstick or accuracy.type not in ROUNDING_DB):
         return not accuracy.passed
-    return snr(accuracy) < (threshold or _THRESHOLDS[accuracy.type])
+    return snr(accuracy) < (threshold or ROUNDING_DB[accuracy.type])
 
 
 def search_layers(
