@@ -146,8 +146,13 @@ def test_a_crash_does_not_slide_to_another(suite):
     assert "SIGSEGV" in (folder / "README.md").read_text()
 
 
-def test_a_timeout_keeps_its_deadline(suite):
+def test_a_timeout_keeps_its_deadline(suite, monkeypatch):
     chain(suite, ops=CHAIN[3:6], timeout="1.5")
+    # The deadline is for IREE's tools: the editor of MLIR may take longer than that to start.
+    (suite.root / "sitecustomize.py").write_text(
+        "import sys, time\nif 'shark.diagnose.reduce.edits' in sys.orig_argv: time.sleep(2)"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(suite.root), prepend=os.pathsep)
     hang = 'case "$*" in *--compile-to*) ;; *) grep -q math.tanh "$1" && sleep 60 ;; esac'
     suite.wrap("iree-compile", f'{hang}; : > "$(echo "$*" | sed "s/.* -o //; s/ .*//")"')
     assert "raise --budget" in suite.shark("reduce", "m", "--budget=2").output

@@ -77,7 +77,8 @@ class Search:
         """`inputs` are for an edit that gives the function other arguments."""
         target = self.lab.folder() / MLIR
         order = EditOrder(str(base.mlir), base.function, str(target), edit, arguments)
-        reply = self._editor.edit(order, self.journal().timeout)
+        # The editor is ours, so the case's deadline, which may be very short, is not its own.
+        reply = self._editor.edit(order, min(self._share(), self._time_left()))
         self._time_left()
         if reply.crashed or (reply.why_not and base.mlir == self.lab.original.module.mlir):
             self.case_journal.warn(f"the program could not be edited: {reply.why_not}")
@@ -147,7 +148,10 @@ class Search:
         deadline = self.case_journal.timeout
         if self.lab.failure.kind == "timeout":
             return deadline
-        return min(deadline, max(self.effort.budget * _SHARE_OF_BUDGET, _LEAST_SECONDS))
+        return min(deadline, self._share())
+
+    def _share(self) -> float:
+        return max(self.effort.budget * _SHARE_OF_BUDGET, _LEAST_SECONDS)
 
     def _journal(self, timeout: float) -> Journal:
         case = self.case_journal
