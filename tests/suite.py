@@ -124,8 +124,9 @@ class Suite:
         """Run any other command in this process, with the options that it takes."""
         words = [str(word) for word in words]
         if options:
-            taken = self._capture([words[0], "--help"])[1]
-            words[1:1] = [x for x in self.options() if f"  {x.partition('=')[0]} " in taken]
+            # The rest of the help is laid out differently from one Python to another.
+            usage = self._capture([words[0], "--help"])[1].partition("\n\n")[0]
+            words[1:1] = [x for x in self.options() if x.partition("=")[0] in usage]
         return Ran(*self._capture(words), self.root / "shark_results")
 
     def _capture(self, words):
