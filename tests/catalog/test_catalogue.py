@@ -10,6 +10,8 @@ from shark.catalog.read import read_rows
 from shark.schema.frameworks import FRAMEWORKS
 
 ROWS = read_rows(CATALOGUE)
+PROJECT = tomllib.loads((CATALOGUE.parent / "pyproject.toml").read_text())["project"]
+EXTRAS = PROJECT["optional-dependencies"]
 
 
 def tagged(tag):
@@ -36,7 +38,12 @@ def test_the_table_of_devices_has_each_row():
     [("linux", "3.13", True), ("linux", "3.14", False), ("darwin", "3.11", False)],
 )
 def test_the_tosa_converter_is_asked_for_only_where_it_has_wheels(system, python, asked):
-    project = tomllib.loads((CATALOGUE.parent / "pyproject.toml").read_text())["project"]
-    [converter] = [x for x in project["optional-dependencies"]["tflite"] if x.startswith("tosa")]
+    [converter] = [x for x in EXTRAS["tflite"] if x.startswith("tosa")]
     machine = {"sys_platform": system, "python_version": python}
     assert Requirement(converter).marker.evaluate(machine) == asked
+
+
+@pytest.mark.parametrize("extra", ["gcs", "s3"])
+def test_pip_cannot_fall_back_to_an_ancient_client_for_buckets(extra):
+    [client] = map(Requirement, EXTRAS[extra])
+    assert "0.4.2" not in client.specifier and "2026.9.0" in client.specifier
