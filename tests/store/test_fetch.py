@@ -81,9 +81,12 @@ def test_a_slow_download_has_a_deadline_of_its_own(suite, web):
     web.fault = lambda request: "static.mlir" in request.path and time.sleep(1.2)
     result = suite.case("m", "--stage_timeout=0.5")
     assert (result.stage, result.cause) == ("fetch", "timeout")
-    suite.wrap("iree-compile", 'sleep 0.8; exec "$REAL" "$@"')
+    # Together they pass the deadline, and each has seconds to spare for a busy machine.
+    suite.wrap("iree-compile", 'case "$*" in *" -o "*) sleep 4 ;; esac; exec "$REAL" "$@"')
     web.fault = lambda request: "static.mlir" in request.path and time.sleep(4)
-    assert suite.case("m", "--stage_timeout=4.7").outcome == "passed"
+    result = suite.case("m", "--stage_timeout=7.5")
+    assert result.outcome == "passed", result.message
+    assert result.seconds["fetch"] + result.seconds["compile"] > 7.5
 
 
 def test_a_file_that_does_not_match_its_manifest_is_refused(suite):
