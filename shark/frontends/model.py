@@ -90,6 +90,24 @@ class Example:
 
 
 @dataclass(frozen=True)
+class Choice:
+    """One run of an operator that picks places by their values: a sort, a top-k, an argmax."""
+
+    keys: Array  # the values that it compared
+    axis: int
+    indices: Array  # what it picked, in order. It has the keys' shape, but for that axis
+    output: str = ""  # the model's output that holds these very indices, if one does
+
+
+@dataclass(frozen=True)
+class Observed:
+    """What happened inside one run."""
+
+    branches: frozenset[str] = frozenset()  # those that it took
+    choices: Sequence[Choice] = ()
+
+
+@dataclass(frozen=True)
 class Exported:
     """The function is always `main`."""
 
@@ -120,6 +138,7 @@ class Model(ABC):
     param_count: int | None = None
     choices: Sequence[str] = ()  # the row's `export` column
     quantised: bool = False
+    stateful: bool = False  # `run` leaves something behind for the next, and so does its export
     redraws: bool = True  # whether `run_again` is sure to draw other random numbers
 
     @property
@@ -150,6 +169,37 @@ class Model(ABC):
         """Its graph, if it has one that tells which values its inputs may take."""
         return Dataflow()
 
+    def branches(self) -> Sequence[str]:
+        """A name for each way through each of its conditions and loops."""
+        return ()
+
+    def compared_constants(self) -> Sequence[float]:
+        """The numbers that it compares values or sizes with, those of its conditions first."""
+        return ()
+
+    def observe(self, inputs: Sequence[Array]) -> Observed:
+        """Run it, if it has any branch or choice. Its state is the caller's to keep."""
+        return Observed()
+
+    def run_with_other_ties(self, inputs: Sequence[Array]) -> Outputs:
+        """As `run`, but each choice goes through equal values from the other end."""
+        return self.run(inputs)
+
+    def overwritten_inputs(self) -> Sequence[int]:
+        """The positions of the inputs that it changes in place, once it has been run."""
+        return ()
+
+    def dynamic_ranges(self) -> Mapping[str, tuple[int, int | None]]:
+        """The sizes that its dynamic program is right for, by dimension. It may have to export it.
+
+        They hold all of the spec's sizes, and as much of its `ranges` as the framework can prove.
+        """
+        return self.spec.ranges
+
+    def accepts_sizes(self, sizes: Mapping[str, int]) -> bool:
+        """Whether its dynamic program holds for sizes within those ranges, such as odd ones."""
+        return True
+
     def correct_declarations(self, answers: Sequence[tuple[Sequence[Array], Outputs]]) -> None:
         """Before the export: put right what it says of itself and these runs contradict."""
         return
@@ -159,7 +209,7 @@ class Model(ABC):
         raise UsageError("this kind of model cannot change its dtype")
 
     def run_wide(self, inputs: Sequence[Array], keep: Keep | None = None) -> Outputs:
-        """The reference for atol=auto: as `run`, in f64, with the same weights and inputs.
+        """The reference for rounding: as `run`, in f64, with the same weights and inputs.
 
         A quantised model runs its float original. `keep` is given the layers, as by `tap`.
         """

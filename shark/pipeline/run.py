@@ -1,9 +1,9 @@
 """The run stage: a module's outputs for each of its input sets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from shark.errors import Skip
+from shark.errors import Skip, StageError
 from shark.pipeline.context import Context
 from shark.schema.tensors import Array
 from shark.toolchain.module import Module
@@ -13,8 +13,11 @@ from shark.verify.compare import difference
 
 @dataclass(frozen=True)
 class RunOutputs:
-    sets: list[list[Array]]
+    sets: list[list[Array]]  # empty for one that is in `failures`, or that was not reached
     unsteady: str = ""  # under --repeat: how the first run that differs does so
+    # By the set's number: the calls that did not return, and the inputs that a call changed.
+    failures: dict[int, StageError] = field(default_factory=dict)
+    overwritten: dict[int, tuple[int, ...]] = field(default_factory=dict)
 
 
 def run(module: Module, context: Context) -> RunOutputs:

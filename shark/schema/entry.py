@@ -1,11 +1,18 @@
-"""An entry's manifest: formats 1 and 2, described in docs/formats.md."""
+"""An entry's manifest: formats 1 to 3, described in docs/formats.md."""
 
+import itertools
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
-FORMAT = 2  # format 1 lacks some of the fields that have defaults
+FORMAT = 3  # earlier formats lack some of the fields that have defaults
 MANIFEST = "manifest.json"
 SCOPE = "model"  # of the parameters in an entry's weights
+
+# Typical inputs are what a model meets every day, edge ones what it meets sooner or later, and
+# extreme ones hold NaN, inf and the like.
+Ring = Literal["typical", "edge", "extreme"]
+RINGS: tuple[Ring, ...] = ("typical", "edge", "extreme")
 
 
 @dataclass(frozen=True)
@@ -15,6 +22,24 @@ class Tensor:
     shape: tuple[int, ...]
     file: str  # raw, little-endian, in C order
     output_type: str = ""  # for a golden that is wider than its output
+
+
+@dataclass(frozen=True)
+class Rounding:
+    """How far rounding moves the framework's own answer: by `absolute + relative * |golden|`."""
+
+    absolute: float = 0
+    relative: float = 0
+    overall: float = 0  # the root mean square of the error, as a share of the golden's
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """For an output of indices, as from a sort: the values that they point at, some being tied."""
+
+    output: int  # its position
+    keys: Tensor
+    axis: int  # of the keys. The output has their shape, but for that axis, which it may lack
 
 
 @dataclass(frozen=True)
@@ -31,6 +56,12 @@ class InputSet:
     # The last outputs, such as a KV cache. They have no goldens, and their files are not in the
     # entry: a run writes them, and later sets name them as inputs.
     carried: tuple[Tensor, ...] = ()
+    ring: Ring = "typical"
+    # It is called on the same loaded module as the set before it, and sees its state.
+    continues: bool = False
+    overwrites: tuple[int, ...] = ()  # the positions of inputs that the model itself changes
+    rounding: tuple[Rounding, ...] = ()  # one for each golden, where it was measured
+    rankings: tuple[Ranking, ...] = ()
 
     @property
     def positions(self) -> list[int]:
@@ -39,8 +70,26 @@ class InputSet:
         return [position for position in range(count) if position not in self.unchecked]
 
     @property
+    def tensors(self) -> tuple[Tensor, ...]:
+        keys = (ranking.keys for ranking in self.rankings)
+        return (*self.inputs, *self.goldens, *self.references, *self.answers, *keys)
+
+    @property
     def output_count(self) -> int:
         return len(self.goldens) + len(self.unchecked) + len(self.carried)
+
+
+@dataclass(frozen=True)
+class Signature:
+    """A function's inputs and branches, as far as its framework tells."""
+
+    dims: tuple[tuple[int | str, ...], ...] = ()  # of each input
+    # The sizes that the program is right for, both ends included. None is no upper end.
+    ranges: dict[str, tuple[int, int | None]] = field(default_factory=dict)
+    formulas: dict[str, str] = field(default_factory=dict)  # dimensions that follow from others
+    branches: tuple[str, ...] = ()
+    untaken: tuple[str, ...] = ()  # those that no input set takes
+    stateful: bool = False  # an answer depends on the calls before it
 
 
 @dataclass(frozen=True)
@@ -53,6 +102,7 @@ class Program:
     weights: str | None
     sets: tuple[InputSet, ...]
     parameters: tuple[tuple[str, str], ...] = ()  # further archives, as (scope, file)
+    signatures: dict[str, Signature] = field(default_factory=dict)  # by function
 
     @property
     def archives(self) -> list[tuple[str, str]]:
@@ -71,6 +121,17 @@ class Program:
         steps = (each for each in self.sets if any(x.file in carried for x in each.inputs))
         return next(steps, self.sets[0])
 
+    @property
+    def sequences(self) -> list[range]:
+        """The numbers of the sets that are called one after another, on one loaded module."""
+        carried = self.carried
+        starts = [
+            number
+            for number, each in enumerate(self.sets)
+            if not (each.continues or any(x.file in carried for x in each.inputs))
+        ]
+        return list(itertools.starmap(range, itertools.pairwise([*starts, len(self.sets)])))
+
     def function_of(self, each: InputSet) -> str:
         return each.function or self.function
 
@@ -86,12 +147,7 @@ class Program:
     def tensors(self) -> list[Tensor]:
         """Those that are stored in the entry."""
         carried = self.carried
-        return [
-            tensor
-            for each in self.sets
-            for tensor in (*each.inputs, *each.goldens, *each.references, *each.answers)
-            if tensor.file not in carried
-        ]
+        return [x for each in self.sets for x in each.tensors if x.file not in carried]
 
     @property
     def element_types(self) -> set[str]:
@@ -156,6 +212,7 @@ class Manifest:
     files: dict[str, File] = field(default_factory=dict)
     quantised: bool = False
     warnings: tuple[str, ...] = ()  # what the import changed or left out, said on every run
+    rings: tuple[Ring, ...] = ("typical",)  # those that it was made with
 
     @property
     def exported(self) -> tuple[dict[str, Program], dict[str, File]]:

@@ -57,6 +57,9 @@ class InputSpec:
     # The sizes that each named dimension is tested at. The first is the static one.
     sizes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     formulas: Mapping[str, str] = field(default_factory=dict)  # for those that follow from others
+    # For dimensions that may take any size between two ends, which are included. None is no end.
+    # The others are run at their `sizes` alone.
+    ranges: Mapping[str, tuple[int, int | None]] = field(default_factory=dict)
 
     def shape(self, tensor: TensorSpec, step: int = 0) -> tuple[int, ...]:
         """The tensor's shape with every named dimension at its `step`-th size."""

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from shark.errors import Cause, Stage
 from shark.schema.case import Case
+from shark.schema.entry import Ring
 from shark.schema.failure import Failure
 
 _HEAVY = re.compile(
@@ -94,6 +95,19 @@ class Accuracy:
     framework_snr_db: float | None = None
     framework_max_error: float | None = None
     same_token: bool | None = None  # in generation: whether the largest logit is the framework's
+    ring: Ring = "typical"  # the input set's
+
+
+@dataclass(frozen=True)
+class Checked:
+    """What a case's input sets cover."""
+
+    sets: dict[Ring, int]
+    sizes: dict[str, tuple[int, int]]  # the least and the largest of each dimension that varies
+    values: tuple[float, float] | None  # likewise, of the inputs' finite values
+    branches: int = 0
+    untaken: tuple[str, ...] = ()
+    stateful: bool = False
 
 
 @dataclass(frozen=True)
@@ -200,6 +214,10 @@ class CaseResult:
     module: str = ""  # the SHA-256 of the compiled module
     gap: Gap | None = None
     portable: bool = False  # it was compiled for Vulkan's portable profile
+    checked: Checked | None = None
+    # For a failure at run or compare: the innermost ring that failed, and each set that did.
+    ring: Ring | None = None
+    failed_sets: tuple[int, ...] = ()
 
     @property
     def red(self) -> bool:
