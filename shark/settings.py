@@ -111,6 +111,7 @@ class Settings:
     run_flags: tuple[str, ...] | None = _option(
         None, values.run_flags, "FLAGS", "flags for IREE's runtime, in place of each row's own"
     )
+    extreme: bool = _switch("also check inputs that hold NaN, inf, 1e10, subnormals or nothing")
     repeat: int = _option(
         1, values.number(int, 1), "N", "run N times, and fail unless bit-identical (default: 1)"
     )

@@ -189,7 +189,9 @@ def _parse(column: str, text: str) -> Any:
 def _fields(values: Mapping[str, Any]) -> dict[str, Any]:
     """From values by column name to Row's fields."""
     fields: dict[str, Any] = {}
-    if values.get("dtype") in ("f16", "bf16") and not values.keys() & {"rtol", "atol"}:
+    if values.keys() & {"rtol", "atol"}:
+        fields["has_tolerance"] = True
+    elif values.get("dtype") in ("f16", "bf16"):
         fields["atol"] = "auto"  # f32's tolerance would fail on rounding alone
     for name, value in values.items():
         column = COLUMNS[name]

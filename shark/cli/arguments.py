@@ -21,7 +21,7 @@ from shark.toolchain.builds import builds_of
 Handler = Callable[[argparse.Namespace], int]
 PLACES = options.ENTRY_PLACES
 MODULE_OPTIONS = (*options.MODULE_OPTIONS, "module_cache_url", "module_cache_write")
-ENTRY_OPTIONS = (*PLACES, "cache_limit", "update_tank", "stage_timeout")
+ENTRY_OPTIONS = (*PLACES, "cache_limit", "update_tank", "stage_timeout", "extreme")
 _OPTION_COLUMNS = [column for column in COLUMNS.values() if column.is_option]
 
 

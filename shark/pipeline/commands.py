@@ -27,7 +27,7 @@ def command_for(
     `sides` are those of `compare --paired`. A `portable` one is for another checkout of the list.
     """
     places = [x for x in ENTRY_PLACES if not (portable and x == "local_tank_cache")]
-    words = [*settings.as_words([*places, "stage_timeout"]), *more]
+    words = [*settings.as_words([*places, "stage_timeout", "extreme"]), *more]
     return _command(name, case, words, sides, str(Path.cwd()) if portable else "")
 
 
@@ -60,8 +60,7 @@ def _stored_words(name: str, result: CaseResult, options: Mapping[str, object]) 
     if name == "check" and options.get("repeat") != 1:
         names.append("repeat")
     words = [f"--{each}={options[each]}" for each in names if options.get(each)]
-    if options.get("enable_conv_transform"):
-        words.append("--enable_conv_transform")
+    words += [f"--{each}" for each in ("enable_conv_transform", "extreme") if options.get(each)]
     if isinstance(run_flags := options.get("run_flags"), list):
         words.append(f"--run_flags={shlex.join(run_flags)}")
     return words

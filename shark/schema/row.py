@@ -113,6 +113,7 @@ class Row:
     # Not columns: where the row stands, and what goes with it.
     home: Path = Path()  # local sources are relative to this folder
     line: int = 0  # 0 for a row that is in no list
+    has_tolerance: bool = False  # the user wrote an rtol or an atol, even the default one
     typed_cells: tuple[tuple[str, str], ...] = ()  # given as options, by column
     # What its marks stand for, by shape and device, from the file beside the list.
     known_failures: Mapping[tuple[str, str], tuple[KnownFailure, ...]] = field(default_factory=dict)
