@@ -105,6 +105,8 @@ class Observed:
 
     branches: frozenset[str] = frozenset()  # those that it took
     choices: Sequence[Choice] = ()
+    # It did something whose result the framework leaves open, such as a cast that overflows.
+    unspecified: bool = False
 
 
 @dataclass(frozen=True)
@@ -138,6 +140,7 @@ class Model(ABC):
     param_count: int | None = None
     choices: Sequence[str] = ()  # the row's `export` column
     quantised: bool = False
+    bit_true: bool = False  # its arithmetic is specified to the bit, so rounding excuses nothing
     stateful: bool = False  # `run` leaves something behind for the next, and so does its export
     redraws: bool = True  # whether `run_again` is sure to draw other random numbers
 

@@ -57,7 +57,22 @@ def complete(model: InputSpec, row: InputSpec) -> InputSpec:
         raise UsageError(f"inputs: no tensor has the dimension {name!r}; named ones: {named}")
     sizes = {name: model.sizes.get(name, _BATCH) for name in used}
     derived = {name: formula for name, formula in derived.items() if name not in row.sizes}
-    return resized(InputSpec(tuple(known.values()), sizes, derived), row.sizes)
+    ranges = {x: model.ranges[x] for x in sizes if x in model.ranges and x not in row.sizes}
+    for name, formula in derived.items():  # it is free only if what it follows from is
+        if not any(x in ranges or x in row.ranges for x in _formula_operands(formula)):
+            ranges.pop(name, None)
+    given = {x: _with_second(y, row.ranges.get(x)) for x, y in row.sizes.items()}
+    spec = InputSpec(tuple(known.values()), sizes, derived, {**ranges, **row.ranges})
+    return resized(spec, given)
+
+
+def _with_second(sizes: tuple[int, ...], span: tuple[int, int | None] | None) -> tuple[int, ...]:
+    """A dimension with a range has two typical sizes."""
+    if not span or len(sizes) > 1:
+        return sizes
+    [first], (low, high) = sizes, span
+    others = (first // 2 if first >= 4 else first + 1, 2 * first, first + 1, first - 1)
+    return first, next(x for x in others if low <= x and (high is None or x <= high))
 
 
 def share_out(row: InputSpec, models: Sequence[InputSpec]) -> list[InputSpec]:
@@ -70,7 +85,9 @@ def share_out(row: InputSpec, models: Sequence[InputSpec]) -> list[InputSpec]:
         names = {tensor.name for tensor in model.tensors}
         tensors = tuple(tensor for tensor in row.tensors if tensor.name in names)
         dims = complete(model, InputSpec(tensors)).sizes
-        shares.append(InputSpec(tensors, {x: row.sizes[x] for x in row.sizes if x in dims}))
+        sizes = {x: row.sizes[x] for x in row.sizes if x in dims}
+        ranges = {x: row.ranges[x] for x in row.ranges if x in dims}
+        shares.append(InputSpec(tensors, sizes, ranges=ranges))
     # What no function has is refused, as for a model of one function.
     taken = {name for share in shares for name in share.sizes}
     complete(
@@ -103,7 +120,8 @@ def declared(tensors: Sequence[tuple[str, str, Dims]]) -> InputSpec:
                 derived[dim_name(text)] = text
                 implied.setdefault(operand, _OTHER if axis else _BATCH)
         described.append(TensorSpec(name, element, tuple(dims), mask="mask" in name.lower()))
-    return resized(InputSpec(tuple(described), {**implied, **sizes}, derived), {})
+    sizes = {**implied, **sizes}
+    return resized(InputSpec(tuple(described), sizes, derived, dict.fromkeys(sizes, (1, None))), {})
 
 
 def like(name: str, example: Array) -> TensorSpec:
@@ -198,10 +216,11 @@ def spec_of_examples(examples: Sequence[Example], declared: InputSpec) -> InputS
         if not tensor.has_values and arrays[0].dtype.kind in "iu":
             tensor = like(tensor.name, arrays[0])
         tensors.append(dataclasses.replace(tensor, dims=tuple(dims)))
-    return InputSpec(tuple(tensors), sizes)
+    ranges = {name: declared.ranges[name] for name in sizes if name in declared.ranges}
+    return InputSpec(tuple(tensors), sizes, ranges=ranges)
 
 
-def _sizes_of(example: Example, spec: InputSpec) -> dict[str, int]:
+def sizes_of(example: Example, spec: InputSpec) -> dict[str, int]:
     """The size that an example gives each named dimension."""
     sizes: dict[str, int] = {}
     for tensor, array in zip(spec.tensors, example.inputs, strict=True):
@@ -219,7 +238,7 @@ def _sizes_of(example: Example, spec: InputSpec) -> dict[str, int]:
 def sized_by(example: Example, spec: InputSpec, kept: Collection[str]) -> InputSpec:
     """The spec with an example's sizes as its first, except for the dimensions in `kept`."""
     sizes = {}
-    for name, size in _sizes_of(example, spec).items():
+    for name, size in sizes_of(example, spec).items():
         if name not in kept and size != spec.sizes[name][0]:
             others = [other for other in spec.sizes[name] if other != size]
             sizes[name] = (size, others[-1]) if len(spec.sizes[name]) > 1 else (size,)
@@ -231,7 +250,7 @@ def with_room_for(example: Example, spec: InputSpec) -> InputSpec:
     steps = range(max(map(len, spec.sizes.values()), default=1))
     if any(fits(example.inputs, spec, step) for step in steps):
         return spec
-    added = {**spec.sizes_at(0), **_sizes_of(example, spec)}
+    added = {**spec.sizes_at(0), **sizes_of(example, spec)}
     columns = [*(spec.sizes_at(step) for step in steps), added]
     return dataclasses.replace(spec, sizes={x: tuple(each[x] for each in columns) for x in added})
 

@@ -1,6 +1,6 @@
 """The `inputs` column: shapes, types and ranges, with named dimensions.
 
-ids:i64[batch,seq]=0..999 scale:f32[] batch=1/3 seq=16/9
+ids:i64[batch,seq]=0..999 scale:f32[] batch=1/3 seq=16/1..512
 """
 
 import dataclasses
@@ -8,6 +8,7 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 
 from shark.errors import UsageError
 
@@ -29,7 +30,9 @@ TYPE_OF_DTYPE = {dtype: name for name, dtype in TYPES.items()}
 
 _TENSOR = re.compile(r"(?P<name>\S+):(?P<type>\w+)\[(?P<dims>[\w,]*)\](?:=(?P<values>\S+))?")
 _DIM = re.compile(r"[0-9]{1,12}|[^\W\d]\w*")
-_SIZES = re.compile(r"(?P<name>[^\W\d]\w*)=(?P<sizes>[0-9]{1,12}(?:/[0-9]{1,12})*)")
+_SIZES = re.compile(
+    r"(?P<name>[^\W\d]\w*)=(?P<sizes>[0-9]{1,12}(?:/[0-9]{1,12})*)(?:\.\.(?P<high>[0-9]{1,12}))?"
+)
 NOISE = "noise"  # asks for seeded input sets beside a row's data, and says nothing of them
 
 
@@ -45,6 +48,10 @@ class TensorSpec:
     at_most: tuple[str, ...] = ()  # formulas that lower the top of the range
     distinct: int | None = None  # no value comes twice, at least along this axis
     ascending: bool = False
+    is_index: bool = False  # its range is that of a table, which it may also index from the end
+    # Who gave its values: the row, whose word holds; the operations that it reaches, which need
+    # them; or the model's example, which shows only what is usual.
+    values_by: Literal["row", "need", "example"] = field(default="example", compare=False)
 
     @property
     def has_values(self) -> bool:
@@ -76,8 +83,13 @@ class InputSpec:
 
     @property
     def dynamic(self) -> dict[str, tuple[int, ...]]:
-        """The named dimensions that take more than one size."""
-        return {name: sizes for name, sizes in self.sizes.items() if len(set(sizes)) > 1}
+        """The named dimensions that the dynamic program leaves free, with their sizes."""
+        return {x: y for x, y in self.sizes.items() if len(set(y)) > 1 or x in self.ranges}
+
+    def allows(self, name: str, size: int) -> bool:
+        """Whether the size is within the dimension's range, if it has one."""
+        low, high = self.ranges.get(name, (0, None))
+        return low <= size and (high is None or size <= high)
 
     @property
     def dynamic_steps(self) -> int:
@@ -87,11 +99,22 @@ class InputSpec:
 
 def parse_inputs(text: str) -> InputSpec:
     tensors, sizes = list[TensorSpec](), dict[str, tuple[int, ...]]()
+    ranges: dict[str, tuple[int, int | None]] = {}
     for word in re.sub(r"\[[^\]]*\]", lambda dims: dims[0].replace(" ", ""), text).split():
         if match := _SIZES.fullmatch(word):
             if match["name"] in sizes:
                 raise UsageError(f"{match['name']} is given twice; list its sizes, as in n=3/8")
-            sizes[match["name"]] = tuple(int(size) for size in match["sizes"].split("/"))
+            listed = tuple(int(size) for size in match["sizes"].split("/"))
+            if match["high"]:
+                low, high = listed[-1], int(match["high"])
+                listed = listed[:-1] or (low,)
+                if not low <= min(listed) <= max(listed) <= high:
+                    raise UsageError(
+                        f"{word!r} must have its sizes within LOW..HIGH, in that order"
+                    )
+                if low < high:
+                    ranges[match["name"]] = (low, high)
+            sizes[match["name"]] = listed
         elif match := _TENSOR.fullmatch(word):
             if any(tensor.name == match["name"] for tensor in tensors):
                 raise UsageError(f"the input {match['name']} is described twice")
@@ -99,9 +122,9 @@ def parse_inputs(text: str) -> InputSpec:
         elif word != NOISE:
             raise UsageError(
                 f"{word!r} is neither a tensor, such as x:f32[batch,3] or ids:i64[1,8]=0..99, "
-                "nor the sizes of a dimension, such as batch=1/3"
+                "nor the sizes of a dimension, such as batch=1/3 or seq=128/1..512"
             )
-    return InputSpec(tuple(tensors), sizes)
+    return InputSpec(tuple(tensors), sizes, ranges=ranges)
 
 
 def _tensor(match: re.Match[str]) -> TensorSpec:
@@ -111,6 +134,8 @@ def _tensor(match: re.Match[str]) -> TensorSpec:
         raise UsageError(f"{element!r} is not a type; allowed: {', '.join(TYPES)}")
     dims = tuple(_dim(text) for text in match["dims"].split(",") if text)
     spec, values = TensorSpec(match["name"], element, dims), match["values"]
+    if values:
+        spec = dataclasses.replace(spec, values_by="row")
     if values in (None, "mask"):
         return dataclasses.replace(spec, mask=values == "mask")
     is_range = ".." in values
@@ -152,7 +177,10 @@ def format_inputs(spec: InputSpec) -> str:
             word += f"={tensor.range[0]}..{tensor.range[1]}"
         words.append(word)
     used = {dim for tensor in spec.tensors for dim in tensor.dims}
-    words += [f"{x}={'/'.join(map(str, sizes))}" for x, sizes in spec.sizes.items() if x in used]
+    for name in filter(used.__contains__, spec.sizes):
+        low, high = spec.ranges.get(name, (0, None))
+        span = [] if high is None else [f"{low}..{high}"]
+        words.append(f"{name}={'/'.join([*map(str, spec.sizes[name]), *span])}")
     return " ".join(words)
 
 

@@ -41,7 +41,8 @@ def _problems(manifest: Manifest) -> Iterator[str]:
         yield "it has no static program"
     for program in manifest.programs.values():
         yield from _program_problems(program, manifest.files)
-    if (dynamic := manifest.programs.get("dynamic")) and not manifest.plain and dynamic.sizes < 2:
+    dynamic = manifest.programs.get("dynamic")
+    if dynamic and manifest.format < 3 and not manifest.plain and dynamic.sizes < 2:
         yield "its dynamic program has inputs of one size only"
 
 
@@ -56,6 +57,8 @@ def _program_problems(program: Program, files: dict[str, File]) -> Iterator[str]
     for scope, _ in program.parameters:
         if not re.fullmatch(r"[\w.-]*", scope):
             yield f"{scope!r} is not the name of a scope"
+    if program.sets and (program.sets[0].continues or program.sets[0].ring != "typical"):
+        yield "a program's first input set must be typical, and start a sequence"
     yield from _set_problems(program)
     for name in set(program.files) - files.keys():
         yield f"{name!r} has no checksum"
@@ -73,6 +76,13 @@ def _set_problems(program: Program) -> Iterator[str]:
             yield f"input set {number} has no output at some of {each.unchecked}"
         if {len(each.references), len(each.answers)} - {0, len(each.goldens)}:
             yield f"input set {number} has references or answers for only some of its goldens"
+        if len(each.rounding) not in (0, len(each.goldens)):
+            yield f"input set {number} has the rounding of only some of its goldens"
+        for ranking in each.rankings:
+            if ranking.output not in each.positions or not 0 <= ranking.axis < len(
+                ranking.keys.shape
+            ):
+                yield f"input set {number} has a ranking for no output, or along no axis"
         if any(golden.output_type not in ("", *TYPES) for golden in each.goldens):
             yield f"input set {number} has an output of no valid type"
         if any(tensor.file in carried and tensor not in written for tensor in each.inputs):

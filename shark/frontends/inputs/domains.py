@@ -76,7 +76,7 @@ def narrowed(spec: InputSpec, flow: Dataflow) -> InputSpec:
 
     def with_values(tensor: TensorSpec) -> TensorSpec:
         if tensor.name in exact:
-            return dataclasses.replace(tensor, values=exact[tensor.name])
+            return dataclasses.replace(tensor, values=exact[tensor.name], values_by="need")
         return _within(tensor, needs[tensor.name] + _by_name(tensor, spec))
 
     return spec.replacing(with_values(tensor) for tensor in spec.tensors if not tensor.has_values)
@@ -122,6 +122,8 @@ def _within(tensor: TensorSpec, needs: Sequence[_Domain]) -> TensorSpec:
         range=(low, high),
         at_most=tuple(formula for need in needs for formula in need.at_most),
         distinct=min(axes[0], len(tensor.dims) - 1) if axes else None,
+        is_index=whole and low == 0,
+        values_by="need",
     )
 
 

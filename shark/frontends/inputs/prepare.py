@@ -149,7 +149,7 @@ def _adopt(model: Model, sets: Sequence[DataSet], dtype: str) -> None:
                 declared[name] = specs.like(name, filled(arrays[index]))
             arrays[index] = _checked(arrays[index], declared[name], dtype, each.label)
         found.append(Example(arrays, None, each.label, functools.partial(_goldens, each, names)))
-    model.declared = InputSpec(tuple(declared[name] for name in names))
+    model.declared = InputSpec(tuple(declared[name] for name in names), ranges=model.spec.ranges)
     model.spec = specs.spec_of_examples(found, model.declared)
     model.examples, model.examples_only = found, True
 

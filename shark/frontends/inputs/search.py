@@ -106,15 +106,16 @@ def _with(spec: InputSpec, sizes: dict[str, int]) -> InputSpec:
 
 
 def _ranged(tensor: TensorSpec, ends: tuple[float, float]) -> TensorSpec:
-    return TensorSpec(
-        name=tensor.name, type=tensor.type, dims=tensor.dims, range=ends, distinct=tensor.distinct
-    )
+    plain = TensorSpec(tensor.name, tensor.type, tensor.dims)
+    return dataclasses.replace(plain, range=ends, distinct=tensor.distinct, values_by="need")
 
 
 class _Fitter:
     def __init__(self, model: Model, cell: InputSpec, flow: Dataflow) -> None:
         self.model, self.cell, self.flow = model, cell, flow
         self.given = {tensor.name for tensor in cell.tensors if tensor.has_values}
+        # Those whose every size the row gives. Of one with a range, it may give the first alone.
+        self.listed = [x for x, y in cell.sizes.items() if len(y) > 1 or x not in cell.ranges]
         self.deadline = time.monotonic() + _MOST_SECONDS
 
     def trial(self, spec: InputSpec, seeds: Sequence[int] = (0, 1)) -> _Trial:
@@ -219,18 +220,19 @@ class _Fitter:
         usual = {x: sizes[x] for x in sizes if first.sizes[x] == wanted.sizes[x][:1]}
         current = self.trial(_with(first, usual), seeds)
         if current.complaint:
-            given = self.trial(_with(first, {x: sizes[x] for x in self.cell.sizes}), seeds)
+            given = self.trial(_with(first, {x: sizes[x] for x in self.listed}), seeds)
             found = self.search(given, self.cell.sizes)
             if not found:
                 raise NoValidInputs(wanted, given.complaint)
             current = found
         spec = current.spec
-        free = [x for x in wanted.dynamic if x not in self.cell.sizes and x not in spec.formulas]
+        free = [x for x in wanted.dynamic if x not in self.listed and x not in spec.formulas]
         for name in free:
             if spec.sizes[name] == first.sizes[name]:
                 [size] = first.sizes[name]
                 others = [usual.get(name, size), size // 2, size * 2]
                 tries = [x for x in dict.fromkeys(others) if x != size and x > 1]
+                tries = [x for x in tries if spec.allows(name, x)]
                 spec = next(self.varied(spec, name, tries, seeds), spec)
         return spec
 
@@ -238,7 +240,7 @@ class _Fitter:
         self, spec: InputSpec, name: str, sizes: Sequence[int], seeds: Sequence[int]
     ) -> Iterator[InputSpec]:
         """The specs that work with one dimension changed, and any that must follow it."""
-        others = [x for x in spec.sizes if x not in (name, *self.cell.sizes, *spec.formulas)]
+        others = [x for x in spec.sizes if x not in (name, *self.listed, *spec.formulas)]
         alike = [other for other in others if spec.sizes[other] == spec.sizes[name]]
         for size in sizes:
             alone = self.trial(_with(spec, {name: size}), seeds)
@@ -262,7 +264,11 @@ def _untied(spec: InputSpec, hints: Sequence[int], kept: Collection[str]) -> Ite
             if isinstance(dim, str) and shared and dim not in kept and spec.sizes[dim] != (size,):
                 own = f"{dim}_{index}_{axis}"
                 dims = (*tensor.dims[:axis], own, *tensor.dims[axis + 1 :])
-                yield _with(spec.replacing([dataclasses.replace(tensor, dims=dims)]), {own: size})
+                untied = spec.replacing([dataclasses.replace(tensor, dims=dims)])
+                ranges = {own: spec.ranges[dim]} if dim in spec.ranges else {}
+                yield _with(
+                    dataclasses.replace(untied, ranges={**spec.ranges, **ranges}), {own: size}
+                )
 
 
 def _is_reasonable(spec: InputSpec) -> bool:
