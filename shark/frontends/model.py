@@ -105,8 +105,6 @@ class Observed:
 
     branches: frozenset[str] = frozenset()  # those that it took
     choices: Sequence[Choice] = ()
-    # It did something whose result the framework leaves open, such as a cast that overflows.
-    unspecified: bool = False
 
 
 @dataclass(frozen=True)
@@ -199,6 +197,10 @@ class Model(ABC):
         """
         return self.spec.ranges
 
+    def size_conditions(self) -> Sequence[str]:
+        """What its dynamic program asks of the sizes within those ranges."""
+        return ()
+
     def accepts_sizes(self, sizes: Mapping[str, int]) -> bool:
         """Whether its dynamic program holds for sizes within those ranges, such as odd ones."""
         return True
@@ -212,11 +214,19 @@ class Model(ABC):
         raise UsageError("this kind of model cannot change its dtype")
 
     def run_wide(self, inputs: Sequence[Array], keep: Keep | None = None) -> Outputs:
-        """The reference for rounding: as `run`, in f64, with the same weights and inputs.
+        """The reference for atol=auto: as `run`, in f64, with the same weights and inputs.
 
         A quantised model runs its float original. `keep` is given the layers, as by `tap`.
         """
         raise UsageError("atol=auto needs a wider reference, and this kind of model has none")
+
+    def run_unrounded(self, inputs: Sequence[Array]) -> Outputs:
+        """What its own rounding is measured against: `run_wide`, but always on its own weights."""
+        return self.run_wide(inputs)
+
+    def why_undefined(self, inputs: Sequence[Array]) -> str:
+        """The operation that has no specified answer on these inputs, if any. Ask before `run`."""
+        return ""
 
     def make_valid(self, inputs: list[Array]) -> list[Array]:
         """Adjust seeded inputs where they depend on each other."""

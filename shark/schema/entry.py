@@ -31,6 +31,7 @@ class Rounding:
     absolute: float = 0
     relative: float = 0
     overall: float = 0  # the root mean square of the error, as a share of the golden's
+    any_answer: bool = False  # it depends on how ties are broken, or on no more than rounding
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,9 @@ class Signature:
     # The sizes that the program is right for, both ends included. None is no upper end.
     ranges: dict[str, tuple[int, int | None]] = field(default_factory=dict)
     formulas: dict[str, str] = field(default_factory=dict)  # dimensions that follow from others
+    conditions: tuple[str, ...] = ()  # what the sizes must also meet, such as "n % 2 == 0"
+    # The inputs that had to be kept within a range, for the framework to give a finite answer.
+    narrowed: dict[str, tuple[float, float]] = field(default_factory=dict)
     branches: tuple[str, ...] = ()
     untaken: tuple[str, ...] = ()  # those that no input set takes
     stateful: bool = False  # an answer depends on the calls before it
@@ -230,7 +234,8 @@ class Manifest:
 
     @property
     def has_references(self) -> bool:
-        return all(each.references for program in self.programs.values() for each in program.sets)
+        sets = (each for program in self.programs.values() for each in program.sets)
+        return all(each.references for each in sets if each.ring == "typical")
 
 
 @dataclass(frozen=True)
