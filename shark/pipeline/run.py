@@ -7,7 +7,7 @@ from shark.errors import Skip, StageError
 from shark.pipeline.context import Context
 from shark.schema.tensors import Array
 from shark.toolchain.module import Module
-from shark.toolchain.runner import run_sets
+from shark.toolchain.sequences import Ran, run_all
 from shark.verify.compare import difference
 
 
@@ -21,18 +21,27 @@ class RunOutputs:
 
 
 def run(module: Module, context: Context) -> RunOutputs:
+    """The module's program may have any of its entry's sets."""
     if not module.runner:
         raise Skip(f"compiled for {module.device.target or module.device.kind}, and not run")
-    with context.journal.stage("run"), context.cache.scratch() as scratch:
-        sets = run_sets(module, module.program.sets, scratch, context.journal)
-        return RunOutputs(sets, _repeat(module, sets, scratch, context))
+    journal, sets = context.journal, module.program.sets
+    with journal.stage("run"), context.cache.scratch() as scratch:
+        first = run_all(module, scratch, journal)
+        outputs: list[list[Array]] = [[] for _ in sets]
+        for number, answer in first.answers.items():
+            outputs[number] = answer.outputs
+        changed = {n: x.overwritten for n, x in first.answers.items() if x.overwritten}
+        return RunOutputs(
+            outputs, _repeat(module, first, scratch, context), first.failures, changed
+        )
 
 
-def _repeat(module: Module, first: list[list[Array]], scratch: Path, context: Context) -> str:
+def _repeat(module: Module, first: Ran, scratch: Path, context: Context) -> str:
     for turn in range(2, context.settings.repeat + 1):
-        for number, again in enumerate(
-            run_sets(module, module.program.sets, scratch, context.journal)
-        ):
-            if change := difference(first[number], again):
+        again = run_all(module, scratch, context.journal)
+        for number, answer in sorted(first.answers.items()):
+            if number in again.failures:
+                raise again.failures[number].within(f"run {turn} of input set {number}")
+            if change := difference(answer.outputs, again.answers.get(number, answer).outputs):
                 return f"run {turn} of input set {number} is not the first run's: {change}"
     return ""

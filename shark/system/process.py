@@ -11,7 +11,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -49,9 +49,26 @@ class Finished:
         return self.stderr + self.stdout
 
 
+@dataclass
+class Heartbeat:
+    """What a tool writes to standard error at each step. Each step has the whole deadline."""
+
+    marker: str
+    count: int = 0
+    _read: int = 0
+
+    def beats(self, stderr: IO[bytes]) -> bool:
+        """Whether it has been written since the last time of asking."""
+        marker = self.marker.encode()
+        fresh = os.pread(stderr.fileno(), 1 << 20, self._read)
+        self._read += max(len(fresh) - len(marker) + 1, 0)
+        return marker in fresh
+
+
 @dataclass(frozen=True)
 class _Watched:
     timed_out: bool
+    last_beat: float  # or its start
     memory: Memory
     full_disk: Path | None  # at any moment, since a tool that fails removes what it wrote
 
@@ -64,6 +81,7 @@ def run(
     cwd: Path | None = None,
     env: Mapping[str, str] | None = None,
     stdout: Path | None = None,
+    heartbeat: Heartbeat | None = None,
 ) -> Finished:
     """Run a tool within the stage's deadline.
 
@@ -91,13 +109,15 @@ def run(
             )
         except OSError as error:
             raise StageError(f"cannot start {args[0]}: {error.strerror}", "machine") from error
-        watched = _wait(child, group, journal)
-        seconds = time.perf_counter() - start
-        journal.time_left -= seconds
+        watched = _wait(child, group, journal, lambda: bool(heartbeat and heartbeat.beats(err)))
+        seconds, said = time.perf_counter() - start, _read(err)
+        journal.time_left -= time.perf_counter() - watched.last_beat
+        if heartbeat:
+            heartbeat.count, said = said.count(heartbeat.marker), said.replace(heartbeat.marker, "")
         finished = Finished(
             status=child.returncode,
             stdout="" if stdout else _read(out),
-            stderr=_read(err),
+            stderr=said,
             seconds=seconds,
             peak_bytes=watched.memory.resident_peak,
             pressing_cap=limits.pressing_cap(watched.memory),
@@ -214,17 +234,21 @@ def _group() -> Iterator[int]:
         yield guard.pid
 
 
-def _wait(child: subprocess.Popen[bytes], group: int, journal: Journal) -> _Watched:
+def _wait(
+    child: subprocess.Popen[bytes], group: int, journal: Journal, beats: Callable[[], bool]
+) -> _Watched:
     """Reap the child and end its process group."""
     done, disks = threading.Event(), _disks(journal)
-    timed_out, memory, full_disk = False, Memory(), None
+    timed_out, memory, full_disk, start = False, Memory(), None, time.perf_counter()
 
     def watch() -> None:
-        nonlocal timed_out, memory, full_disk
-        start, pause = time.monotonic(), 0.001
+        nonlocal timed_out, memory, full_disk, start
+        pause = 0.001
         while not done.wait(pause):
             pause = min(2 * pause, 0.05)
-            elapsed = time.monotonic() - start
+            if beats():
+                start = time.perf_counter()
+            elapsed = time.perf_counter() - start
             memory = limits.memory_of(child.pid) or memory
             full_disk = full_disk or limits.full_disk(disks)
             if elapsed > journal.time_left:
@@ -251,7 +275,7 @@ def _wait(child: subprocess.Popen[bytes], group: int, journal: Journal) -> _Watc
     if usage.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss:
         resident = usage.ru_maxrss * _RSS_UNIT
     seen = Memory(resident, memory.address_peak, cap)
-    return _Watched(timed_out, seen, full_disk or limits.full_disk(disks))
+    return _Watched(timed_out, start, seen, full_disk or limits.full_disk(disks))
 
 
 def _kill_group(pid: int) -> None:

@@ -1,68 +1,90 @@
-"""A second module that makes a sequence of calls on the first, since IREE's tools make only one."""
+"""Further modules that make a sequence of calls on a model's, since IREE's tools make only one.
 
+The driver is written for its sequence, in the VM's own dialect, which compiles in a few hundredths
+of a second. What needs the device is in helper modules, which are the same for every sequence.
+"""
+
+import dataclasses
+import re
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from shark.system.files import key_of, write_atomically
 from shark.system.journal import Journal
 from shark.toolchain import compiler
 from shark.toolchain.module import Argument, Binary, Call
+from shark.toolchain.tools import Tools
 
-_VIEW = "!vm.ref<!hal.buffer_view>"
+_KEY = "shark: next call"
+MARKER = f"=== {_KEY} ===\n\n"  # on standard error, before each call and after the last
+_VIEW, _FENCE = "!vm.ref<!hal.buffer_view>", "!vm.ref<!hal.fence>"
 _HEADER_BYTES = 1 << 16
+_MISMATCH = re.compile(r"import function (.+) signature mismatch .* but got 0(\w*)_(\w*)")
 
 
-def build(
-    binary: Binary, sequence: Sequence[Call], scratch: Path, journal: Journal
-) -> tuple[Path, Call]:
-    """The driver, which is kept beside the module, and the call of it that makes the sequence.
+class Source(NamedTuple):
+    name: str
+    text: str
+    flags: tuple[str, ...] = ()  # all that iree-compile needs for it
 
-    That returns each call's outputs in turn, but of the carried ones only the last call's.
+
+class Convention(NamedTuple):
+    """How a function is called, where that is not what its calls expect."""
+
+    results: int
+    fenced: bool  # it takes a fence to wait for and one to signal
+
+
+@dataclass(frozen=True)
+class Driver:
+    """It returns each call's outputs in turn, but of the carried ones only the last call's.
+
+    After those, which are all that `call.output_types` lists, it returns the `watched` inputs.
     """
-    text, whole = _write(_module_name(binary.path), sequence)
-    kept = binary.path.with_name(f"driver-{key_of(text)[:16]}.vmfb")
-    if not kept.exists():
-        mlir, built = scratch / "driver.mlir", scratch / "driver.vmfb"
-        mlir.write_text(text, encoding="utf-8")
-        compiler.compile_file(binary.tools, mlir, ["--compile-mode=vm"], built, journal)
-        write_atomically(kept, built.read_bytes())
-    return kept, whole
+
+    sources: tuple[Source, ...]  # in the order in which they are loaded, after the model
+    call: Call
+    counts: tuple[int, ...]  # of the outputs that it returns for each call, without carried ones
+    watched: tuple[tuple[int, int], ...]  # the number of a call, and the position of its input
 
 
-def _write(module: str, sequence: Sequence[Call]) -> tuple[str, Call]:
-    imports: dict[str, str] = {}
-    steps: list[str] = []
+def write(
+    module: Path,
+    sequence: Sequence[Call],
+    watch: bool = True,
+    conventions: Mapping[str, Convention] | None = None,
+) -> Driver:
+    """Each output is copied as its call returns: it may share memory with the module's state."""
+    conventions = conventions or {}
+    sequence = [_adapted(call, conventions.get(call.function)) for call in sequence]
+    body, module_name = _Body(), _module_name(module)
     inputs: dict[str, Argument] = {}  # the driver's own, by their names in it
     outputs: dict[str, str] = {}  # likewise, each with its element type
+    watched: dict[str, tuple[int, int]] = {}
     on_device: dict[Argument, str] = {}
     for number, call in enumerate(sequence):
         operands = []
-        for argument in call.inputs:
+        for position, argument in enumerate(call.inputs):
             name = on_device.get(argument) or f"%input{len(inputs)}"
             if argument not in on_device:
                 inputs[name] = argument
-            operands.append(name)
-        results = [f"%call{number}_{index}" for index in range(len(call.output_types))]
+                if watch and isinstance(argument.value, Path):
+                    watched[name] = (number, position)
+            operands.append((name, _VIEW))
+        body.mark()
+        callee, count = f"{module_name}.{call.function}", len(call.output_types)
+        if call.function in conventions and conventions[call.function].fenced:
+            results = body.call_fenced(callee, operands, count)
+        else:
+            results = body.call(callee, operands, [_VIEW] * count)
         on_device.update(zip(call.carried, results[call.returned :], strict=True))
-        kept = results if number == len(sequence) - 1 else results[: call.returned]
-        outputs.update(zip(kept, call.output_types, strict=False))
-
-        callee = _symbol(f"{module}.{call.function}")
-        signature = f"({_types(operands)}) -> ({_types(results)})"
-        imports[callee] = f"vm.import private {callee}{signature}"
-        assigned = f"{', '.join(results)} = " if results else ""
-        steps.append(f"{assigned}vm.call {callee}({', '.join(operands)}) : {signature}")
-    parameters = ", ".join(f"{name}: {_VIEW}" for name in inputs)
-    lines = [
-        "vm.module @shark_driver {",
-        *imports.values(),
-        "vm.export @run",
-        f"vm.func @run({parameters}) -> ({_types([*outputs])}) {{",
-        *steps,
-        f"vm.return {', '.join(outputs)} : {_types([*outputs])}",
-        "}}",
-    ]
+        if number < len(sequence) - 1:
+            results = [body.copy(result) for result in results[: call.returned]]
+        outputs.update(zip(results, call.output_types, strict=False))
+    body.mark()
     whole = Call(
         function="run",
         inputs=tuple(inputs.values()),
@@ -70,11 +92,120 @@ def _write(module: str, sequence: Sequence[Call]) -> tuple[str, Call]:
         carried=sequence[-1].carried,
         from_user=sequence[0].from_user,
     )
-    return "\n".join(lines), whole
+    counts = tuple(call.returned for call in sequence)
+    return Driver(
+        body.sources([*inputs], [*outputs, *watched]), whole, counts, (*watched.values(),)
+    )
 
 
-def _types(values: Sequence[str]) -> str:
-    return ", ".join(_VIEW for _ in values)
+def convention_in(log: str, module: Path, sequence: Sequence[Call]) -> dict[str, Convention]:
+    """What the runtime said of a function as it refused a driver. Empty if no driver can fit."""
+    if not (found := _MISMATCH.search(log)):
+        return {}
+    function = found[1].removeprefix(f"{_module_name(module)}.")
+    arguments, results = (letters.replace("v", "") for letters in found.group(2, 3))
+    extra = {len(arguments) - len(call.inputs) for call in sequence if call.function == function}
+    if set(arguments + results) - {"r"} or extra not in ({0}, {2}):
+        return {}
+    return {function: Convention(len(results), extra == {2})}
+
+
+def as_if_called_directly(said: str, function: str) -> str:
+    """The runtime's words of a failure, without the driver's part in it. Marks hold such words."""
+    said = re.sub(r"(.*)while calling import; ?", r"\1", said, count=1)
+    said = re.sub(r"\[ ?\d+\] bytecode shark_driver[^;\n]*; ", "", said)
+    return said.replace("invoking function 'run'", f"invoking function '{function}'")
+
+
+def build(driver: Driver, binary: Binary, scratch: Path, journal: Journal) -> list[Path]:
+    """Its modules. The helpers are kept in the cache, and the driver beside the model's module."""
+    tools = _builder(binary.tools)
+    stamp = [tools.compiler_version(), tools.path(compiler.TOOL).stat().st_mtime_ns]
+    shared = (journal.folders[0] if journal.folders else binary.path.parent) / "drivers"
+    paths = []
+    for source in driver.sources:
+        folder = binary.path.parent if source is driver.sources[-1] else shared
+        paths.append(folder / f"{source.name}-{key_of([source.text, stamp])[:16]}.vmfb")
+        if not paths[-1].exists():
+            mlir, built = scratch / f"{source.name}.mlir", scratch / f"{source.name}.vmfb"
+            mlir.write_text(source.text, encoding="utf-8")
+            # Its own journal: these commands are no part of the case.
+            compiler.compile_file(tools, mlir, source.flags, built, Journal(timeout=600))
+            folder.mkdir(exist_ok=True)
+            write_atomically(paths[-1], built.read_bytes())
+    return paths
+
+
+def _builder(tools: Tools) -> Tools:
+    """The compiler under test may be at fault, so it is used only if its release is another."""
+    installed = Tools()
+    same = (
+        installed.find(compiler.TOOL) and installed.compiler_version() == tools.compiler_version()
+    )
+    return installed if same else tools
+
+
+def _adapted(call: Call, convention: Convention | None) -> Call:
+    if not convention or convention.results == len(call.output_types) or call.carried:
+        return call
+    return dataclasses.replace(call, output_types=("",) * convention.results)
+
+
+class _Body:
+    """The driver's one function, as it is written."""
+
+    def __init__(self) -> None:
+        self._imports: dict[str, str] = {}
+        self._helpers: dict[str, None] = {}
+        self._steps: list[str] = []
+
+    def mark(self) -> None:
+        signature = f"(!vm.buffer, {_VIEW} ...)"
+        self._steps.append(f"vm.call.variadic @hal.buffer_view.trace(%key, []) : {signature}")
+
+    def call(
+        self, callee: str, operands: Sequence[tuple[str, str]], types: Sequence[str]
+    ) -> list[str]:
+        """Each operand has its type. Returns the names of the results."""
+        results = [f"%step{len(self._steps)}_{index}" for index in range(len(types))]
+        signature = f"({', '.join(kind for _, kind in operands)}) -> ({', '.join(types)})"
+        self._imports[callee] = f"vm.import private {_symbol(callee)}{signature}"
+        assigned = f"{', '.join(results)} = " if results else ""
+        given = ", ".join(name for name, _ in operands)
+        self._steps.append(f"{assigned}vm.call {_symbol(callee)}({given}) : {signature}")
+        return results
+
+    def call_fenced(
+        self, callee: str, operands: Sequence[tuple[str, str]], count: int
+    ) -> list[str]:
+        self._helpers["fences"] = None
+        [done] = self.call("shark_fences.create", [], [_FENCE])
+        results = self.call(callee, [*operands, ("%now", _FENCE), (done, _FENCE)], [_VIEW] * count)
+        self.call("shark_fences.wait", [(done, _FENCE)], [])
+        return results
+
+    def copy(self, view: str) -> str:
+        self._helpers["copier"] = None
+        return self.call("shark_copier.copy", [(view, _VIEW)], [_VIEW])[0]
+
+    def sources(self, inputs: Sequence[str], outputs: Sequence[str]) -> tuple[Source, ...]:
+        types = ", ".join(_VIEW for _ in outputs)
+        lines = [
+            "vm.module @shark_driver {",
+            f"vm.import private @hal.buffer_view.trace(%key: !vm.buffer, %views: {_VIEW} ...)",
+            *self._imports.values(),
+            f'vm.rodata private @key "{_KEY}"',
+            "vm.export @run",
+            f"vm.func @run({', '.join(f'{name}: {_VIEW}' for name in inputs)}) -> ({types}) {{",
+            "%key = vm.const.ref.rodata @key : !vm.buffer",
+            f"%now = vm.const.ref.zero : {_FENCE}",
+            *self._steps,
+            f"vm.return {', '.join(outputs)} : {types}" if outputs else "vm.return",
+            "}}",
+        ]
+        folder = Path(__file__).parent
+        helpers = (Source(x, (folder / f"{x}.mlir").read_text("utf-8")) for x in self._helpers)
+        return (*helpers, Source("driver", "\n".join(lines), ("--compile-mode=vm",)))
 
 
 def _symbol(name: str) -> str:

@@ -1,5 +1,7 @@
 """A compiled module, the calls that are made on it, and the commands that make them."""
 
+import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -48,17 +50,19 @@ class Binary:
     archives: tuple[tuple[str, Path], ...] = ()  # of weights, each with its scope
     runner: str = "local"
 
-    def command(self, tool: Path | str, call: Call, driver: Path | None = None) -> list[str]:
+    def command(self, tool: Path | str, call: Call, drivers: Sequence[Path] = ()) -> list[str]:
         """Every command line of the runtime is made here: those that are run, and those shown.
 
-        `driver` is a second module, in the same folder, whose function is the one called.
+        `drivers` are further modules. The last one has the function that is called.
         """
-        modules = [self.path, driver] if driver else [self.path]
+        modules = [self.path, *drivers]
         start = [str(tool), *(f"--module={path}" for path in modules)]
-        if "@" in str(self.path):
+        if any("@" in str(path) for path in modules):
             # The runtime cuts a module's path at an @, so the tool is started in its folder.
-            in_folder = ["sh", "-c", 'cd "$0" && exec "$@"', str(self.path.parent)]
-            start = [*in_folder, str(tool), *(f"--module={path.name}" for path in modules)]
+            folder = self.path.parent.resolve()
+            names = (os.path.relpath(path.parent.resolve() / path.name, folder) for path in modules)
+            in_folder = ["sh", "-c", 'cd "$0" && exec "$@"', str(folder)]
+            start = [*in_folder, str(tool), *(f"--module={name}" for name in names)]
         weights = [f"--parameters={scope}={path}" for scope, path in self.archives]
         return [*start, f"--device={self.device.uri}", *weights, *self.run_flags, *call.flags]
 

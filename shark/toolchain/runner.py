@@ -5,8 +5,11 @@
 
 import collections
 import contextlib
+import dataclasses
+import filecmp
 import itertools
 import json
+import os
 import re
 import signal
 from collections.abc import Iterator, Sequence
@@ -19,19 +22,21 @@ import numpy as np
 
 from shark.errors import StageError
 from shark.schema import tensors
-from shark.schema.entry import InputSet, Tensor
+from shark.schema.entry import InputSet, Program, Tensor
 from shark.schema.inputs import TYPES
 from shark.schema.tensors import Array
 from shark.system import machine, process
+from shark.system.files import key_of, write_atomically
 from shark.system.journal import Journal
 from shark.system.log import log
 from shark.text import first_line
 from shark.toolchain import diagnostics, driver
 from shark.toolchain.diagnostics import OutputsUnwritten
-from shark.toolchain.module import Argument, Binary, Call, Module, buffer_type
+from shark.toolchain.module import Binary, Call, Module, buffer_type
 from shark.toolchain.tools import Tools
 
 TOOL, BENCHMARK_TOOL = "iree-run-module", "iree-benchmark-module"
+_LONGEST_COMMAND = 4000  # characters. Beyond that, inputs and outputs are named in flag files
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0}
 
 
@@ -43,6 +48,23 @@ class Timed:
     dispatches: dict[str, list[float]] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Answer:
+    """What one call gave."""
+
+    outputs: list[Array]
+    overwritten: tuple[int, ...] = ()  # the positions of the inputs that it changed
+
+
+class CallFailed(StageError):
+    """A failure after the module was loaded. One that came after every call is the last call's."""
+
+    def __init__(self, error: StageError, sequence: Sequence[Call], number: int) -> None:
+        said = driver.as_if_called_directly(str(error), sequence[number].function)
+        super().__init__(said, error.cause, signal=error.signal, log=error.log)
+        self.number = number  # in its sequence
+
+
 class LoadedModule(Protocol):
     """Each method starts from the module's initial state. A failure is a StageError."""
 
@@ -52,6 +74,9 @@ class LoadedModule(Protocol):
         The outputs are as the module gives them, whatever types were expected. Carried ones are
         left out: they go from call to call, and the last call's are written to their files.
         """
+
+    def call_watched(self, sequence: Sequence[Call], scratch: Path) -> list[Answer]:
+        """Likewise, with the inputs that each call changed."""
 
     def time(self, call: Call, count: int, warmup_seconds: float = 0) -> Timed:
         """Time `count` consecutive calls, in a process that has timed nothing else."""
@@ -89,17 +114,17 @@ def time(binary: Binary, call: Call, count: int, journal: Journal) -> list[float
 def run_sets(
     module: Module, sets: Sequence[InputSet], scratch: Path, journal: Journal
 ) -> list[list[Array]]:
-    """Each set's outputs. A set starts a new sequence, unless it takes what another carried."""
-    sequences: list[list[Call]] = []
-    carried: set[Argument] = set()
-    for each in sets:
-        call = module.call(each, scratch)
-        if carried.isdisjoint(call.inputs):
-            sequences.append([])
-        sequences[-1].append(call)
-        carried.update(call.carried)
+    """The outputs of any of the program's sets, called as they continue one another."""
+    calls = [module.call(each, scratch) for each in sets]
+    sequences = [[calls[n] for n in numbers] for numbers in sequences_of(module.program, sets)]
     with load(module.binary, journal) as loaded:
         return [outputs for sequence in sequences for outputs in loaded.call(sequence, scratch)]
+
+
+def sequences_of(program: Program, sets: Sequence[InputSet]) -> list[range]:
+    """As `Program.sequences`. The first of the sets starts one, even if it continued another."""
+    starts = {0, *(each.start for each in dataclasses.replace(program, sets=(*sets,)).sequences)}
+    return [range(*ends) for ends in itertools.pairwise(sorted({*starts, len(sets)}))]
 
 
 @dataclass(frozen=True)
@@ -120,6 +145,13 @@ class LocalRunner:
 
 
 @dataclass(frozen=True)
+class _Driven:
+    modules: list[Path]
+    watched: list[Path]  # where the inputs are written, as the calls left them
+    heartbeat: process.Heartbeat
+
+
+@dataclass(frozen=True)
 class _LocalModule:
     """One process lives for each sequence, or for each timing."""
 
@@ -128,10 +160,40 @@ class _LocalModule:
 
     def call(self, sequence: Sequence[Call], scratch: Path) -> list[list[Array]]:
         if len(sequence) == 1:
-            return [self._call(sequence[0], None, scratch)]
-        path, whole = driver.build(self.binary, sequence, scratch, self.journal)
-        outputs = iter(self._call(whole, path, scratch))
-        return [list(itertools.islice(outputs, call.returned)) for call in sequence]
+            return [self._call(sequence[0], scratch)]
+        return [answer.outputs for answer in self._drive(sequence, scratch, watch=False)]
+
+    def call_watched(self, sequence: Sequence[Call], scratch: Path) -> list[Answer]:
+        return self._drive(sequence, scratch, watch=True)
+
+    def _drive(self, sequence: Sequence[Call], scratch: Path, watch: bool) -> list[Answer]:
+        conventions: dict[str, driver.Convention] = {}
+        while True:
+            written = driver.write(self.binary.path, sequence, watch, conventions)
+            files = [scratch / f"input{index}.bin" for index in range(len(written.watched))]
+            paths = driver.build(written, self.binary, scratch, self.journal)
+            driven = _Driven(paths, files, process.Heartbeat(driver.MARKER))
+            try:
+                outputs = iter(self._call(written.call, scratch, driven))
+                break
+            except StageError as error:
+                if begun := driven.heartbeat.count:
+                    raise CallFailed(error, sequence, min(begun, len(sequence)) - 1) from error
+                learnt = driver.convention_in(error.log, self.binary.path, sequence)
+                if learnt.keys() <= conventions.keys():
+                    if "signature mismatch" in error.log:  # a bare call tells what does not fit
+                        for call in {call.function: call for call in sequence}.values():
+                            self._call(call, scratch)
+                    raise
+                conventions |= learnt
+        changed = collections.defaultdict(list)
+        for (number, position), file in zip(written.watched, files, strict=True):
+            if not _same_bytes(file, sequence[number].inputs[position].value):
+                changed[number].append(position)
+        return [
+            Answer(list(itertools.islice(outputs, count)), tuple(changed[number]))
+            for number, count in enumerate(written.counts)
+        ]
 
     def time(self, call: Call, count: int, warmup_seconds: float = 0) -> Timed:
         flags = [f"--benchmark_min_warmup_time={warmup_seconds}"] if warmup_seconds else []
@@ -167,9 +229,9 @@ class _LocalModule:
             raise StageError(f"{BENCHMARK_TOOL} reported {len(samples)} of {count} timings")
         return Timed(samples, finished.peak_bytes)
 
-    def _call(self, call: Call, driver: Path | None, scratch: Path) -> list[Array]:
+    def _call(self, call: Call, scratch: Path, driven: _Driven | None = None) -> list[Array]:
         try:
-            outputs = self._outputs(call, driver, scratch)
+            outputs = self._outputs(call, scratch, driven)
         except (FileNotFoundError, ValueError, EOFError) as error:
             raise StageError(f"{TOOL} left an output absent or cut short: {error}") from error
         returned = len(outputs) - len(call.carried)
@@ -179,19 +241,23 @@ class _LocalModule:
                 raise StageError(f"the output for {file.name} is {got}, and should be {wanted}")
         return outputs[:returned]
 
-    def _outputs(self, call: Call, driver: Path | None, scratch: Path) -> list[Array]:
+    def _outputs(self, call: Call, scratch: Path, driven: _Driven | None) -> list[Array]:
+        watched = driven.watched if driven else []
+
         def write(suffix: str, count: int) -> list[Path]:
             files = [scratch / f"output{index}.{suffix}" for index in range(count)]
             for file in files:
                 file.unlink(missing_ok=True)  # an earlier call's array may be mapped from it
-            self._run(TOOL, call, [f"--output=@{file}" for file in files], driver)
+            flags = [f"--output=@{file}" for file in (*files, *watched)]
+            self._run(TOOL, call, _shortened(flags, scratch), driven)
             return files
 
         if all(map(tensors.in_numpy, call.output_types)):
             with contextlib.suppress(OutputsUnwritten):
                 return [tensors.load_npy(file) for file in write("npy", len(call.output_types))]
         # .npy cannot carry these outputs, or their number is another: ask, then take raw bytes.
-        results = _results(self._run(TOOL, call, ["--output_max_element_count=0"], driver).stdout)
+        results = _results(self._run(TOOL, call, ["--output_max_element_count=0"], driven).stdout)
+        results = results[: len(results) - len(watched)]
         files = write("bin", len(results))
         return [
             tensors.load(scratch, Tensor("", element, shape, file.name))
@@ -199,13 +265,15 @@ class _LocalModule:
         ]
 
     def _run(
-        self, tool: str, call: Call, flags: Sequence[str], driver: Path | None = None
+        self, tool: str, call: Call, flags: Sequence[str], driven: _Driven | None = None
     ) -> process.Finished:
         """Raises unless the tool succeeds. Only lavapipe's race at load gets a second try."""
-        argv = [*self.binary.command(self.binary.tools.path(tool), call, driver), *flags]
+        program, drivers = self.binary.tools.path(tool), driven.modules if driven else []
+        argv = self.binary.command(program, Call(), drivers)
+        argv += [*_shortened(call.flags, self.binary.path.parent), *flags]
         for is_first in (True, False):
             try:
-                return self._run_once(tool, argv, call)
+                return self._run_once(tool, argv, call, driven.heartbeat if driven else None)
             except StageError as error:
                 if not self._lost_while_loading(tool, error):
                     raise
@@ -216,9 +284,11 @@ class _LocalModule:
         advice = ["this is a race in a software driver as the weights load: run the case again"]
         raise StageError(lost.diagnostic, "machine", advice=advice, log=lost.log)
 
-    def _run_once(self, tool: str, argv: Sequence[str], call: Call) -> process.Finished:
+    def _run_once(
+        self, tool: str, argv: Sequence[str], call: Call, heartbeat: process.Heartbeat | None
+    ) -> process.Finished:
         try:
-            finished = process.run(argv, self.journal, name=tool)
+            finished = process.run(argv, self.journal, name=tool, heartbeat=heartbeat)
         except StageError as error:
             if error.signal == signal.SIGILL and (lacking := self._lacking_features()):
                 why = f"the module is for a CPU with {', '.join(lacking)}, which this one lacks"
@@ -245,6 +315,21 @@ class _LocalModule:
         data = np.memmap(self.binary.path, mode="r").data
         wanted = b",".join(re.findall(rb'cpu_features = "([^"]*)"', data)).decode().split(",")
         return [feature for feature in absent if f"+{feature}" in wanted]
+
+
+def _shortened(flags: Sequence[str], folder: Path) -> list[str]:
+    """A command's length is limited, and it is kept in the record."""
+    if sum(map(len, flags)) <= _LONGEST_COMMAND:
+        return list(flags)
+    if not (file := folder / f"{key_of(flags)[:16]}.flags").exists():
+        write_atomically(file, os.fsencode("\n".join([*flags, ""])))
+    return [f"--flagfile={file}"]
+
+
+def _same_bytes(after: Path, before: Path | float) -> bool:
+    assert isinstance(before, Path)
+    filecmp.clear_cache()  # which goes by a file's name, size and time
+    return filecmp.cmp(after, before, shallow=False)
 
 
 def parse_samples(report: str) -> list[float]:

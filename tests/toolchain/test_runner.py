@@ -57,13 +57,13 @@ def test_a_sequence_shares_one_process_and_its_state_and_the_next_starts_afresh(
 ):
     if kind == "vulkan":
         request.getfixturevalue("vulkan")
-    runs, compiles = suite.spy("iree-run-module"), suite.spy("iree-compile")
+    runs = suite.spy("iree-run-module")
     binary = built(suite.root / "a@b", STATEFUL, kind, Tools(suite.tools))
     add, journal = Call("add", (Argument("4xf32", 1),), ("f32",)), Journal()
     with runner.load(binary, journal) as loaded:
         sums = [[x[0] for [x] in loaded.call([add] * n, suite.root)] for n in (3, 1, 3)]
     assert sums == [[1, 2, 3], [1], [1, 2, 3]]
-    assert (len(runs()), len(compiles())) == (3, 1)
+    assert (len(runs()), len(list(binary.path.parent.glob("driver-*")))) == (3, 1)
     words = [x for x in shlex.split(journal.commands[-1]) if not x.startswith("--output")]
     assert "4xf32=3 3 3 3" in subprocess.run(words, capture_output=True, text=True).stdout
 
