@@ -12,7 +12,7 @@ from typing import Any
 
 from shark.errors import UsageError
 from shark.schema import values
-from shark.schema.names import device_kind
+from shark.schema.names import DEVICES, device_kind
 from shark.text import redact
 
 DEFAULT_DEVICES = ("cpu", "cuda", "vulkan")
@@ -47,8 +47,9 @@ class Settings:
         (),
         values.devices_of,
         "D[,D]",
-        "cpu, cuda, vulkan, rocm, metal, or a URI such as cuda://1; one that is named and absent "
-        "fails (default: cpu, cuda and vulkan, skipping those that are absent)",
+        "cpu, cuda, vulkan, rocm, metal, a URI such as cuda://1, o3, x86-64-v2 to -v4, arm64, "
+        "arm64-sve, riscv64, android-arm64, or a name in devices.toml; one that is asked for and "
+        "absent fails (default: cpu, cuda and vulkan, skipping those that are absent)",
     )
     device_target: tuple[tuple[str, str], ...] = _option(
         (),
@@ -214,6 +215,11 @@ class Settings:
                 )
             if kind not in kinds:
                 raise UsageError(f"--device_target names {kind}, which --device does not select")
+        if self.update_xfails and (changed := self._other_flags()):
+            raise UsageError(
+                f"--update_xfails would mark failures that only {changed} shows; give those flags "
+                "or that chip a name in devices.toml, and update its marks with --device NAME"
+            )
         if self.onnx_bench and not self.benchmark:
             raise UsageError("--onnx_bench adds an engine to --benchmark; give both")
         if self.engines and not self.benchmark:
@@ -230,6 +236,16 @@ class Settings:
             raise UsageError("--shark_prefix names a snapshot of a tank; give --tank_url too")
         if self.cache_dir.exists() and not self.cache_dir.is_dir():
             raise UsageError(f"--local_tank_cache: {self.cache_dir} is not a folder")
+
+    def _other_flags(self) -> str:
+        """An option under which a device is not the one that its marks describe.
+
+        A GPU's marks are for any card, so a target may be given for one.
+        """
+        names = ["enable_conv_transform", "model_config_path", "run_flags"]
+        if any(device == "cpu" or device not in DEVICES for device, _ in self.device_target):
+            names.append("device_target")
+        return next((word.partition("=")[0] for word in self.as_words(names)), "")
 
     def notices(self) -> list[str]:
         """Options that existing scripts pass everywhere, and that have no effect in this run."""

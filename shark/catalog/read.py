@@ -20,8 +20,8 @@ from shark.errors import UsageError
 from shark.schema.case import case_key
 from shark.schema.failure import FORMAT, KnownFailure, MarksFile
 from shark.schema.frameworks import FRAMEWORKS
-from shark.schema.names import DEVICES, SHAPES
-from shark.schema.row import COLUMNS, Row
+from shark.schema.names import SHAPES
+from shark.schema.row import COLUMNS, Column, Row
 from shark.schema.source import parse_source
 from shark.system.files import FormatError, decode, encode, write_atomically
 from shark.system.log import log
@@ -73,7 +73,7 @@ def _as_options(typed: Collection[str]) -> Iterator[None]:
 
 def read_rows(path: Path) -> list[Row]:
     sheet, known = read_sheet(path), read_marks(path)
-    if unknown := [name for name in sheet.columns if name and name not in COLUMNS]:
+    if unknown := [name for name in sheet.columns if name and name not in sheet.known]:
         names = ", ".join(unknown)
         log.warning(f"{path}: these columns are not the suite's, and are ignored: {names}")
     home = path.resolve().parent
@@ -81,7 +81,7 @@ def read_rows(path: Path) -> list[Row]:
     for sheet_row in sheet.rows:
         values = _values(sheet, sheet_row)
         try:
-            row = make_row(values, home, sheet_row.first)
+            row = make_row(values, home, sheet_row.first, sheet.known)
         except UsageError as error:
             raise UsageError(f"{path}:{sheet_row.first}: {error}") from error
         # Each row needs a folder of its own, and macOS ignores case and the form of accents.
@@ -96,12 +96,18 @@ def read_rows(path: Path) -> list[Row]:
             raise UsageError(f"{path}:{row.line}: column model_name: {row.name!r} {clash}")
     if not rows:
         raise UsageError(f"{path}: the list has no rows")
-    return _with_known_failures(list(rows.values()), known) if known else list(rows.values())
+    devices = {column.device for column in sheet.known.values() if column.device}
+    listed = list(rows.values())
+    return _with_known_failures(listed, known, devices) if known else listed
 
 
-def _with_known_failures(rows: list[Row], known: KnownFailures) -> list[Row]:
+def _with_known_failures(rows: list[Row], known: KnownFailures, devices: set[str]) -> list[Row]:
     """A record whose row is gone may be a renamed row's, so a mark with none is held to it."""
-    places = list(itertools.product(SHAPES, DEVICES))
+    places = [
+        (shape, device)
+        for shape, device in itertools.product(SHAPES, sorted(devices))
+        if any(key.endswith(f"_{shape}_{device}") for key in known)
+    ]
     owned = {case_key(row, *place) for row in rows for place in places}
     orphans = {
         (shape, kind): tuple(
@@ -181,12 +187,12 @@ def _typed(texts: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
 
 
 @functools.cache
-def _parse(column: str, text: str) -> Any:
+def _parse(column: Column, text: str) -> Any:
     """Long lists repeat most of their cells."""
-    return COLUMNS[column].parse(text)
+    return column.parse(text)
 
 
-def _fields(values: Mapping[str, Any]) -> dict[str, Any]:
+def _fields(values: Mapping[str, Any], columns: Mapping[str, Column] = COLUMNS) -> dict[str, Any]:
     """From values by column name to Row's fields."""
     fields: dict[str, Any] = {}
     if values.keys() & {"rtol", "atol"}:
@@ -194,7 +200,7 @@ def _fields(values: Mapping[str, Any]) -> dict[str, Any]:
     elif values.get("dtype") in ("f16", "bf16"):
         fields["atol"] = "auto"  # f32's tolerance would fail on rounding alone
     for name, value in values.items():
-        column = COLUMNS[name]
+        column = columns[name]
         if column.device:
             fields.setdefault(column.field, {})[column.device] = value
         else:
@@ -207,13 +213,15 @@ def _parsed(texts: Mapping[str, str]) -> dict[str, Any]:
     for column, text in texts.items():
         try:
             if text:
-                values[column] = _parse(column, text)
+                values[column] = _parse(COLUMNS[column], text)
         except UsageError as error:
             raise BadCell(column, error) from error
     return values
 
 
-def make_row(values: Mapping[str, Any], home: Path, line: int = 0) -> Row:
+def make_row(
+    values: Mapping[str, Any], home: Path, line: int = 0, columns: Mapping[str, Column] = COLUMNS
+) -> Row:
     """A row from parsed cells, by column name."""
     if "model_name" not in values:
         raise UsageError("column model_name is empty")
@@ -228,7 +236,7 @@ def make_row(values: Mapping[str, Any], home: Path, line: int = 0) -> Row:
     tags = values.get("tags", ())
     if source and source.seeded and "seeded" not in tags:
         tags = (*tags, "seeded")
-    fields = _fields({**values, "framework": framework, "tags": tags})
+    fields = _fields({**values, "framework": framework, "tags": tags}, columns)
     return _coherent(Row(**fields, home=home, line=line))
 
 
@@ -267,8 +275,8 @@ def _values(sheet: Sheet, sheet_row: SheetRow) -> dict[str, Any]:
                 f"put quotes around a cell that contains {sheet.delimiter!r}"
             )
         try:
-            if text and column in COLUMNS:
-                values[column] = _parse(column, text)
+            if text and column in sheet.known:
+                values[column] = _parse(sheet.known[column], text)
         except UsageError as error:
             cut = "[" in text and "]" not in text.rpartition("[")[2]
             hint = f"; put quotes around a cell that contains {sheet.delimiter!r}" if cut else ""

@@ -6,13 +6,15 @@ import difflib
 import io
 import itertools
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from shark.errors import UsageError
-from shark.schema.row import COLUMNS
+from shark.schema.names import column_spelling
+from shark.schema.row import COLUMNS, Column, columns_with
 from shark.system.files import write_atomically
+from shark.toolchain.named_devices import FILE, read_devices
 
 MAX_BYTES = 32 << 20
 POSITIONAL = (
@@ -41,6 +43,7 @@ class Sheet:
     header: SheetRow | None
     columns: tuple[str, ...]
     rows: list[SheetRow]
+    known: Mapping[str, Column]  # the columns that it may have, with those of its named devices
 
 
 def read_sheet(path: Path) -> Sheet:
@@ -49,9 +52,16 @@ def read_sheet(path: Path) -> Sheet:
     delimiter, header_line = _find_header(lines)
     rows = _rows(path, lines, delimiter, header_line or 1)
     header = rows.pop(0) if header_line else None
-    columns = _columns(path, header) if header else POSITIONAL
+    known = columns_with(read_devices(path))
+    columns = _columns(path, header, known) if header else POSITIONAL
     return Sheet(
-        path=path, lines=lines, delimiter=delimiter, header=header, columns=columns, rows=rows
+        path=path,
+        lines=lines,
+        delimiter=delimiter,
+        header=header,
+        columns=columns,
+        rows=rows,
+        known=known,
     )
 
 
@@ -73,10 +83,6 @@ def _read_text(path: Path) -> str:
         raise UsageError(f'{path}:{line}: not UTF-8 text; save the list as "CSV UTF-8"') from error
 
 
-def _column_name(cell: str) -> str:
-    return re.sub(r"[\s-]+", "_", cell.strip().strip('"').strip().lower())
-
-
 def _is_comment(line: str) -> bool:
     return line.lstrip().startswith(("#", '"#'))
 
@@ -86,7 +92,7 @@ def _find_header(lines: list[str]) -> tuple[str, int | None]:
     content = [(n, line) for n, line in enumerate(lines[:200], 1) if not _is_comment(line)]
     for number, line in content:
         delimiter = max(_DELIMITERS, key=line.count)
-        names = [_column_name(cell) for cell in line.split(delimiter)]
+        names = [column_spelling(cell) for cell in line.split(delimiter)]
         if "model_name" in names or sum(name in COLUMNS for name in names) > 1:
             return delimiter, number
         if sum(map(bool, names)) >= len(POSITIONAL) - 4:
@@ -142,32 +148,35 @@ def _ends_in_quotes(chunk: list[str], delimiter: str) -> bool:
     return reader.line_num > len(chunk)
 
 
-def _columns(path: Path, header: SheetRow) -> tuple[str, ...]:
-    names = tuple(_column_name(cell) for cell in header.cells)
+def _columns(path: Path, header: SheetRow, known: Collection[str]) -> tuple[str, ...]:
+    by_spelling = {column_spelling(name): name for name in known}
+    names = tuple(by_spelling.get(each, each) for each in map(column_spelling, header.cells))
     for index, name in enumerate(names):
         where = f"{path}:{header.first}: column {index + 1}"
-        if name and name not in COLUMNS and (meant := _misspelt(name)):
+        if name and name not in known and (meant := _misspelt(name, known)):
+            if name.startswith(("xfail_", "flags_", "run_flags_")):
+                meant += f", or a device that {FILE} lacks"
             raise UsageError(
                 f"{where}: unknown: {name!r} (did you mean {meant}?); "
                 "give a column of your own a name that is less like one of the suite's"
             )
-        if name in COLUMNS and name in names[:index]:
+        if name in known and name in names[:index]:
             raise UsageError(f"{where}: {name} appears twice")
     if "model_name" not in names:
         raise UsageError(f"{path}:{header.first}: the header needs a model_name column")
     return names
 
 
-def _misspelt(name: str) -> str:
+def _misspelt(name: str, known: Collection[str]) -> str:
     """The column that an unknown name was probably meant for, if any."""
-    for column in COLUMNS:
+    for column in known:
         if len(name) == len(column) and name not in _ORDINARY_WORDS:
             one_wrong_letter = sum(a != b for a, b in zip(name, column, strict=True)) == 1
             if one_wrong_letter or sorted(name) == sorted(column):
                 return column
     # Whatever follows one of these, the cell was meant to change a verdict.
     cutoff = 0 if name.startswith(("xfail", "flags", "run_flags", "rtol", "atol")) else 0.8
-    close = difflib.get_close_matches(name, COLUMNS, 1, cutoff)
+    close = difflib.get_close_matches(name, known, 1, cutoff)
     return close[0] if close and name not in _ORDINARY_WORDS else ""
 
 

@@ -1,6 +1,7 @@
 """shark check"""
 
 import argparse
+import itertools
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from shark import settings as options
 from shark.cli import arguments as shared
 from shark.report import terminal
 from shark.runs import record
+from shark.runs.across import with_other_devices
 from shark.runs.recorder import Recorder
 from shark.schema.case import cases_of
 from shark.store.releases import tools_of
@@ -45,13 +47,15 @@ def check(arguments: argparse.Namespace) -> int:
     cases = cases_of([row], builds_of(settings))
     with ExitStack() as held:
         recorder = Recorder(settings, [case.id for case in cases], key_of(row.source), held)
-        for case in cases:
-            result = run_case(case, settings, results=settings.results_dir)
-            recorder.add(case, result)
-            if result.red:
-                print(terminal.failure(result))
-            elif result.outcome == "passed":
-                print(terminal.success(result))
+        for _, of_one_shape in itertools.groupby(cases, lambda case: case.shape):
+            done = len(recorder.results)
+            for case in of_one_shape:
+                recorder.add(case, run_case(case, settings, results=settings.results_dir))
+            for result in with_other_devices(recorder.results[done:]):
+                if result.red:
+                    print(terminal.failure(result))
+                elif result.outcome == "passed":
+                    print(terminal.success(result))
         recorder.close(True, record.nothing_checked(recorder.results))
     notes += recorder.run.problems
     if recorder.uploaded:

@@ -69,7 +69,7 @@ def gate(arguments: argparse.Namespace) -> int:
     settings = options.from_options(arguments, results_dir=folder, upload_url="")
     words = [f"--models={settings.models}", f"--device={','.join(settings.devices)}"]
     cases, _ = select([*words, "-k", arguments.k, "-m", " or ".join(arguments.tag)])
-    builds = {build.device: build for build in builds_of(settings)}
+    builds = {build.label: build for build in builds_of(settings)}
     sides = arguments.base, arguments.new
     shared.warn_of_tools(settings, *(with_side(builds_of(settings)[0], side) for side in sides))
     found = Gate(

@@ -1,5 +1,6 @@
 """Commands to paste. Every one that a message, a report or the dashboard offers is made here."""
 
+import dataclasses
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
@@ -28,6 +29,9 @@ def command_for(
     """
     places = [x for x in ENTRY_PLACES if not (portable and x == "local_tank_cache")]
     words = [*settings.as_words([*places, "stage_timeout", "extreme"]), *more]
+    build = case.build
+    if build.name and build.target and build.name not in dict(settings.device_target):
+        case = case.built_as(dataclasses.replace(build, target=None))  # its name says it
     return _command(name, case, words, sides, str(Path.cwd()) if portable else "")
 
 
@@ -38,7 +42,8 @@ def stored_command(
     options = run.options
     targets = options.get("device_target")
     build = Build(
-        device=result.device,
+        device=result.kind if result.device_kind else result.device,
+        name=result.device if result.device_kind else "",
         target=dict(targets if isinstance(targets, list) else ()).get(device_kind(result.device)),
         iree=None if name == "bisect" else str(options.get("iree_dir") or "") or None,
         # A merged night has one part's options, so the result itself says whether it was run.
@@ -69,17 +74,18 @@ def _stored_words(name: str, result: CaseResult, options: Mapping[str, object]) 
 def _command(name: str, case: Case, more: list[str], sides: Sequence[str], top: str) -> str:
     """Paths under the folder `top` start from there."""
     row, build = case.row, case.build
-    words = [f"--framework={row.framework}", f"--device={build.device}"]
+    words = [f"--framework={row.framework}", f"--device={build.label}"]
     if case.shape == "dynamic" and name not in _TAKE_BOTH_SHAPES:
         words.append("--dynamic")
     cells = dict(row.typed_cells)
     if build.flags is not None or build.added_flags or not build.row_flags:
         cells["flags"] = shlex.join(build.flags_for(row)) or "None"
     words += [f"--{column}={text}" for column, text in cells.items()]
-    if build.run_flags is not None or ("flags" in cells and case.run_flags):
-        words.append(f"--run_flags={shlex.join(case.run_flags)}")
+    run_flags = case.run_flags[len(build.device_run_flags) :]
+    if build.run_flags is not None or ("flags" in cells and run_flags):
+        words.append(f"--run_flags={shlex.join(run_flags)}")
     if build.target:
-        words.append(f"--device_target={build.kind}={build.target}")
+        words.append(f"--device_target={build.column}={build.target}")
     if build.iree:
         words.append(f"--iree_dir={build.iree}")
     if not build.runner and name not in _ALWAYS_RUN:

@@ -47,7 +47,7 @@ def plan_module(
         run_flags = tuple(flags.run_flags(device, case.run_flags))
         for flag in flags.idle_flags(device, compile_flags):
             log.warning(f"{case.row.name}: {flag} has no effect on {case.kind}")
-        slot = context.cache.module_slot(f"{case.row.folder}_{case.shape}_{case.kind}")
+        slot = context.cache.module_slot(f"{case.row.folder}_{case.shape}_{case.build.column}")
         item = slot / key_of(_key(tools, entry, program, compile_flags, context))
     path = item / compiler.MODULE
     return Module(

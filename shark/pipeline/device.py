@@ -1,21 +1,28 @@
 """Before the stages: the device that a case is compiled for and run on."""
 
+import dataclasses
+
 from shark.errors import Skip, StageError, at_stage
 from shark.pipeline.context import Context
-from shark.schema.case import Case
+from shark.schema.case import Build, Case
+from shark.schema.names import device_kind
+from shark.schema.result import MARKED_SKIP
 from shark.store.releases import tools_of
 from shark.system import machine
 from shark.toolchain import devices
 from shark.toolchain.devices import Device, NoDevice, why_absent
 from shark.toolchain.runner import runner_for
+from shark.verify.marks import is_skipped
 
 
 def find_device(case: Case, context: Context) -> Device:
     """An absent device skips the case, unless the user named it. A broken one fails it."""
+    if is_skipped(case):
+        raise Skip(f"{MARKED_SKIP} in xfail_{case.marked_by}")
     with at_stage("run"):
         device = present_device(case, context)
         if isinstance(device, NoDevice):
-            why = why_absent(case.device, device)
+            why = why_absent(case.build.device, device)
             named = context.settings.device
             raise StageError(why, "machine") if named or device.broken else Skip(why)
         _require_runnable(device, case)
@@ -27,7 +34,8 @@ def _require_runnable(device: Device, case: Case) -> None:
     flags = dict(flag.partition("=")[::2] for flag in case.flags)
     target = flags.get(device.backend.target_flag, device.target)
     if case.build.target and target != case.build.target:
-        problem = f"--device_target asks for {case.build.target}, and the flags for {target}"
+        asker = case.build.name or "--device_target"
+        problem = f"{asker} asks for {case.build.target}, and the flags for {target}"
         raise StageError(problem, "setup")
     if not case.build.runner:
         return
@@ -36,7 +44,8 @@ def _require_runnable(device: Device, case: Case) -> None:
         problem = f"{device.name} is no GPU, and cannot run a module for {target}"
         raise StageError(problem, "setup", advice=advice)
     triple = flags.get("--iree-llvmcpu-target-triple", "") if device.kind == "cpu" else ""
-    if triple and machine.architecture(triple.partition("-")[0]) != machine.architecture():
+    here = case.build.runner == "local"
+    if here and triple and machine.architecture(triple.partition("-")[0]) != machine.architecture():
         problem = f"this machine is {machine.architecture()}, and cannot run a module for {triple}"
         raise StageError(problem, "setup", advice=advice)
 
@@ -44,10 +53,19 @@ def _require_runnable(device: Device, case: Case) -> None:
 def present_device(case: Case, context: Context) -> Device | NoDevice:
     build, known = case.build, context.memory.devices
     if not build.runner:
-        return devices.unprobed(build.device, build.target)
-    if (key := (build.device, build.target, build.iree)) not in known:
-        tools = tools_of(build.iree, context.settings)
-        known[key] = devices.probe(
-            build.device, runner_for(build.runner, tools).dump_devices, build.target
-        )
+        return devices.as_defined(devices.unprobed(build.device, build.target), build)
+    if (key := (build.label, build.target, build.iree, build.runner)) not in known:
+        known[key] = _probe(build, context)
     return known[key]
+
+
+def _probe(build: Build, context: Context) -> Device | NoDevice:
+    runner = runner_for(build.runner, tools_of(build.iree, context.settings))
+    # Of a vendor's driver nothing is known but its name, so it is not asked for its devices.
+    if build.driver and device_kind(build.driver) != build.kind:
+        device = dataclasses.replace(
+            devices.unprobed(build.device, build.target), name=build.driver
+        )
+        return devices.as_defined(device, build)
+    found = devices.probe(build.driver or build.device, runner.dump_devices, build.target)
+    return found if isinstance(found, NoDevice) else devices.as_defined(found, build)

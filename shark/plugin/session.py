@@ -35,6 +35,7 @@ class Session:
         self._waiting: dict[str, Case] = {}  # by the test's id
         self._tests_left: collections.Counter[str] = collections.Counter()
         self._results: dict[str, CaseResult] = {}
+        self._failed_reports: dict[str, pytest.TestReport] = {}
         self._recorder: Recorder | None = None
         self._held = ExitStack()
         self.plan = ""
@@ -95,6 +96,8 @@ class Session:
         if text := getattr(report, "shark_result", None):
             result = msgspec.json.decode(text, type=CaseResult)
             self._add(report.nodeid, result, getattr(report, "shark_log", ""))
+            if report.failed and result is self._results.get(result.id):
+                self._failed_reports[result.id] = report
         elif report.when not in ("setup", "call", "teardown"):  # its worker died
             cause = self._deaths[-1] if self._deaths else "died"
             self._add_blank(report.nodeid, "failed", f"the worker that ran this case {cause}")
@@ -145,12 +148,20 @@ class Session:
                 self._update_xfails(self._recorder.run.list_hash)
             self._recorder.close(not unreached, list(dict.fromkeys(self._problems)), self.plan)
             self._problems = list(self._recorder.run.problems)
+            self._take_closed_results(self._recorder.results)
             if self._recorder.uploaded:
                 self._notes.append(f"uploaded: {self._recorder.uploaded}")
         except (OSError, SharkError) as error:
             self._problems.append(f"cannot finish the run: {error}")
         if not exitstatus and (self._problems or not self._recorder.run.green):
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def _take_closed_results(self, results: Sequence[CaseResult]) -> None:
+        """They say where a failure passes. pytest has yet to print its failures."""
+        for result in results:
+            self._results[result.id] = result
+            if result.passes_on and result.id in self._failed_reports:
+                self._failed_reports[result.id].longrepr = terminal.failure(result)
 
     def _update_xfails(self, list_hash: str) -> None:
         results = [(case, self._results[case.id]) for case in self._selected.values()]
@@ -170,7 +181,10 @@ class Session:
                 terminalreporter.line("no case of the list was selected, so nothing was checked")
             return
         results = [self._results[each] for each in self._selected if each in self._results]
-        for title, text in terminal.sections(results, self.settings).items() if results else ():
+        sections = terminal.sections(results, self.settings) if results else {}
+        if terminalreporter.verbosity > 0 and (passes := terminal.passes(results)):
+            sections = {"what was checked": passes, **sections}
+        for title, text in sections.items():
             terminalreporter.section(title)
             terminalreporter.line(text)
         terminalreporter.line("")

@@ -38,10 +38,15 @@ def success(result: CaseResult) -> str:
     functions = dict.fromkeys(each.function for each in result.accuracy if each.function)
     checked = f" in {', '.join(functions)}" if functions else ""
     lines = [f"{result.label} passed{checked}: {'bit-exact' if exact else figures}"]
+    lines += result.message.splitlines()
     if own := [x.framework_snr_db for x in result.accuracy if x.framework_snr_db is not None]:
         worst = max(each.framework_max_error or 0 for each in result.accuracy)
         lines.append(f"the framework itself: largest error {worst:.2g}, SNR {min(own):.0f} dB")
     return "\n  ".join([*lines, *_greedy(result)])
+
+
+def passes(results: Sequence[CaseResult]) -> str:
+    return "\n".join(success(each) for each in results if each.outcome == "passed")
 
 
 def _greedy(result: CaseResult) -> list[str]:
@@ -52,19 +57,21 @@ def _greedy(result: CaseResult) -> list[str]:
 
 
 def verdict(result: CaseResult) -> str:
-    stage = "timeout" if result.cause == "timeout" else result.stage
+    stage: str | None = "timeout" if result.cause == "timeout" else result.stage
+    if result.ring in ("edge", "extreme"):
+        stage = f"{result.ring}:{stage}"
     return {
         "passed": "pass",
         "failed": f"FAIL {stage or 'worker'}",
         "xfailed": f"xfail {stage}",
         "xpassed": "XPASS",
-        "skipped": "compiled" if result.tried else "-",
+        "skipped": "compiled" if result.tried else "skip" if result.marked_skip else "-",
     }[result.outcome]
 
 
 def grid(results: Sequence[CaseResult], markdown: bool = False) -> str:
     """Models down, devices across. A device on which nothing was tried has no column."""
-    shown = [result for result in results if result.outcome != "skipped" or result.tried]
+    shown = [result for result in results if verdict(result) != "-"]
     devices = dict.fromkeys(result.device for result in shown)
     shapes = [shape for shape in SHAPES if any(result.shape == shape for result in shown)]
     columns = [(device, shape) for device in devices for shape in shapes]
@@ -73,7 +80,11 @@ def grid(results: Sequence[CaseResult], markdown: bool = False) -> str:
         [*model, *(cells.get((*model, *column), "") for column in columns)]
         for model in dict.fromkeys((result.model, result.framework) for result in results)
     ]
-    return table([["model", "framework", *(" ".join(each) for each in columns)], *rows], markdown)
+    head = [["model", "framework", *(" ".join(each) for each in columns)]]
+    if any(result.device_kind for result in shown):
+        chips = {result.device: result.target for result in shown if result.target}
+        head.append(["compiled for", "", *(chips.get(device, "") for device, _ in columns)])
+    return table([*head, *rows], markdown)
 
 
 def sections(results: Sequence[CaseResult], settings: Settings) -> dict[str, str]:
@@ -90,7 +101,13 @@ def sections(results: Sequence[CaseResult], settings: Settings) -> dict[str, str
 def footnotes(results: Sequence[CaseResult], settings: Settings) -> list[str]:
     """Which devices were run, why cases were skipped, each warning once, and where files are."""
     compiled = [x for x in results if x.reached in ("compile", "run", "compare", "benchmark")]
+    compiled = [x for x in compiled if x.outcome != "xpassed" or x.reached != "compile"]
     lines = list(dict.fromkeys(map(_device_line, compiled)))
+    lines += [
+        f"{result.label} fails, and passes on {', '.join(result.passes_on)}"
+        for result in results
+        if result.red and result.passes_on
+    ]
     untried = [x for x in results if x.outcome == "skipped" and not x.tried]
     skipped = collections.Counter(x.message for x in untried if not x.no_such_case)
     lines += [f"{count} skipped: {why}" for why, count in skipped.items()]
@@ -107,6 +124,8 @@ def footnotes(results: Sequence[CaseResult], settings: Settings) -> list[str]:
 def _device_line(result: CaseResult) -> str:
     if not result.device_name:
         return f"{result.device}: compiled only, not run"
+    if result.outcome == "skipped":
+        return f"{result.device}: {result.message}"
     software = " (a software device)" if result.software else ""
     return f"{result.device}: run on {result.device_name}{software}"
 

@@ -20,9 +20,10 @@ from shark.schema.changes import (
     RatioEstimate,
     Verdict,
 )
+from shark.schema.entry import RINGS
 from shark.schema.result import NATIVE, CaseResult, Profile, Record, Run, Timing
 from shark.text import first_line
-from shark.verify.failures import same_failure
+from shark.verify.failures import new_sets, same_failure
 
 # A case's results on the base and on the new side. None where a side lacks the case.
 ResultPair = tuple[CaseResult | None, CaseResult | None]
@@ -47,9 +48,20 @@ def same_fault(one: CaseResult, other: CaseResult) -> bool:
     """Whether `other` fails as `one` does. Its words may differ, since compilers reword errors."""
     if (one.stage, one.cause) != (other.stage, other.cause):
         return False
+    if _depth(other) < _depth(one):
+        return False
+    if _depth(other) > _depth(one):
+        return True  # the inputs that failed before are right now
+    if one.failure and other.failure and new_sets(one.failure, other.failure):
+        return False
     if one.failure and other.failure and other.failure.outputs:
         return same_failure(one.failure, other.failure)
     return True
+
+
+def _depth(result: CaseResult) -> int:
+    """How far out the innermost ring that failed is. A failure is the worse for being nearer."""
+    return RINGS.index(result.ring or "typical")
 
 
 def finding(base: CaseResult | None, new: CaseResult | None) -> Finding:
@@ -71,6 +83,8 @@ def finding(base: CaseResult | None, new: CaseResult | None) -> Finding:
     if new.outcome == "xpassed":
         return "fails on both sides" if was == "xpassed" else "mark no longer holds"
     if new.outcome == "xfailed":
+        if base and base.ring and _depth(new) < _depth(base):
+            return "newly marked"
         return "known failure" if was in ("absent", "failed", "xfailed") else "newly marked"
     if not base:
         return "newly checked"
@@ -122,7 +136,8 @@ def _describe_outcome(result: CaseResult | None) -> str:
         return "absent"
     if result.stage:
         how = f" ({result.cause})" if result.cause in ("crash", "timeout") else ""
-        return f"{result.outcome} at {result.stage}{how}"
+        ring = f" on {result.ring} inputs" if result.ring in ("edge", "extreme") else ""
+        return f"{result.outcome} at {result.stage}{how}{ring}"
     return "compiled" if result.outcome == "skipped" and result.tried else result.outcome
 
 

@@ -63,8 +63,12 @@ def write_run(path: Path, run: Run, results: Sequence[CaseResult]) -> None:
     out = folder(path)
     out.require_free(RUN, RESULTS, *([BENCH] if run.options.get("benchmark") else []))
     out.clear()
-    out.write(RESULTS, b"".join(map(_line, results)))
+    rewrite_results(path, results)
     write_views(path, run, results)
+
+
+def rewrite_results(path: Path, results: Sequence[CaseResult]) -> None:
+    folder(path).write(RESULTS, b"".join(map(_line, results)))
 
 
 def write_merged(path: Path, merged: Record, parts: Sequence[Path]) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 from shark.errors import SharkError
 from shark.report.terminal import ordered_dispatches
 from shark.runs import record
+from shark.runs.across import with_other_devices
 from shark.schema.case import Build, Case
 from shark.schema.result import FORMAT, CaseResult, Run
 from shark.settings import Settings
@@ -76,6 +77,9 @@ class Recorder:
         self.run = dataclasses.replace(
             self.run, finished=finished, green=green, problems=tuple(problems), plan=plan
         )
+        if (told := with_other_devices(self.results)) != self.results:
+            self.results = told
+            record.rewrite_results(self.folder, told)
         record.write_views(self.folder, self.run, self.results)
         if self._settings.upload_url and self.results and not self._settings.shard:
             from shark.runs import archive  # its libraries are slow to import

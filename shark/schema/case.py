@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from shark.schema.cells import split_shape
-from shark.schema.failure import KnownFailure
+from shark.schema.failure import KnownFailure, Mark
 from shark.schema.names import SHAPES, device_kind
 from shark.schema.row import Row
 
@@ -99,8 +99,24 @@ class Case:
         return case_key(self.row, self.shape, self.build.column)
 
     @property
+    def marked_by(self) -> str:
+        """The device whose xfail cell holds: a named one's, else the one's that it starts from."""
+        named = (each for each in (self.build.name, *self.build.bases) if each in self.row.xfails)
+        return next(named, self.row.xfail_device(self.kind))
+
+    @property
+    def marks(self) -> tuple[Mark, ...]:
+        """All of that cell, for either shape."""
+        return self.row.xfails.get(self.marked_by, ())
+
+    @property
     def known_failures(self) -> tuple[KnownFailure, ...]:
-        return self.row.known_failures.get((self.shape, self.build.column), ())
+        """Marks that are inherited bring their records, unless this device has its own."""
+        for device in (self.build.column, *self.build.bases, self.kind):
+            known = self.row.known_failures.get((self.shape, device), ())
+            if known or device == self.marked_by:
+                break
+        return known
 
     @property
     def folder(self) -> str:

@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Collection
 
 from shark.errors import UsageError
+from shark.schema.entry import RINGS
 from shark.schema.failure import MARK_STAGES, Mark
 from shark.schema.frameworks import FRAMEWORKS
 from shark.schema.inputs import parse_inputs
@@ -140,18 +141,23 @@ def run_flags(text: str) -> tuple[str, ...]:
 def marks(text: str) -> tuple[Mark, ...]:
     if text.lower() == "false":
         return ()
-    found = []
-    for word in text.lower().split():
-        *prefixes, stage = word.split(":")
-        shapes = [prefix for prefix in prefixes if prefix != "software"]
-        if stage not in ("true", *MARK_STAGES) or len(shapes) > 1 or not set(shapes) <= {*SHAPES}:
-            raise UsageError(
-                f"{word!r} is not allowed; allowed: False, True, {', '.join(MARK_STAGES)}, "
-                "with the optional prefixes static:, dynamic: and software:"
-            )
-        shape = shapes[0] if shapes else None
-        found.append(Mark(None if stage == "true" else stage, shape, "software" in prefixes))
-    return tuple(found)
+    return tuple(map(_mark, text.lower().split()))
+
+
+def _mark(word: str) -> Mark:
+    *prefixes, stage = word.split(":")
+    shape = next((each for each in SHAPES if each in prefixes), None)
+    ring = next((each for each in RINGS[1:] if each in prefixes), RINGS[0])
+    allowed = {shape} if stage == "skip" else {shape, "software"}
+    if stage in ("true", "run", "compare", "timeout") and ring != "typical":
+        allowed.add(ring)
+    if stage not in ("true", "skip", *MARK_STAGES) or not allowed >= {*prefixes}:
+        raise UsageError(
+            f"{word!r} is not allowed; allowed: False, True, {', '.join(MARK_STAGES)}, "
+            "with the optional prefixes static:, dynamic: and software:; edge: or extreme: before "
+            "run, compare or timeout; and skip, static:skip or dynamic:skip"
+        )
+    return Mark(None if stage == "true" else stage, shape, "software" in prefixes, ring)
 
 
 def systems(text: str) -> tuple[str, ...]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from shark.errors import Cause, Stage
+from shark.schema import names
 from shark.schema.case import Case
 from shark.schema.entry import Ring
 from shark.schema.failure import Failure
@@ -13,6 +14,7 @@ from shark.schema.failure import Failure
 _HEAVY = re.compile(
     r"(?i)conv(?!ert)|matmul|gemm|mmt4d|attention|linear|(^|[_:])(add|b)?mm$|lstm|gru"
 )
+_TARGET = re.compile(r"--iree-(?!hal)\w+-target(|-cpu|-cpu-features|-platform)=(.*)")
 
 
 def is_heavy(name: str) -> bool:
@@ -64,6 +66,7 @@ class Gap:
 FORMAT = 1
 LOGS = "logs"  # the folder of failed tools' logs, among a run's results
 RESULTS_KIND = "results"  # of OutputFolder
+MARKED_SKIP = "marked skip"  # how the message of such a case starts
 NATIVE = "shark_iree_c"  # the engine by which runs are compared
 
 Outcome = Literal["passed", "failed", "xfailed", "xpassed", "skipped"]
@@ -96,6 +99,10 @@ class Accuracy:
     framework_max_error: float | None = None
     same_token: bool | None = None  # in generation: whether the largest logit is the framework's
     ring: Ring = "typical"  # the input set's
+    # For one that is outside the row's tolerance and passes: it is within what rounding does to the
+    # framework's own answer; it picks among tied values; or, by default, any finite answer could be
+    # right.
+    passed_by: Literal["", "rounding", "ties", "default"] = ""
 
 
 @dataclass(frozen=True)
@@ -108,6 +115,9 @@ class Checked:
     branches: int = 0
     untaken: tuple[str, ...] = ()
     stateful: bool = False
+    # The inputs whose range the framework needs.
+    narrowed: dict[str, tuple[float, float]] = field(default_factory=dict)
+    undecided: int = 0  # sets on which any finite answer would have passed
 
 
 @dataclass(frozen=True)
@@ -218,6 +228,22 @@ class CaseResult:
     # For a failure at run or compare: the innermost ring that failed, and each set that did.
     ring: Ring | None = None
     failed_sets: tuple[int, ...] = ()
+    device_kind: str = ""  # of a named device: cpu, cuda and so on
+    passes_on: tuple[str, ...] = ()  # for a failure: the devices of the run that get it right
+
+    @property
+    def kind(self) -> str:
+        return self.device_kind or names.device_kind(self.device)
+
+    @property
+    def target(self) -> str:
+        """The chip that it was compiled for, with any further CPU features."""
+        chips = (_TARGET.fullmatch(flag) for flag in self.flags)
+        return " ".join(dict(chip.groups() for chip in chips if chip).values())
+
+    def ran(self, ring: Ring) -> bool:
+        """Whether it had input sets of this ring, if it came as far as running them."""
+        return ring in ("typical", self.ring) or bool(self.checked and self.checked.sets.get(ring))
 
     @property
     def red(self) -> bool:
@@ -234,6 +260,10 @@ class CaseResult:
     def no_such_case(self) -> bool:
         """The model has no program of this shape, so there was nothing to skip."""
         return self.outcome == "skipped" and self.reached == "fetch"
+
+    @property
+    def marked_skip(self) -> bool:
+        return self.outcome == "skipped" and self.message.startswith(MARKED_SKIP)
 
     @property
     def gave_right_outputs(self) -> bool:
@@ -266,6 +296,7 @@ def blank_result(case: Case) -> CaseResult:
         framework=row.framework,
         shape=case.shape,
         device=case.device,
+        device_kind=case.kind if case.build.name else "",
         outcome="skipped",
         source=row.source,
         param_count=row.param_count,

@@ -1,7 +1,7 @@
 """A row of the model list. Each column is declared here, and nowhere else."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -60,7 +60,7 @@ class Row:
     inputs: str = _column(
         "",
         cells.inputs,
-        "shapes, types and ranges, as in 'x:f32[batch,3]=0..1 batch=1/2'",
+        "shapes, types and ranges, as in 'x:f32[batch,3]=0..1 batch=1/1..8'",
         is_option=True,
     )
     data: str = _column(
@@ -158,3 +158,14 @@ COLUMNS: dict[str, Column] = {
     if each.metadata
     for column in each.metadata["columns"](each.name)
 }
+
+
+def columns_with(devices: Iterable[str]) -> dict[str, Column]:
+    """The columns of a list that goes with these named devices."""
+    of_cpu = [column for column in COLUMNS.values() if column.device == "cpu"]
+    named = (
+        dataclasses.replace(column, name=column.name.removesuffix("cpu") + device, device=device)
+        for device in devices
+        for column in of_cpu
+    )
+    return COLUMNS | {column.name: column for column in named}

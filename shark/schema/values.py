@@ -10,7 +10,6 @@ from typing import Any
 from shark.errors import UsageError
 from shark.schema import cells
 from shark.schema.frameworks import FRAMEWORKS
-from shark.schema.names import DEVICES, device_kind
 from shark.text import redact
 
 RELEASE = re.compile(r"\d+\.\d+\.\d+(rc\d+)?")  # of IREE
@@ -46,12 +45,8 @@ def iree(text: str) -> Path | str | None:
 
 
 def devices_of(text: str) -> tuple[str, ...]:
-    devices = tuple(dict.fromkeys(each.strip() for each in text.split(",")))
-    for device in devices:
-        if device_kind(device) not in DEVICES:
-            allowed = f"{', '.join(DEVICES)}, or a URI such as cuda://1"
-            raise argparse.ArgumentTypeError(f"{device!r} is not a device; allowed: {allowed}")
-    return devices
+    """Which names there are depends on the list's devices.toml: `builds_of` checks them."""
+    return tuple(dict.fromkeys(each.strip() for each in text.split(",")))
 
 
 def engines_of(text: str) -> tuple[str, ...]:
@@ -80,7 +75,7 @@ def size(text: str) -> int:
 
 def targets(text: str) -> tuple[tuple[str, str], ...]:
     pairs = tuple((each.partition("=")[::2]) for each in text.split(","))
-    if not all(kind in DEVICES and target for kind, target in pairs):
+    if not all(device and target for device, target in pairs):
         raise argparse.ArgumentTypeError(f"{text!r} is not DEVICE=TARGET, such as cuda=sm_86")
     return pairs
 

@@ -3,16 +3,18 @@
 import dataclasses
 import os
 import shlex
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from shark.errors import UsageError
 from shark.schema import cells
 from shark.schema.case import Build
-from shark.schema.names import device_kind
+from shark.schema.names import DEVICES, device_kind
 from shark.schema.values import RELEASE
 from shark.settings import Settings
 from shark.system.files import FormatError, decode, encode
+from shark.toolchain.named_devices import file_beside, no_such_device, read_devices
 
 FORMAT = 1
 
@@ -29,21 +31,46 @@ class _SavedFlags:
 
 def builds_of(settings: Settings) -> list[Build]:
     """One for each device that the options select."""
-    builds = [
-        Build(
-            device=device,
-            target=dict(settings.device_target).get(device_kind(device)),
-            iree=settings.iree_dir,
-            runner="" if settings.compile_only else "local",
-            added_flags=("nhcw-nhwc",) if settings.enable_conv_transform else (),
-        )
-        for device in settings.devices
-    ]
+    named = read_devices(settings.models)
+    builds = [_with_options(_device(each, named), settings) for each in settings.devices]
     if settings.model_config_path:
         builds = _with_file(builds, settings.model_config_path)
     if settings.run_flags is not None:
         builds = [dataclasses.replace(each, run_flags=settings.run_flags) for each in builds]
     return builds
+
+
+def device_names(settings: Settings) -> list[str]:
+    """All that --device takes, other than URIs."""
+    return [*DEVICES, *read_devices(settings.models)]
+
+
+def build_named(device: str, settings: Settings) -> Build:
+    """A device as it is defined, with the run's IREE and none of its other options."""
+    build = _device(device, read_devices(settings.models))
+    return dataclasses.replace(build, iree=build.iree or settings.iree_dir)
+
+
+def _device(device: str, named: Mapping[str, Build]) -> Build:
+    if device in named:
+        return named[device]
+    if device_kind(device) not in DEVICES:
+        raise UsageError(f"--device: {no_such_device(device, named)}")
+    return Build(device=device)
+
+
+def _with_options(build: Build, settings: Settings) -> Build:
+    iree = settings.iree_dir or build.iree
+    if isinstance(iree, Path) and build.iree == iree and not iree.is_dir():
+        where = f"{file_beside(settings.models)}: [{build.name}] iree_dir"
+        raise UsageError(f"{where}: {iree} is no folder; allowed: a folder, or a release's number")
+    return dataclasses.replace(
+        build,
+        target=dict(settings.device_target).get(build.column, build.target),
+        iree=iree,
+        runner="" if settings.compile_only else build.runner,
+        added_flags=("nhcw-nhwc",) if settings.enable_conv_transform else (),
+    )
 
 
 def with_side(build: Build, side: str) -> Build:

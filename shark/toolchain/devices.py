@@ -1,6 +1,7 @@
 """The device table, and what is present on this machine."""
 
 import ctypes
+import dataclasses
 import os
 import re
 import shlex
@@ -9,12 +10,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from shark.errors import StageError
+from shark.schema.case import Build
 from shark.schema.names import device_kind
 from shark.system import machine, process
 from shark.text import excerpt
 
 DumpDevices = Callable[[str], process.Finished]  # a runner's
 
+_CHOOSE_BACKEND = ("--iree-hal-target-device=", "--iree-hal-target-backends=")
 # IREE has no code generator for sm_90 or sm_100. The module holds PTX, which newer GPUs load.
 # For sm_70 and sm_75 it aborts on any f16 product, so those cards get sm_60.
 _CUDA_TARGETS = (60, 80, 86, 89, 120)
@@ -138,11 +141,13 @@ class Device:
     software: bool = False
     driver: str = ""  # its name and version, if it gives them
     index: int = 0  # among its driver's devices
+    machine: str = ""  # what runs it, if that is not this machine's own CPU
+    own_backend: bool = False  # its own flags choose the compiler's backend, as a vendor's do
 
     @property
     def portable(self) -> bool:
         """Whether it is compiled for Vulkan's portable profile."""
-        return self.kind == "vulkan" and not self.target
+        return self.kind == "vulkan" and not (self.target or self.own_backend)
 
     def environment(self) -> dict[str, str]:
         """In which a framework sees this GPU alone, and so takes it for its first."""
@@ -176,6 +181,18 @@ def unprobed(named: str, target: str | None = None) -> Device:
     uri = re.sub(r"^(cpu|rocm)\b", backend.driver, named)
     # The portable profile is what a software device runs, so the marks for those apply to it.
     return Device(kind, uri, "", target or backend.default_target, kind == "vulkan" and not target)
+
+
+def as_defined(device: Device, build: Build) -> Device:
+    """With what a named device says of itself. A vendor's has no target unless it names one."""
+    if build.driver and device_kind(build.driver) != build.kind:
+        device = dataclasses.replace(device, uri=build.driver)
+    if not any(flag.startswith(_CHOOSE_BACKEND) for flag in build.device_flags):
+        return device
+    software = device.software and bool(device.name)
+    return dataclasses.replace(
+        device, own_backend=True, target=build.target or "", software=software
+    )
 
 
 def probe(named: str, dump_devices: DumpDevices, target: str | None = None) -> Device | NoDevice:

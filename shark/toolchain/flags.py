@@ -44,7 +44,8 @@ def compile_flags(
     dialect = dialect if program.dialect == "auto" else program.dialect
     # Existing tanks call their torch models `linalg`, though most hold tm_tensor operations too.
     flags = [f"--iree-input-type={'auto' if dialect == 'linalg' else dialect}"]
-    flags += device.backend.flags
+    if not device.own_backend:
+        flags += device.backend.flags
     if device.target:
         flags.append(f"{device.backend.target_flag}={device.target}")
     if program.element_types & {"f64", "cf64"}:
@@ -72,6 +73,8 @@ def threads(device: Device, flags: Sequence[str]) -> int:
 
 def idle_flags(device: Device, flags: Iterable[str]) -> list[str]:
     """The flags that only another device's backend reads."""
+    if device.own_backend:
+        return []
     others = [backend.own_flags for kind, backend in BACKENDS.items() if kind != device.kind]
     return [flag for flag in flags if any(re.match(pattern, flag) for pattern in others)]
 

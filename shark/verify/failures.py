@@ -1,8 +1,10 @@
 """Whether two failures are the same one."""
 
+import dataclasses
 from collections.abc import Sequence
 
 from shark.errors import Stage, StageError
+from shark.schema.entry import RINGS, InputSet
 from shark.schema.failure import Distance, Failure
 from shark.schema.result import Accuracy
 from shark.toolchain.diagnostics import crash_signature, signature
@@ -11,29 +13,69 @@ from shark.toolchain.diagnostics import crash_signature, signature
 _FAR_WORSE, _FAR_WORSE_DB = 4, 12
 
 
-def failure_of(error: StageError, stage: Stage, accuracy: Sequence[Accuracy]) -> Failure | None:
-    """None for one that is not the model's or the compiler's doing."""
+def failure_of(
+    error: StageError, stage: Stage, accuracy: Sequence[Accuracy], failed: Sequence[InputSet] = ()
+) -> Failure | None:
+    """None for one that is not the model's or the compiler's doing.
+
+    `failed` are the input sets that failed in any way. `accuracy` may be of every set.
+    """
+    wrong = [each for each in accuracy if not each.passed]
+    rings = [each.ring for each in wrong] + [each.ring for each in failed]
+    ring = min(rings, key=RINGS.index, default=RINGS[0])
+    innermost = [each for each in wrong if each.ring == ring]
+    if accuracy and not rings and stage == "compare" and error.cause == "error":
+        return Failure(stage, "error", "the outputs differ from run to run")
+    failure = _failure(error, stage, innermost if stage == "compare" else ())
+    if not failure or ring == "typical":
+        return failure
+    with_wrong_values = set(map(_set_name, wrong))
+    others = [name for name in map(_set_name, failed) if name not in with_wrong_values]
+    return dataclasses.replace(
+        failure,
+        ring=ring,
+        sets=tuple(sorted({*map(_output_name, wrong), *others})),
+        close_sets=tuple(sorted(set(map(_output_name, _close(accuracy, innermost))))),
+    )
+
+
+def _set_name(each: Accuracy | InputSet) -> str:
+    """By its label, since its number depends on which sets the framework accepted."""
+    return " ".join(filter(None, [f"{each.ring}:", each.function, each.label]))
+
+
+def _output_name(each: Accuracy) -> str:
+    return f"{_set_name(each)}, output {each.output}"
+
+
+def _close(accuracy: Sequence[Accuracy], wrong: Sequence[Accuracy]) -> list[Accuracy]:
+    """The outputs that pass with an error not far below that of one that fails."""
+    ratios = {x.output: x.snr_db for x in sorted(wrong, key=lambda x: x.snr_db or 0)}
+    return [
+        each
+        for each in accuracy
+        if each.passed and each.ring != "typical" and each.snr_db is not None
+        if each.snr_db < (ratios.get(each.output) or 0) + _FAR_WORSE_DB
+    ]
+
+
+def _failure(error: StageError, stage: Stage, wrong: Sequence[Accuracy]) -> Failure | None:
     if error.cause == "timeout":
         return Failure(stage, "timeout", "")
     if error.cause == "crash" and error.signal:
         return Failure(stage, "signal", f"{error.signal.name} {crash_signature(error.log)}".strip())
     if error.cause != "error":
         return None
-    if not accuracy:
+    if not wrong:
         return Failure(stage, "error", signature(error.diagnostic))
-    if all(each.passed for each in accuracy):
-        return Failure(stage, "error", "the outputs differ from run to run")
-    return Failure(stage, "error", "wrong values", _distances(accuracy))
+    return Failure(stage, "error", "wrong values", _distances(wrong))
 
 
-def _distances(accuracy: Sequence[Accuracy]) -> dict[str, Distance]:
-    """Of the outputs that fail. Three digits are kept: the rest would only fill a diff."""
+def _distances(wrong: Sequence[Accuracy]) -> dict[str, Distance]:
+    """Three digits are kept: the rest would only fill a diff."""
     outputs: dict[str, list[Accuracy]] = {}
-    for each in accuracy:
-        if not each.passed:
-            outputs.setdefault(f"{each.function} {each.output} {each.name}".strip(), []).append(
-                each
-            )
+    for each in wrong:
+        outputs.setdefault(f"{each.function} {each.output} {each.name}".strip(), []).append(each)
     distances = {}
     for name, sets in outputs.items():
         errors = [each.max_error for each in sets if each.max_error is not None]
@@ -53,6 +95,15 @@ def same_failure(known: Failure, now: Failure) -> bool:
     )
 
 
+def is_known(known: Failure, now: Failure) -> bool:
+    """Whether it is the same failure, in the same ring, and on no further input set."""
+    return same_failure(known, now) and known.ring == now.ring and not new_sets(known, now)
+
+
+def new_sets(known: Failure, now: Failure) -> list[str]:
+    return [name for name in now.sets if name not in (*known.sets, *known.close_sets)]
+
+
 def is_reducible(failure: Failure) -> bool:
     """Whether `shark reduce` takes it: a tool's own failure, or wrong values."""
     return failure.stage in ("compile", "run") or bool(failure.outputs)
@@ -70,6 +121,8 @@ def _far_worse(known: Distance, now: Distance) -> bool:
 
 def describe_failure(failure: Failure) -> str:
     text = f"{failure.kind} at {failure.stage}"
+    if failure.ring != "typical":
+        text += f" on {failure.ring} inputs"
     if failure.diagnostic:
         text += f": {failure.diagnostic}"
     outputs = [f"output {name} {_describe(each)}" for name, each in failure.outputs.items()]

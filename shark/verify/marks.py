@@ -9,7 +9,7 @@ from shark.schema.failure import Failure, Mark
 from shark.schema.result import CaseResult
 from shark.schema.row import Row
 from shark.system.log import log
-from shark.verify.failures import describe_failure, same_failure
+from shark.verify.failures import describe_failure, is_known, new_sets
 
 _ORDER = ("fetch", "import", "compile", "run", "compare", "benchmark")
 
@@ -19,13 +19,16 @@ def marks_of(row: Row, kind: str) -> tuple[Mark, ...]:
 
 
 def expects_import_failure(case: Case) -> bool:
-    marks = marks_of(case.row, case.kind)
-    return any(mark.stage == "import" and mark.applies(case.shape, software=True) for mark in marks)
+    return any(mark.stage == "import" for mark in applying_marks(case, software=True))
+
+
+def is_skipped(case: Case) -> bool:
+    return any(mark.stage == "skip" for mark in applying_marks(case, software=False))
 
 
 def expects_no_entry(marks: Iterable[Mark]) -> bool:
     """A mark for the dynamic shape alone does not mean that the whole import fails."""
-    return any(x.shape != "dynamic" and x.stage in ("import", None) for x in marks)
+    return any(x.shape != "dynamic" and x.word in ("import", "True") for x in marks)
 
 
 def observed(result: CaseResult) -> str | None:
@@ -37,7 +40,11 @@ def observed(result: CaseResult) -> str | None:
     return result.stage if result.cause in ("error", "crash") else None
 
 
-def _expects(mark: Mark, word: str | None) -> bool:
+def _expects(mark: Mark, result: CaseResult) -> bool:
+    """A mark that names no ring is for any. Its record tells which one it stands for."""
+    word = observed(result)
+    if mark.ring not in ("typical", result.ring):
+        return False
     return word is not None and (mark.stage == word or (mark.stage is None and word != "timeout"))
 
 
@@ -48,17 +55,17 @@ def _cleared(mark: Mark, result: CaseResult) -> bool:
 
 
 def applying_marks(case: Case, software: bool) -> list[Mark]:
-    return [mark for mark in marks_of(case.row, case.kind) if mark.applies(case.shape, software)]
+    return [mark for mark in case.marks if mark.applies(case.shape, software)]
 
 
 def covering_marks(case: Case, result: CaseResult) -> list[Mark]:
-    marks = marks_of(case.row, case.kind)
+    marks = [mark for mark in case.marks if mark.stage != "skip" and result.ran(mark.ring)]
     return [x for x in marks if x.applies(case.shape, result.is_software_for(x.stage))]
 
 
 def expecting_marks(case: Case, result: CaseResult) -> list[Mark]:
     """The marks in the row's cell that name the stage at which the case failed."""
-    return [x for x in covering_marks(case, result) if _expects(x, observed(result))]
+    return [x for x in covering_marks(case, result) if _expects(x, result)]
 
 
 def recorded_failures(case: Case, result: CaseResult) -> list[Failure]:
@@ -71,7 +78,7 @@ def recorded_failures(case: Case, result: CaseResult) -> list[Failure]:
 
 def judge(case: Case, result: CaseResult) -> CaseResult:
     """Apply the row's marks to a result that is passed, failed or skipped."""
-    row, column = case.row, f"xfail_{case.row.xfail_device(case.kind)}"
+    row, column = case.row, f"xfail_{case.marked_by}"
     marks, by_system = covering_marks(case, result), sys.platform in row.xfail_systems
     if by_system:
         if not marks:
@@ -84,19 +91,25 @@ def judge(case: Case, result: CaseResult) -> CaseResult:
     if result.outcome != "failed":
         if result.tried and all(_cleared(mark, result) for mark in marks):
             message = f'expected to fail, and did not: remove "{words}" from {cell}'
+            if case.build.name not in ("", case.marked_by) and not by_system:
+                message += f", or write False in xfail_{case.build.name} if only this device passes"
             return dataclasses.replace(result, outcome="xpassed", message=message)
         return result
     recorded = [] if by_system else recorded_failures(case, result)
     if not observed(result):
         why = "cannot excuse this kind of failure"
-    elif not any(_expects(mark, observed(result)) for mark in marks):
+    elif not any(_expects(mark, result) for mark in marks):
         why = f'expects "{words}"'
-    elif recorded and result.failure and not any(same_failure(x, result.failure) for x in recorded):
+        if result.ring == "typical" and all(mark.ring != "typical" for mark in marks):
+            why += ", and now typical inputs fail"
+    elif recorded and result.failure and not any(is_known(x, result.failure) for x in recorded):
         why = (
             "stands for another failure (--update_xfails accepts this one)"
             f"\n  known: {describe_failure(recorded[0])}"
             f"\n  now:   {describe_failure(result.failure)}"
         )
+        if recorded[0].sets and (more := new_sets(recorded[0], result.failure)):
+            why += f"\n  new:   {'; '.join(more)}"
     else:
         if not recorded and not by_system:
             log.warning("some marks name a stage only: --update_xfails ties each to its failure")
