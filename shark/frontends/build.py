@@ -20,13 +20,24 @@ from typing import Any
 from shark.errors import StageError
 from shark.frontends import reference
 from shark.frontends.data import row_files
-from shark.frontends.inputs import prepare, sets
+from shark.frontends.inputs import prepare, sequences
+from shark.frontends.inputs.sequences import Calls
 from shark.frontends.inputs.sets import SetWithOutputs
 from shark.frontends.model import Exported, Model, load_models
 from shark.frontends.protocol import Request, announce
 from shark.frontends.worker import framework_failure
 from shark.schema import tensors
-from shark.schema.entry import FORMAT, Absence, InputSet, Manifest, Program, Recipe, Tensor
+from shark.schema.entry import (
+    FORMAT,
+    RINGS,
+    Absence,
+    InputSet,
+    Manifest,
+    Program,
+    Ranking,
+    Recipe,
+    Tensor,
+)
 from shark.schema.source import parse_source
 from shark.schema.tensors import Array
 from shark.system.files import sha256_of
@@ -40,7 +51,7 @@ _STEPS = {
     "static": Waypoint("exporting the static program", 3, 4, 0.35),
     "dynamic": Waypoint("exporting the dynamic program", 4, 4, 0.65),
 }
-_Chosen = dict[Model, dict[str, list[SetWithOutputs]]]  # each function's input sets, by shape
+_Chosen = dict[Model, dict[str, Calls]]  # for each function, by shape
 
 
 class LocalFiles:
@@ -135,25 +146,28 @@ def write_entry(
     for model, inputs_cell in prepare.apply_row(models, request).items():
         with _naming(model):
             can_draw = model.examples_only or prepare.fit_spec(model, inputs_cell)
-            chosen[model] = sets.choose(model, can_draw)
-            answered = (each for some in chosen[model].values() for each in some)
+            chosen[model] = sequences.choose(model, can_draw, request.extreme)
+            answered = (each for some in chosen[model].values() for each in some.sets)
+            answered = (each for each in answered if each.ring != "extreme")
             model.correct_declarations([(x.inputs, x.outputs) for x in answered if x.outputs])
     first = next(iter(chosen))
     absent = {}
-    programs = {"static": _program(chosen, "static", request, folder)}
+    saved: dict[SetWithOutputs, InputSet] = {}
+    programs = {"static": _program(chosen, "static", request, folder, saved)}
     if not any("dynamic" in each for each in chosen.values()):
         absent["dynamic"] = Absence(first.no_dynamic or _ONE_SIZE)
     else:
         try:
-            programs["dynamic"] = _program(chosen, "dynamic", request, folder)
+            programs["dynamic"] = _program(chosen, "dynamic", request, folder, saved)
         except Exception as error:  # the static case stands without it
             failure = framework_failure(error)
             if failure.cause != "error":
                 raise
             absent["dynamic"] = Absence(failure.diagnostic, failed=True)
     users_goldens = all(
-        each.user_goldens for shapes in chosen.values() for each in shapes["static"]
+        each.user_goldens for shapes in chosen.values() for each in shapes["static"].sets
     )
+    has_edges = not all(model.examples_only for model in chosen)
     return files.manifest(
         programs,
         [file for model in models for file in model.files],
@@ -161,6 +175,7 @@ def write_entry(
         goldens_by="user" if users_goldens else request.framework,
         param_count=first.param_count,
         quantised=first.quantised,
+        rings=RINGS[: 3 if request.extreme else 2] if has_edges else RINGS[:1],
         warnings=tuple(dict.fromkeys(text for model in chosen for text in model.warnings)),
     )
 
@@ -178,14 +193,26 @@ def _naming(model: Model) -> Iterator[None]:
         raise StageError(f"{model.function}: {failure}", failure.cause, advice=advice) from error
 
 
-def _program(chosen: _Chosen, shape: str, request: Request, folder: Path) -> Program:
+def _program(
+    chosen: _Chosen,
+    shape: str,
+    request: Request,
+    folder: Path,
+    saved: dict[SetWithOutputs, InputSet],
+) -> Program:
+    """The sets that are `saved` for the other program keep their files."""
     announce(_STEPS[shape])
     models = [model for model in chosen if shape in chosen[model]]
-    saved: list[InputSet] = []
+    sets: list[InputSet] = []
     for model in models:
-        for each in chosen[model][shape]:
-            saved.append(_save(model, each, request.references, folder / f"{shape}{len(saved)}"))
-    return _export(models, shape, folder).program(models[0].function or "main", saved)
+        for number, each in enumerate(chosen[model][shape].sets):
+            if each not in saved:
+                references = request.references and each.ring == "typical"
+                saved[each] = _save(model, each, references, folder / f"{shape}{len(sets)}")
+            sets.append(dataclasses.replace(saved[each], continues=number > 0))
+    program = _export(models, shape, folder).program(models[0].function or "main", sets)
+    signatures = {model.function or "main": chosen[model][shape].signature for model in models}
+    return dataclasses.replace(program, signatures=signatures)
 
 
 def _save(model: Model, each: SetWithOutputs, references: bool, stem: Path) -> InputSet:
@@ -207,14 +234,26 @@ def _save(model: Model, each: SetWithOutputs, references: bool, stem: Path) -> I
     wanted = {**each.outputs, **each.user_goldens}
     goldens = save("golden", ((name, x) for name, x in wanted.items() if x is not None))
     unchecked = tuple(position for position, x in enumerate(wanted.values()) if x is None)
+    keys = save("keys", ((choice.output, choice.keys) for choice in each.choices))
+    rankings = (
+        Ranking(list(wanted).index(choice.output), tensor, choice.axis % choice.keys.ndim)
+        for choice, tensor in zip(each.choices, keys, strict=True)
+        if wanted[choice.output] is not None
+    )
     saved = InputSet(
         inputs=inputs,
         goldens=goldens,
         label=each.label,
         function=model.function,
         unchecked=unchecked,
+        ring=each.ring,
+        overwrites=tuple(model.overwritten_inputs()),
+        rounding=tuple(each.rounding[x.name] for x in goldens) if each.rounding else (),
+        rankings=tuple(rankings),
     )
     if references:
+        if model.stateful:
+            raise StageError("atol=auto is not for a model with state: leave atol out", "setup")
         wide = reference.wide_answer(model, each.inputs, each.outputs)
         return dataclasses.replace(saved, references=save("wide", zip(wanted, wide, strict=True)))
     if each.user_goldens and each.outputs:

@@ -45,9 +45,10 @@ class Request:
     dtype: str = ""
     references: bool = False  # whether the entry must have the answers of a wider type too
     export: str = ""
+    extreme: bool = False  # whether it must have the extreme ring
 
 
-def request_of(row: Row) -> Request:
+def request_of(row: Row, extreme: bool = False) -> Request:
     return Request(
         name=row.name,
         framework=row.framework,
@@ -58,6 +59,7 @@ def request_of(row: Row) -> Request:
         dtype=row.dtype,
         references=row.atol == "auto",
         export=row.export,
+        extreme=extreme,
     )
 
 

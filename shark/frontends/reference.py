@@ -1,7 +1,7 @@
 """A model's goldens: the framework's answer, once it is shown to be the same each time."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 
@@ -37,6 +37,12 @@ def catching_rejections() -> Iterator[None]:
         raise InputsRejected("\n".join(kept) or type(error).__name__, "setup") from error
 
 
+@contextmanager
+def ignoring_rejections() -> Iterator[None]:
+    with suppress(InputsRejected), catching_rejections():
+        yield
+
+
 def answer(model: Model, inputs: Sequence[Array]) -> Outputs:
     with model.keeping_state():
         return model.run(inputs)
@@ -47,6 +53,13 @@ def count_not_finite(outputs: Outputs) -> int:
     return sum(int(np.count_nonzero(~np.isfinite(array))) for array in floats)
 
 
+def odd_values(array: Array) -> set[str]:
+    """Which of NaN and infinity it holds."""
+    if array.dtype.kind in "iub" or np.isfinite(array).all():
+        return set()
+    return {name for name, test in (("nan", np.isnan), ("inf", np.isinf)) if test(array).any()}
+
+
 def require_deterministic(model: Model, inputs: Sequence[Array], first: Outputs) -> None:
     """Refuse a model that does not give its `first` answer again."""
     for _ in range(_RUNS_IF_RANDOM):
@@ -54,7 +67,7 @@ def require_deterministic(model: Model, inputs: Sequence[Array], first: Outputs)
             again = model.run_again(inputs)
         drawn = model.random_operators()
         for name, array in first.items():
-            if name not in again or not _same(array, again[name], 0 if drawn else _ROUNDING):
+            if name not in again or not same(array, again[name], 0 if drawn else _ROUNDING):
                 raise _refusal(f'the output "{name}" differs from run to run', drawn)
         if not drawn:
             return
@@ -62,7 +75,7 @@ def require_deterministic(model: Model, inputs: Sequence[Array], first: Outputs)
             raise _refusal("its answer depends on the framework's random numbers", drawn)
 
 
-def _same(first: Array, again: Array, rounding: float) -> bool:
+def same(first: Array, again: Array, rounding: float) -> bool:
     if first.shape != again.shape:
         return False
     if all(a.tobytes() == b.tobytes() for a, b in blocks(first, again)):
@@ -85,7 +98,7 @@ def wide_answer(model: Model, inputs: Sequence[Array], own: Outputs) -> list[Arr
         raise StageError("atol=auto: the model and its reference differ in their outputs", "setup")
     for (name, array), reference in zip(own.items(), wide, strict=True):
         # The distance becomes the tolerance, so a reference that is wrong would let anything pass.
-        if type_of(array) == "f32" and not model.quantised and not _same(array, reference, 0.01):
+        if type_of(array) == "f32" and not model.quantised and not same(array, reference, 0.01):
             problem = (
                 f'atol=auto: "{name}" is too far from its f64 reference for rounding to explain'
             )

@@ -14,7 +14,7 @@ from shark.system import packages
 from shark.system.journal import Journal
 
 # Raise this when a change to a frontend changes what it exports: cached entries are then rebuilt.
-EXPORTER_REVISION = "4"
+EXPORTER_REVISION = "5"
 
 
 def required_packages(row: Row) -> dict[str, str]:
@@ -53,10 +53,12 @@ def exporter(row: Row) -> dict[str, str]:
     return {"shark": EXPORTER_REVISION, **packages.versions(required_packages(row))}
 
 
-def locate(row: Row, scratch: Path, journal: Journal, revision: str = "") -> Request:
+def locate(
+    row: Row, scratch: Path, journal: Journal, revision: str = "", extreme: bool = False
+) -> Request:
     """Make sure that the row's source is on this machine, downloading it from the hub."""
     source = parse_source(row.source, row.home)
-    request = request_of(row)
+    request = request_of(row, extreme)
     if source.scheme == "file" and not (row.home / source.name).exists():
         raise StageError(f"the source {row.home / source.name} does not exist", "setup")
     if row.data and not (row.home / row.data).exists():

@@ -62,7 +62,7 @@ def _stages(case: Case, entry: Entry | None, context: Context) -> Iterator[dict[
         yield {"device": device}
         entry = entry or obtain(case.row, [case.shape], context)  # fetch, or import
         yield {"entry": entry}
-        program = validate_goldens(entry, case.shape, case.row)
+        program = validate_goldens(entry, case.shape, case.row, context.settings.extreme)
         yield {"program": program}
         plan = plan_module(entry, program, device, case, context)
         yield {"module": plan}
@@ -84,7 +84,7 @@ def compiled_module(case: Case, context: Context) -> Module:
     with machine_lock.shared():
         device = find_device(case, context)
         entry = obtain(case.row, [case.shape], context)
-        program = validate_goldens(entry, case.shape, case.row)
+        program = validate_goldens(entry, case.shape, case.row, context.settings.extreme)
         plan = plan_module(entry, program, device, case, context)
         return compile_module(plan, case.row, context)
 

@@ -30,7 +30,7 @@ def import_entry(row: Row, context: Context) -> Entry:
     with cache.scratch() as scratch:
         with journal.stage("fetch"):
             revision = context.memory.hub_revisions.get(row.folder, "")
-            request = locate(row, scratch, journal, revision)
+            request = locate(row, scratch, journal, revision, context.settings.extreme)
         with journal.stage("import"):
             log.info(f"{journal.label}: importing {row.source}")
             builders = FRAMEWORKS[row.framework].builders
@@ -53,23 +53,36 @@ def program_of(entry: Entry, shape: str) -> Program:
         raise Skip(f"no {shape} case: {absence.reason if absence else 'no such program'}")
 
 
-def validate_goldens(entry: Entry, shape: str, row: Row) -> Program:
+def validate_goldens(entry: Entry, shape: str, row: Row, extreme: bool = False) -> Program:
     """The program, once it is shown that a wrong module would fail against its goldens.
 
     This is done on every run, since a row's tolerance can change while its entry stays.
     """
     program = program_of(entry, shape)
+    if not extreme:
+        sets = tuple(each for each in program.sets if each.ring != "extreme")
+        program = dataclasses.replace(program, sets=sets)
+    elif "extreme" not in entry.manifest.rings:
+        log.warning(f"{row.name}: --extreme adds nothing, since its entry has no such inputs")
     for warning in entry.manifest.warnings:
         log.warning(f"{row.name}: {warning}")
     with at_stage("import"):
         _name_unused_data(entry.manifest, row)
         for sets in program.functions.values():
-            expected = [goldens.load(entry, program, each, row) for each in sets]
+            expected = [
+                goldens.load(entry, program, each, row) for each in sets if each.ring == "typical"
+            ]
             _require_able_to_fail(expected, entry.manifest, row)
     for function, sets in program.functions.items():
         if positions := sorted({position for each in sets for position in each.unchecked}):
             outputs = ", ".join(f"output {position}" for position in positions)
             log.warning(f"{row.name}: unchecked, for want of goldens: {outputs} of {function}")
+    for signature in program.signatures.values():
+        if signature.untaken:
+            names = ", ".join(signature.untaken)
+            log.warning(
+                f"{row.name}: unchecked in the {shape} case, since no input takes it: {names}"
+            )
     return program
 
 

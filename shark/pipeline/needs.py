@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from shark.store.tank import Tank
 
 _PLAIN_FOR_RECIPE = "it is a plain entry, which may not be what the recipe gives"
+_NOT_EXTREME = "it was made without the inputs that --extreme adds"
 
 
 @dataclass(frozen=True)
@@ -192,6 +193,11 @@ def _inspect_tank(
         reasons = [_PLAIN_FOR_RECIPE]
     elif not offer.plain and all(each.outdated for each in cached):  # or a copy is known to fit
         reasons = differences(tank.manifest(offer)[1], row, cache, fresh)
+    can_import = row.source and not requirements.missing_packages(row)
+    if settings.extreme and can_import and not offer.plain:
+        manifest = tank.manifest(offer)[1]
+        if "extreme" not in manifest.rings and (manifest.format < 3 or "edge" in manifest.rings):
+            return TankState(tank.label, (), differences=(_NOT_EXTREME,))
     return TankState(tank.label, cached, differences=tuple(reasons))
 
 
@@ -224,6 +230,10 @@ def differences(
     return reasons
 
 
+def _lacks_extreme_ring(manifest: Manifest) -> bool:
+    return "edge" in manifest.rings and "extreme" not in manifest.rings
+
+
 def _changed_files(recipe: Recipe, row: Row, cache: Cache) -> Iterator[str]:
     from shark.frontends.data import row_files  # slow to import, and plain rows do without
 
@@ -248,6 +258,8 @@ def outdated_reasons(
     reasons += [f"{name} is gone" for name in recipe.depends if not (row.home / name).is_file()]
     if context.memory.hub_revisions.get(row.folder, "") not in ("", recipe.revision):
         reasons.append("the hub has a newer revision")
+    if context.settings.extreme and _lacks_extreme_ring(manifest):
+        reasons.append(_NOT_EXTREME)
     if not requirements.missing_packages(row):  # otherwise no other exporter is to be had
         reasons += [
             f"the exporter changed: {name} {recipe.exporter.get(name)} -> {version}"

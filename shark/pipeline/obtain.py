@@ -64,7 +64,7 @@ def _fresh_entry(row: Row, context: Context) -> Entry | None:
         return None
     slot = cache.built_slot(row.folder)
     note = slot / _IMPORTED  # for the run's other cases and workers
-    this_import = key_of([settings.run_id, request_of(row)])
+    this_import = key_of([settings.run_id, request_of(row, settings.extreme)])
     for entry in manifests.cached_entries(cache, slot):
         is_noted = note.exists() and note.read_text() == f"{this_import} {entry.digest}"
         if is_noted and not manifests.damaged_files(cache, entry, SHAPES):

@@ -8,7 +8,7 @@ from typing import Any
 
 from shark.errors import MissingFramework, SharkError, Skip, Stage, StageError
 from shark.pipeline.commands import command_for
-from shark.pipeline.compare import Mismatch
+from shark.pipeline.compare import Mismatch, SetsFailed
 from shark.pipeline.context import Context
 from shark.pipeline.run import RunOutputs
 from shark.schema.case import Case
@@ -19,6 +19,7 @@ from shark.schema.result import (
     RESULTS_KIND,
     Accuracy,
     CaseResult,
+    Checked,
     Gap,
     Profile,
     Timing,
@@ -32,7 +33,7 @@ from shark.text import redact, without_constants
 from shark.toolchain.devices import Device
 from shark.toolchain.module import Module
 from shark.verify import marks
-from shark.verify.compare import ROUNDING_DB
+from shark.verify.checked import coverage, describe
 from shark.verify.failures import failure_of, is_reducible
 
 
@@ -59,7 +60,7 @@ class Attempt:
             return "benchmark"
         if self.accuracy:
             return "compare"
-        if self.outputs:
+        if self.outputs and not (self.error and self.error.stage == "run"):
             return "run"
         if self.module and self.module.cost:
             return "compile"
@@ -71,21 +72,25 @@ class Attempt:
 def result_of(attempt: Attempt, context: Context) -> CaseResult:
     """The result as it is before the row's marks are applied: passed, failed or skipped."""
     journal, error = context.journal, attempt.error
-    accuracy = error.accuracy if isinstance(error, Mismatch) else attempt.accuracy or ()
+    accuracy = error.accuracy if isinstance(error, SetsFailed) else attempt.accuracy or ()
+    checked = None
+    if attempt.entry and attempt.program and attempt.outputs:
+        checked = coverage(attempt.entry, attempt.program, accuracy)
     return dataclasses.replace(
         blank_result(attempt.case),
         host=platform.node(),
-        machine=machine.kind(),
+        machine=(attempt.device and attempt.device.machine) or machine.kind(),
         reached=attempt.reached,
         sizes=attempt.program.sizes if attempt.program and attempt.outputs else 0,
         accuracy=accuracy,
+        checked=checked,
         timings=attempt.timings or (),
         profile=attempt.profile,
         gap=attempt.gap,
         seconds=journal.seconds,
         commands=tuple(journal.commands),
         **_what_ran(attempt),
-        **_how_it_ended(attempt, context.settings),
+        **_how_it_ended(attempt, checked, context.settings),
     )
 
 
@@ -108,11 +113,13 @@ def _what_ran(attempt: Attempt) -> dict[str, Any]:
     return fields
 
 
-def _how_it_ended(attempt: Attempt, settings: Settings) -> dict[str, Any]:
+def _how_it_ended(attempt: Attempt, checked: Checked | None, settings: Settings) -> dict[str, Any]:
     case, error = attempt.case, attempt.error
     if not error:
-        one_size = case.shape == "dynamic" and attempt.program and attempt.program.sizes < 2
-        message = "run at one size only: a plain entry has one input set" if one_size else ""
+        assert checked and attempt.entry and attempt.program
+        message = describe(checked, attempt.entry)
+        if case.shape == "dynamic" and attempt.program.sizes < 2:
+            message += ", run at one size only"
         return {"outcome": "passed", "message": message}
     stage, message = error.stage or "fetch", redact(str(error))
     if isinstance(error, Skip):
@@ -120,11 +127,15 @@ def _how_it_ended(attempt: Attempt, settings: Settings) -> dict[str, Any]:
         if needed and settings.ci:
             return {"outcome": "failed", "stage": stage, "message": message, "cause": "machine"}
         return {"outcome": "skipped", "message": message}
-    accuracy = error.accuracy if isinstance(error, Mismatch) else ()
-    failure = failure_of(error, stage, accuracy) if isinstance(error, StageError) else None
-    layers = accuracy and error.cause == "error" and _has_layers(attempt)
-    if layers and _may_be_rounding(attempt, accuracy):
-        message += "\nat this precision, rounding alone can do that: an atol of auto tells which"
+    failure = None
+    fields: dict[str, Any] = {"ring": "typical"} if stage in ("run", "compare") else {}
+    if isinstance(error, SetsFailed) and attempt.program:
+        failed = [attempt.program.sets[number] for number in error.numbers]
+        failure = failure_of(error, stage, error.accuracy, failed)
+        fields = {"ring": error.ring, "failed_sets": error.numbers}
+    elif isinstance(error, StageError):
+        failure = failure_of(error, stage, ())
+    layers = isinstance(error, Mismatch) and error.cause == "error" and _has_layers(attempt)
     if failure and is_reducible(failure) and (case.row.line or case.row.source):
         message += f"\nreduce it: {command_for('reduce', case, settings)}"
     if layers:
@@ -135,16 +146,8 @@ def _how_it_ended(attempt: Attempt, settings: Settings) -> dict[str, Any]:
         "message": message,
         "cause": error.cause,
         "failure": failure,
+        **fields,
     }
-
-
-def _may_be_rounding(attempt: Attempt, accuracy: tuple[Accuracy, ...]) -> bool:
-    """Not where the row asks for the very same bits."""
-    narrow = any(each.type in ("f16", "bf16") for each in accuracy)
-    coarse = narrow or bool(attempt.entry and attempt.entry.manifest.quantised)
-    missed = [(x.snr_db or 0) if x.type == "f32" else 0 for x in accuracy if not x.passed]
-    near = min(missed, default=0) >= ROUNDING_DB["f32"]
-    return (coarse or near) and attempt.case.row.atol not in ("auto", 0)
 
 
 def _has_layers(attempt: Attempt) -> bool:

@@ -31,7 +31,7 @@ class Rounding:
     absolute: float = 0
     relative: float = 0
     overall: float = 0  # the root mean square of the error, as a share of the golden's
-    any_answer: bool = False  # it depends on how ties are broken, or on no more than rounding
+    any_answer: bool = False  # it depends on how ties are broken
 
 
 @dataclass(frozen=True)
@@ -219,13 +219,16 @@ class Manifest:
     rings: tuple[Ring, ...] = ("typical",)  # those that it was made with
 
     @property
-    def exported(self) -> tuple[dict[str, Program], dict[str, File]]:
-        """All that IREE is given. Unlike the goldens, it does not depend on who computed them."""
-        given: set[str] = set()
-        for program in self.programs.values():
-            inputs = (tensor.file for each in program.sets for tensor in each.inputs)
-            given |= {program.mlir, *(file for _, file in program.archives), *inputs}
-        return self.programs, {name: x for name, x in self.files.items() if name in given}
+    def exported(self) -> dict[str, list[File]]:
+        """Its programs, weights and typical inputs, which do not depend on who made them."""
+        given = {}
+        for shape, program in self.programs.items():
+            # Which edge sets are kept depends on the framework's rounding, and so on the CPU.
+            typical = (each for each in program.sets if each.ring == "typical")
+            inputs = (x.file for each in typical for x in each.inputs if x.file in self.files)
+            names = [program.mlir, *(file for _, file in program.archives), *inputs]
+            given[shape] = [self.files[name] for name in names]
+        return given
 
     @property
     def optimised_goldens(self) -> bool:

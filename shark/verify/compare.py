@@ -4,6 +4,7 @@ import dataclasses
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -11,9 +12,12 @@ from shark.errors import StageError
 from shark.schema.result import Accuracy
 from shark.schema.row import Tolerance
 from shark.schema.tensors import Array, blocks, describe, dtype_of, type_of
+from shark.text import excerpt
 
 # Rounding alone leaves each type's SNR above these. Integers are judged by the row's atol.
 ROUNDING_DB = {"f64": 160, "f32": 80, "cf32": 80, "cf64": 160, "f16": 40, "bf16": 25}
+_KEY_ROUNDING = {"f32": 1e-4, "f16": 2**-8, "bf16": 2**-5}
+_SMALL = 1e-3  # an allowance that says something even of an answer that is all but zero
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,14 @@ class Expected:
     output_type: str = ""  # if it is not the golden's
     file: str = ""  # the golden's, in its entry
     framework: Accuracy | None = None  # under atol=auto, how far the framework is from the golden
+    allowance: Tolerance | None = (
+        None  # for an output outside the tolerance: what rounding explains
+    )
+    any_answer: bool = False  # every finite answer could be right
+    # For indices: the values that they point at along an axis. Any index to an equal one is right.
+    keys: Array | None = None
+    keys_file: str = ""
+    axis: int = 0
 
     @property
     def type(self) -> str:
@@ -45,11 +57,48 @@ def compare_output(actual: Array, expected: Expected, input_set: int = 0) -> Acc
             f'output {expected.position} "{name}" is {got}, and its golden is {wanted}'
         )
     found = accuracy_of(actual, golden, expected.tolerance, name, expected.position, input_set)
+    if not found.passed and (reason := _excuse(actual, expected)):
+        found = dataclasses.replace(found, passed=True, passed_by=reason)
     if not (own := expected.framework):
         return found
     return dataclasses.replace(
         found, framework_snr_db=own.snr_db, framework_max_error=own.max_error
     )
+
+
+def _excuse(actual: Array, expected: Expected) -> Literal["", "rounding", "ties", "default"]:
+    """Why an output that is outside its tolerance is right all the same."""
+    golden, allowance = expected.golden, expected.allowance
+    if expected.keys is not None:
+        return "ties" if _picks_the_same_values(actual, expected, expected.keys) else ""
+    if golden.dtype.kind == "b":
+        actual, golden = actual.view(np.uint8), golden.view(np.uint8)
+    if expected.any_answer:
+        allowance = Tolerance(0, math.inf)
+    if not allowance or not accuracy_of(actual, golden, allowance).passed:
+        return ""
+    is_decided = allowance.min_snr is not None or allowance.atol < _SMALL
+    return "rounding" if is_decided else "default"
+
+
+def _picks_the_same_values(actual: Array, expected: Expected, keys: Array) -> bool:
+    """Whether indices are valid, as different from each other as the golden's, and to tied keys."""
+    axis = expected.axis
+    shape = (*keys.shape[:axis], -1, *keys.shape[axis:][1:])
+    got, wanted = (x.reshape(shape).astype(np.int64) for x in (actual, expected.golden))
+    if got.min() < 0 or got.max() >= keys.shape[axis]:
+        return False
+    repeats = [(np.diff(np.sort(x, axis), axis=axis) == 0).any() for x in (got, wanted)]
+    tolerance = expected.allowance or expected.tolerance
+    # Keys are tied within rounding. A tolerance for the row's other outputs may be far wider.
+    largest = _KEY_ROUNDING.get(type_of(keys), _KEY_ROUNDING["f32"])
+    rtol, atol = min(tolerance.rtol, largest), min(tolerance.atol, largest)
+    if expected.allowance:
+        atol = expected.allowance.atol
+    if type_of(keys) in ("f16", "bf16") and (tolerance.atol or expected.framework):
+        rtol = atol = largest
+    picked = [np.take_along_axis(keys, x, axis) for x in (got, wanted)]
+    return repeats[0] <= repeats[1] and accepts(picked[0], picked[1], Tolerance(rtol, atol))
 
 
 def difference(first: Sequence[Array], second: Sequence[Array]) -> str:
@@ -203,8 +252,8 @@ def _finite(value: float) -> float | None:
     return value if math.isfinite(value) else None
 
 
-def explain_mismatch(failures: Sequence[Accuracy], expected: Expected, where: str) -> str:
-    """`expected` is for the first failure, and `where` names its input set."""
+def explain_mismatch(failures: Sequence[Accuracy], expected: Expected) -> str:
+    """`expected` is for the first failure."""
     first = failures[0]
     subject = f'output {first.output} "{first.name}" {describe(first.type, first.shape)}'
     worst = (
@@ -221,11 +270,23 @@ def explain_mismatch(failures: Sequence[Accuracy], expected: Expected, where: st
         figures = [worst, _snr(first.snr_db)]
         if first.cosine is not None:
             figures.append(f"cosine {first.cosine:.4f}")
-        if first.mismatches:
+        if first.mismatches and not _is_gross(first):
             figures.append(_remedy(failures))
         lines = [f"{subject}: {_by_tolerance(first, expected)}", "; ".join(figures)]
-    more = f"; {len(failures) - 1} more failed, among the other outputs and input sets"
-    return "\n".join([*lines, f"on {where}{more if failures[1:] else ''}"])
+        if expected.keys is not None:
+            lines.append("these indices point at other values, so ties do not explain it")
+        elif (allowance := expected.allowance) and allowance.atol > expected.tolerance.atol:
+            gate = "" if allowance.min_snr is None else f" and {_snr(allowance.min_snr)}"
+            if first.max_error is not None:
+                lines.append(f"the framework's own rounding allows atol={allowance.atol:.2g}{gate}")
+    if others := dict.fromkeys(f'"{x.name}"' for x in failures if x.output != first.output):
+        lines.append(f"other outputs that failed: {excerpt(', '.join(others), 1)}")
+    return "\n".join(lines)
+
+
+def _is_gross(found: Accuracy) -> bool:
+    """A wider tolerance is then no remedy. Where none would pass, that is worth saying."""
+    return found.atol_needed is not None and found.type != "i1" and (found.snr_db or 0) < 20
 
 
 def _snr(decibels: float | None) -> str:
@@ -253,17 +314,18 @@ def _by_auto_tolerance(found: Accuracy, expected: Expected) -> str:
     return _low_cosine(found, expected) or "further from the reference than atol=auto allows"
 
 
-def _distances(found: Accuracy, expected: Expected) -> list[str]:
-    def distance(snr_db: float | None, max_error: float | None) -> str:
-        if max_error is None:
-            return "has a NaN or an infinity"
-        return f"{_snr(snr_db)}, largest error {max_error:.3g}" if max_error else "no error"
+def _distance(snr_db: float | None, max_error: float | None) -> str:
+    if max_error is None:
+        return "has a NaN or an infinity"
+    return f"{_snr(snr_db)}, largest error {max_error:.3g}" if max_error else "no error"
 
+
+def _distances(found: Accuracy, expected: Expected) -> list[str]:
     tolerance = expected.tolerance
     return [
-        f"IREE: {distance(found.snr_db, found.max_error)}",
-        f"the framework: {distance(found.framework_snr_db, found.framework_max_error)}",
-        f"allowed: {distance(tolerance.min_snr, tolerance.atol)}",
+        f"IREE: {_distance(found.snr_db, found.max_error)}",
+        f"the framework: {_distance(found.framework_snr_db, found.framework_max_error)}",
+        f"allowed: {_distance(tolerance.min_snr, tolerance.atol)}",
     ]
 
 

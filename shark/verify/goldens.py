@@ -1,5 +1,6 @@
 """What an input set's outputs are held to, and the proof that a wrong answer would fail."""
 
+import dataclasses
 import itertools
 from collections.abc import Iterator, Sequence
 
@@ -10,7 +11,7 @@ from shark.schema import tensors
 from shark.schema.entry import Entry, InputSet, Program
 from shark.schema.row import Row
 from shark.schema.tensors import Array
-from shark.verify import auto_tolerance
+from shark.verify import allowance, auto_tolerance
 from shark.verify.compare import Expected, accepts
 
 
@@ -19,18 +20,35 @@ def load(entry: Entry, program: Program, each: InputSet, row: Row) -> list[Expec
     # A plain entry's arrays may all be parts of its first output.
     count = None if entry.manifest.plain else row.judged_outputs
     positions = each.positions[:count]
-    if row.atol != "auto":
-        return [
-            Expected(x.name, tensors.load(entry.path, x), row.tolerance, at, x.output_type, x.file)
-            for at, x in zip(positions, each.goldens, strict=False)
-        ]
-    if not each.references:
+    typical = [x for x in program.sets if x.ring == "typical" and x.function == each.function]
+    typical = typical or [each]  # a program that was cut down to one edge set
+    if row.atol == "auto" and each.ring == "typical" and not each.references:
         raise StageError("atol=auto needs a wider reference, which this entry lacks", "setup")
-    alike = program.functions[program.function_of(each)]
-    return [
-        auto_tolerance.expected(entry.path, each, index, alike, row.tolerance)
-        for index in range(len(positions))
-    ]
+    return [_expected(entry, each, index, typical, row) for index in range(len(positions))]
+
+
+def _expected(
+    entry: Entry, each: InputSet, index: int, typical: Sequence[InputSet], row: Row
+) -> Expected:
+    golden, position = each.goldens[index], each.positions[index]
+    if row.atol == "auto" and each.references:
+        found = auto_tolerance.expected(entry.path, each, index, typical, row.tolerance)
+    else:
+        found = Expected(
+            name=golden.name,
+            golden=tensors.load(entry.path, golden),
+            tolerance=row.tolerance,
+            position=position,
+            output_type=golden.output_type,
+            file=golden.file,
+            allowance=allowance.for_output(row, each, index, typical, entry.manifest.quantised),
+        )
+    if each.rounding and each.rounding[index].any_answer:
+        found = dataclasses.replace(found, any_answer=True)
+    if ranking := next((x for x in each.rankings if x.output == position), None):
+        keys = tensors.load(entry.path, ranking.keys)
+        return dataclasses.replace(found, keys=keys, keys_file=ranking.keys.file, axis=ranking.axis)
+    return found
 
 
 Sets = Sequence[Sequence[Expected]]  # of one function

@@ -1,4 +1,4 @@
-"""Choosing a model's input sets, so that each of its outputs can fail."""
+"""Choosing a model's typical input sets, so that each of its outputs can fail."""
 
 import contextlib
 import itertools
@@ -11,7 +11,8 @@ from shark.errors import StageError, UsageError
 from shark.frontends import reference, specs
 from shark.frontends.inputs.draw import VARIED_SEEDS, draw
 from shark.frontends.inputs.search import NoValidInputs
-from shark.frontends.model import Example, Model, Outputs
+from shark.frontends.model import Choice, Example, Model, Outputs
+from shark.schema.entry import Ring, Rounding
 from shark.schema.row import Tolerance
 from shark.schema.tensors import Array, blocks, describe, is_float, widened
 from shark.text import excerpt
@@ -30,6 +31,16 @@ class SetWithOutputs:
     outputs: Outputs  # empty if the framework cannot run a set that came with all of its goldens
     user_goldens: Mapping[str, Array | None] = field(default_factory=dict)
     label: str = ""
+    is_example: bool = False  # it came with the model, or from the row's data
+    ring: Ring = "typical"
+    exact: bool = False  # as for an Edge
+    # Once they have been measured: each output's rounding, and the choices that outputs hold.
+    rounding: Mapping[str, Rounding] = field(default_factory=dict)
+    choices: Sequence[Choice] = ()
+
+    @property
+    def shapes(self) -> tuple[tuple[int, ...], ...]:
+        return tuple(array.shape for array in self.inputs)
 
 
 def answer_example(model: Model, example: Example) -> SetWithOutputs:
@@ -39,7 +50,7 @@ def answer_example(model: Model, example: Example) -> SetWithOutputs:
             outputs = reference.answer(model, example.inputs)
     except StageError as error:
         if example.outputs:  # a test folder needs no ONNX Runtime
-            return SetWithOutputs(example.inputs, {}, example.outputs)
+            return SetWithOutputs(example.inputs, {}, example.outputs, is_example=True)
         if not isinstance(error, reference.InputsRejected):
             raise
         declared = (model.declared or model.spec).tensors
@@ -50,7 +61,7 @@ def answer_example(model: Model, example: Example) -> SetWithOutputs:
         ) from error
     reference.require_deterministic(model, example.inputs, outputs)
     goldens = example.goldens(list(outputs)) if example.goldens else example.outputs
-    return SetWithOutputs(example.inputs, outputs, goldens or {}, example.label)
+    return SetWithOutputs(example.inputs, outputs, goldens or {}, example.label, is_example=True)
 
 
 def accepted(model: Model, candidates: Iterable[Sequence[Array]]) -> Iterator[SetWithOutputs]:
@@ -109,7 +120,7 @@ def _close(one: Array, other: Array) -> bool:
 
 
 def choose(model: Model, can_draw: bool) -> dict[str, list[SetWithOutputs]]:
-    """The sets of the static program, and those of the dynamic one if there are other sizes.
+    """The sets of the static program, and those of the dynamic one if it has free dimensions.
 
     Unless `can_draw`, the model accepts nothing but inputs much like its own examples.
     """
@@ -121,7 +132,8 @@ def choose(model: Model, can_draw: bool) -> dict[str, list[SetWithOutputs]]:
     for each in [*static, *other_sizes]:
         if each not in own:
             reference.require_deterministic(model, each.inputs, each.outputs)
-    if not other_sizes:
+    is_free = model.spec.ranges.keys() & model.spec.dynamic.keys() and not model.no_dynamic
+    if not other_sizes and not is_free:
         return {"static": static}
     shared = [each for each in static if each in own] or static[:1]
     rest = [each for each in static if each not in shared]
