@@ -22,6 +22,12 @@ from shark.schema.tensors import Array
 _QUANTISED_ENDING = re.compile(r"[._-](quant\w*|q?u?int[48]\w*|q[48]\w*|bnb4|qdq)(?=\.onnx$)")
 _QUANTISED = re.compile("Quantize|Dequantize|QLinear|Integer|NBits|QGemm|QAttention")
 _SMALL = 1024  # elements: shapes, axes and indices, which shape inference reads
+# The specification gives every bit of their results. It leaves the QLinear operators some room.
+_EXACT = {
+    *("QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear", "MatMulInteger"),
+    *("ConvInteger", "Constant", "Identity", "Cast", "Reshape", "Flatten", "Transpose", "Squeeze"),
+    *("Unsqueeze", "Concat", "Split", "Slice", "Gather", "Pad", "Relu", "Clip", "MaxPool"),
+}
 _RANDOM = ("Bernoulli", "Multinomial", "RandomNormal", "RandomUniform")
 
 
@@ -99,6 +105,10 @@ def random_operators(proto: Any) -> list[str]:
 
 def quantised_operators(proto: Any) -> set[str]:
     return {x.op_type for x in all_nodes(proto.graph.node) if _QUANTISED.search(x.op_type)}
+
+
+def is_bit_true(proto: Any) -> bool:
+    return all(node.op_type in _EXACT for node in all_nodes(proto.graph.node))
 
 
 def dims_of(value: Any) -> Dims:

@@ -17,10 +17,13 @@ import onnx
 import onnxruntime
 from onnxruntime.capi import onnxruntime_pybind11_state as ort
 
-from shark.errors import StageError, UsageError
+from shark.errors import StageError
 from shark.frontends import specs
-from shark.frontends.model import Dataflow, Exported, Keep, Model, Native, Outputs, torch_layer
-from shark.frontends.onnx import graph
+from shark.frontends.model import Dataflow, Exported, Keep, Native, Outputs, torch_layer
+from shark.frontends.conditions import Outline
+from shark.frontends.onnx import graph, steps
+from shark.frontends.onnx.wide import WideGraph
+from shark.frontends.watch import GraphModel, Watch
 from shark.schema.inputs import TYPE_OF_DTYPE
 from shark.schema.result import Kernel, Trace, is_heavy
 from shark.schema.tensors import Array, in_numpy, type_of
@@ -52,7 +55,7 @@ def _element_type(value: Any) -> str:
     return str(element)
 
 
-class OnnxModel(Model):
+class OnnxModel(GraphModel):
     def __init__(self, proto: Any, original: Path | None = None) -> None:
         """`original` is the float model that this one was made from."""
         self.proto, self.original = proto, original
@@ -67,6 +70,7 @@ class OnnxModel(Model):
         inputs = [value for value in proto.graph.input if value.name not in weights]
         self.spec = specs.declared([(x.name, _element_type(x), graph.dims_of(x)) for x in inputs])
         self.quantised = bool(graph.quantised_operators(proto))
+        self.bit_true = self.quantised and graph.is_bit_true(proto)
 
     def dataflow(self) -> Dataflow:
         return graph.dataflow(self.proto, self.spec)
@@ -116,22 +120,32 @@ class OnnxModel(Model):
         return self._call(self._reference, inputs)
 
     @functools.cached_property
-    def _wide(self) -> Any:
-        from shark.frontends.onnx.wide import UNROUNDED, WideGraph
+    def _stepper(self) -> steps.Stepper:
+        return steps.Stepper(self.proto)
 
+    def outline(self) -> Outline:
+        return steps.outline(self._stepper.graph)
+
+    def step_through(self, inputs: Sequence[Array], watch: Watch) -> Outputs:
+        return self._stepper.run(self._feed(inputs), watch)
+
+    @functools.cached_property
+    def _unrounded(self) -> WideGraph:
+        return WideGraph(self.proto)
+
+    def run_unrounded(self, inputs: Sequence[Array]) -> Outputs:
+        return self._unrounded.answer(self._feed(inputs))
+
+    @functools.cached_property
+    def _wide(self) -> WideGraph:
         if not self.original:
-            if rounding := sorted(graph.quantised_operators(self.proto) - UNROUNDED):
-                raise UsageError(
-                    f"atol=auto needs the float original of a model that has {rounding[0]}: "
-                    "end the source with ?original=FILE"
-                )
-            return WideGraph(self.proto)
+            return self._unrounded
         proto, others = graph.read(self.original)
         self.files = [*self.files, self.original, *others]
         return WideGraph(proto)
 
     def run_wide(self, inputs: Sequence[Array], keep: Keep | None = None) -> Outputs:
-        outputs = self._wide.run(self._feed(inputs), keep)
+        outputs = self._wide.answer(self._feed(inputs), keep)
         return {name: outputs[name] for name in self.output_names}
 
     def random_operators(self) -> list[str]:

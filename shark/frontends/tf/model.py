@@ -144,7 +144,7 @@ class TensorFlowModel(Model):
 
     def run_wide(self, inputs: Sequence[Array], keep: Keep | None = None) -> Outputs:
         """Through ONNX, since a saved graph cannot change its type."""
-        outputs: Outputs = self._wide.run({f"input{n}": x for n, x in enumerate(inputs)}, keep)
+        outputs: Outputs = self._wide.answer({f"input{n}": x for n, x in enumerate(inputs)}, keep)
         return outputs
 
     def export(self, shape: str, folder: Path) -> Exported:

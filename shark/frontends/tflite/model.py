@@ -64,7 +64,7 @@ def _through_onnx(model: "TFLiteModel") -> Callable[[Sequence[Array]], Outputs]:
         model.save_for_timing(path := Path(scratch, "model.tflite"))
         proto = tf2onnx.convert.from_tflite(str(path), opset=17)[0]
     graph, names = WideGraph(proto), [value.name for value in proto.graph.input]
-    return lambda inputs: graph.run(dict(zip(names, inputs, strict=True)))
+    return lambda inputs: graph.answer(dict(zip(names, inputs, strict=True)))
 
 
 class TFLiteModel(Model):
