@@ -4,6 +4,7 @@ that no specification settles.
 Operators go by `Operation.kind`, which is the same for ONNX, TensorFlow and TFLite.
 """
 
+import contextlib
 import dataclasses
 import functools
 from abc import abstractmethod
@@ -50,7 +51,8 @@ class Watch:
     """What one run has done so far."""
 
     def __init__(self, *, other_ties: bool = False) -> None:
-        self.other_ties, self.unspecified = other_ties, False
+        self.other_ties = other_ties
+        self.undefined = ""  # an operator that had no specified answer
         self._branches: set[str] = set()
         self._choices: list[Choice] = []
         self._holders: list[tuple[Any, int]] = []  # values that are a choice's indices
@@ -84,17 +86,19 @@ class Watch:
             for name, output in outputs.items():
                 if output is value and tuple(output.shape) in fitting:
                     choices[number] = dataclasses.replace(choice, output=name)
-        return Observed(frozenset(self._branches), choices, self.unspecified)
+        return Observed(frozenset(self._branches), choices)
 
     def before(self, kind: str, operands: Sequence[Array], axis: int = 0) -> None:
         """Raises for an integer division that could kill the process."""
         if kind in _DIVISIONS and _traps(*operands):
-            self.unspecified = True
+            self.undefined = kind
             raise ArithmeticError("an integer division has no result")
-        self.unspecified |= _are_unspecified(kind, operands, axis)
+        if _are_undefined(kind, operands, axis):
+            self.undefined = kind
 
     def after(self, kind: str, operands: Sequence[Array], result: Array) -> None:
-        self.unspecified |= _is_unspecified(kind, operands, result)
+        if _is_undefined(kind, operands, result):
+            self.undefined = kind
 
 
 def _from_other_end(keys: Array, axis: int, indices: Array) -> Array:
@@ -134,7 +138,7 @@ def _writes_twice(kind: str, shape: Sequence[int], indices: Array, axis: int) ->
     return len(np.unique(places, axis=0)) < len(places)
 
 
-def _are_unspecified(kind: str, operands: Sequence[Array], axis: int) -> bool:
+def _are_undefined(kind: str, operands: Sequence[Array], axis: int) -> bool:
     first = operands[0]
     if kind in _SCATTERS:
         return _writes_twice(kind, first.shape, operands[1], axis)
@@ -145,7 +149,7 @@ def _are_unspecified(kind: str, operands: Sequence[Array], axis: int) -> bool:
     return kind in _ORDERINGS and _has_nan(first)
 
 
-def _is_unspecified(kind: str, operands: Sequence[Array], result: Array) -> bool:
+def _is_undefined(kind: str, operands: Sequence[Array], result: Array) -> bool:
     first = operands[0]
     if kind in _CASTS and first.dtype.kind in "fV" and _is_integer(result):
         return not _fits(first.astype(np.float64), result)
@@ -192,17 +196,26 @@ class GraphModel(Model):
         return self._outline.compared_constants()
 
     def observe(self, inputs: Sequence[Array]) -> Observed:
-        if not (self._has_choices or self._branches or self._may_be_unspecified(inputs)):
+        if not (self._has_choices or self._branches):
             return Observed()
         watch = Watch()
-        try:
-            with reference.catching_rejections():
-                seen = watch.observed(self.step_through(inputs, watch))
-        except reference.InputsRejected:  # whether it takes these inputs is for `run` to say
-            return Observed(unspecified=watch.unspecified)
-        return dataclasses.replace(seen, branches=seen.branches.intersection(self._branches))
+        seen = watch.observed(self._watched(inputs, watch))
+        return Observed(seen.branches.intersection(self._branches), seen.choices)
 
-    def _may_be_unspecified(self, inputs: Sequence[Array]) -> bool:
+    def why_undefined(self, inputs: Sequence[Array]) -> str:
+        watch = Watch()
+        if self._may_be_undefined(inputs):
+            with self.keeping_state():
+                self._watched(inputs, watch)
+        return watch.undefined
+
+    def _watched(self, inputs: Sequence[Array], watch: Watch) -> Mapping[str, Any]:
+        """Whether it takes these inputs is for `run` to say."""
+        with contextlib.suppress(reference.InputsRejected), reference.catching_rejections():
+            return self.step_through(inputs, watch)
+        return {}
+
+    def _may_be_undefined(self, inputs: Sequence[Array]) -> bool:
         kinds = self._outline.kinds
         if kinds & _PARTIAL_ON_NUMBERS:
             return True

@@ -1,7 +1,7 @@
 """A program's files: MLIR, and its weights apart in an IREE parameter archive."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from shark.frontends.mlir.interface import parameter_in
 from shark.frontends.model import Exported
 from shark.schema.entry import SCOPE
 from shark.schema.tensors import Array
-from shark.toolchain.mlir import nested
+from shark.toolchain.mlir import children, nested
 
 _CONSTANTS = {"stablehlo.constant": "value", "tosa.const": "values"}
 _MOVABLE_TYPES = ("f16", "bf16", "f32", "f64", "i8", "i16", "i32")
@@ -63,21 +63,63 @@ def split_constants(mlir: bytes | str, dialect: str, shape: str, folder: Path) -
         for op in [x for x in nested(module.operation) if _is_large_constant(x)]:
             name, kind = f"weight{len(arrays)}", op.result.type
             arrays[name] = _contents(op.attributes[_CONSTANTS[op.name]])
-            declaration = ir.Operation.parse(
-                f"util.global private @{name} = {_parameter(name, kind)}"
-            )
-            ir.InsertionPoint.at_block_begin(module.body).insert(declaration)
-            load = ir.Operation.create(
-                "util.global.load",
-                results=[kind],
-                attributes={"global": ir.FlatSymbolRefAttr.get(name)},
-                loc=op.location,
-                ip=ir.InsertionPoint(op),
-            )
-            op.result.replace_all_uses_with(load.result)
+            with ir.InsertionPoint(op), op.location:
+                load = _load(module, name, "", ir.Attribute.parse(_parameter(name, kind)))
+            op.result.replace_all_uses_with(load)
             op.erase()
         path = save_mlir(module.operation, folder / f"{shape}.mlir")
     return Exported(path, dialect, save_weights(folder / f"{shape}.irpa", arrays))
+
+
+def bind_state(mlir: bytes | str, values: Sequence[Array], updates: Mapping[int, int]) -> str:
+    """Make globals of the last arguments of `main`, which start with these values.
+
+    `updates` gives, by an argument's position, that of the result which is its next value.
+    """
+    with ir.Context(), ir.Location.unknown():
+        module = ir.Module.parse(mlir)
+        main = ir.SymbolTable(module.operation)["main"]
+        block = main.regions[0].blocks[0]
+        end, first = children(main)[-1], len(block.arguments) - len(values)
+        for position, array in reversed(list(enumerate(values, first))):
+            argument, name = block.arguments[position], f"state{position - first}"
+            initial = _dense(array, argument.type)
+            with ir.InsertionPoint.at_block_begin(block):
+                if position in updates:
+                    value = _load(module, name, "mutable", initial)
+                else:
+                    value = ir.Operation.create(
+                        "stablehlo.constant", [argument.type], attributes={"value": initial}
+                    ).result
+            argument.replace_all_uses_with(value)
+            block.erase_argument(position)
+            if position in updates:
+                stored, symbol = end.operands[updates[position]], ir.FlatSymbolRefAttr.get(name)
+                with ir.InsertionPoint(end):
+                    ir.Operation.create("util.global.store", [], [stored], {"global": symbol})
+        results = [x for n, x in enumerate(end.operands) if n not in updates.values()]
+        ir.Operation.create(end.name, [], results, ip=ir.InsertionPoint(end))
+        end.erase()
+        kind = ir.FunctionType.get([x.type for x in block.arguments], [x.type for x in results])
+        main.attributes["function_type"] = ir.TypeAttr.get(kind)
+        for name in {"arg_attrs", "res_attrs", "tf.entry_function"} & {*main.attributes}:
+            del main.attributes[name]
+        return str(module.operation.get_asm(enable_debug_info=True))
+
+
+def _dense(array: Array, kind: Any) -> Any:
+    if array.dtype == bool:
+        return ir.DenseElementsAttr.get(np.array(array, order="C"))
+    return ir.Attribute.parse(f'dense<"0x{array.tobytes().hex()}"> : {kind}')
+
+
+def _load(module: Any, name: str, mutable: str, initial: Any) -> Any:
+    """Declare a global, and read it at the present insertion point."""
+    declaration = ir.Operation.parse(f"util.global private {mutable} @{name} : {initial.type}")
+    declaration.attributes["initial_value"] = initial
+    ir.InsertionPoint.at_block_begin(module.body).insert(declaration)
+    symbol = {"global": ir.FlatSymbolRefAttr.get(name)}
+    return ir.Operation.create("util.global.load", [initial.type], attributes=symbol).result
 
 
 def _contents(constant: Any) -> Array:

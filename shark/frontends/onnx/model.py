@@ -19,8 +19,8 @@ from onnxruntime.capi import onnxruntime_pybind11_state as ort
 
 from shark.errors import StageError
 from shark.frontends import specs
-from shark.frontends.model import Dataflow, Exported, Keep, Native, Outputs, torch_layer
 from shark.frontends.conditions import Outline
+from shark.frontends.model import Dataflow, Exported, Keep, Native, Outputs, torch_layer
 from shark.frontends.onnx import graph, steps
 from shark.frontends.onnx.wide import WideGraph
 from shark.frontends.watch import GraphModel, Watch

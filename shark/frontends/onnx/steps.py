@@ -189,13 +189,13 @@ class Stepper:
 
     def apply(self, node: Node, operands: Values) -> list[Any]:
         """The node's results. Its kernel is chosen once for each set of types."""
-        types = tuple((x.dtype, x.ndim) if isinstance(x, np.ndarray) else type(x) for x in operands)
+        types = tuple(getattr(x, "dtype", type(x)) for x in operands)
         if types not in node.kernels:
             node.kernels[types] = self.kernel(node, operands)
         return node.kernels[types](operands)
 
     def kernel(self, node: Node, operands: Values) -> Kernel:
-        """ONNX Runtime exchanges only NumPy's own types with it, and cannot be told of sequences."""
+        """ONNX Runtime takes and gives only NumPy's own types. An empty sequence has none."""
         is_plain = all(x is None or _in_numpy(x) for x in operands)
         if is_plain and node.attributes.get("to", 0) < onnx.TensorProto.BFLOAT16:
             return self.runtime_kernel(node.proto, operands)
@@ -238,7 +238,7 @@ def _in_numpy(value: Any) -> bool:
 
 def _declared(name: str, like: Array) -> Any:
     element = helper.np_dtype_to_tensor_dtype(like.dtype)
-    return helper.make_tensor_value_info(name, element, [None] * like.ndim)
+    return helper.make_tensor_value_info(name, element, None)
 
 
 def _renamed(proto: Any) -> Any:

@@ -6,7 +6,7 @@ import functools
 import logging
 import logging.handlers
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +17,30 @@ from tensorflow.python.framework.convert_to_constants import convert_variables_t
 
 from shark.errors import StageError, UsageError
 from shark.frontends import reference
-from shark.frontends.model import Dataflow, Exported, Keep, Model, Native, Operation, Outputs
+from shark.frontends.conditions import Outline
+from shark.frontends.model import Dataflow, Exported, Keep, Native, Operation, Outputs
+from shark.frontends.tf import steps
+from shark.frontends.watch import GraphModel, Watch
 from shark.schema.inputs import TYPES, InputSpec
-from shark.schema.tensors import Array
+from shark.schema.tensors import Array, widened
 
 _RANDOM = re.compile("Random(?!Get)|Multinomial|TruncatedNormal|StandardNormal|StatefulUniform")
+_WRITES = re.compile(
+    r"Assign\w*VariableOp|Resource(Scatter|Apply|SparseApply|StridedSliceAssign|CountUpTo)"
+)
+_STATE_AT_ONE_SIZE = "it changes its variables, which only the static program keeps"
+# XLA's note of the result that is an argument's new value.
+_ALIAS = re.compile(r"parameter_number = (\d+) : i64\}, output_index = array<i64:? ?(\d*)>")
+
+
+def _operators(function: Any) -> set[str]:
+    graph = function.graph.as_graph_def()
+    nodes = [*graph.node, *(x for each in graph.library.function for x in each.node_def)]
+    return {node.op for node in nodes}
+
+
+def changes_variables(function: Any) -> bool:
+    return bool(function.variables) and any(map(_WRITES.match, _operators(function)))
 
 
 @contextlib.contextmanager
@@ -35,7 +54,7 @@ def _as_written() -> Iterator[None]:
         tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": False})
 
 
-class TensorFlowModel(Model):
+class TensorFlowModel(GraphModel):
     redraws = False  # a seed can be a constant or a variable, and XLA has generators of its own
 
     def __init__(
@@ -44,6 +63,7 @@ class TensorFlowModel(Model):
         self.call, self.spec = call, spec
         self.owner = owner  # keeps the variables alive
         self._traces: dict[str, Any] = {}
+        self._last_stepper: tuple[Any, Any] = None, None  # each size has a trace of its own
         self.param_count = sum(int(np.prod(variable.shape)) for variable in variables)
 
     def _named(self, *inputs: Any) -> dict[str, Any]:
@@ -71,9 +91,12 @@ class TensorFlowModel(Model):
         )
 
     def frozen(self) -> Any:
-        """The static function, with its variables as constants."""
+        """The static function, with its variables as constants if it changes none."""
+        traced = self._traced()
+        if self.stateful:
+            return traced
         return convert_variables_to_constants_v2(
-            self._traced(),
+            traced,
             lower_control_flow=False,
             aggressive_inlining=True,  # XLA needs whole loops
         )
@@ -90,24 +113,48 @@ class TensorFlowModel(Model):
             return self._call(inputs)
 
     def _traced(self) -> Any:
+        """Only a trace tells whether it has state."""
         key = str(self._signature("static"))
         if key not in self._traces:
             self._traces[key] = self._flat("static").get_concrete_function()
+            self.stateful = changes_variables(self._traces[key])
+            self.no_dynamic = _STATE_AT_ONE_SIZE if self.stateful else ""
         return self._traces[key]
 
     def random_operators(self) -> list[str]:
-        graph = self._traced().graph.as_graph_def()
-        nodes = [*graph.node, *(x for each in graph.library.function for x in each.node_def)]
-        return sorted({node.op for node in nodes if _RANDOM.search(node.op)})
+        return sorted(filter(_RANDOM.search, _operators(self._traced())))
 
     @contextlib.contextmanager
     def keeping_state(self) -> Iterator[None]:
-        values = [(variable, variable.numpy()) for variable in self._traced().variables]
+        variables = self._traced().variables
+        values = [(variable, variable.numpy()) for variable in variables if self.stateful]
         try:
             yield
         finally:
             for variable, value in values:
                 variable.assign(value)
+
+    def outline(self) -> Outline:
+        """A trace at one size would have constants where the model reads its inputs' sizes."""
+        with contextlib.suppress(reference.InputsRejected), reference.catching_rejections():
+            return steps.outline(self._dynamic_trace())
+        return steps.outline(self._traced())
+
+    def _dynamic_trace(self) -> Any:
+        return (
+            self._flat("dynamic").get_concrete_function() if self.spec.dynamic else self._traced()
+        )
+
+    def _stepped(self, inputs: Sequence[Array], watch: Watch | None) -> Mapping[str, Any]:
+        with _as_written():
+            function = self._graph.get_concrete_function(*inputs)
+            if function is not self._last_stepper[0]:
+                self._last_stepper = function, steps.Stepper(function)
+            outputs: Mapping[str, Any] = self._last_stepper[1].run(inputs, watch)
+        return outputs
+
+    def step_through(self, inputs: Sequence[Array], watch: Watch) -> Mapping[str, Any]:
+        return self._stepped(inputs, watch)
 
     def dataflow(self) -> Dataflow:
         if all(tensor.type[0] in "fb" for tensor in self.spec.tensors):
@@ -136,16 +183,18 @@ class TensorFlowModel(Model):
             lambda name: tf.get_static_value(values[name]) if name in values else None,
         )
 
-    @functools.cached_property
-    def _wide(self) -> Any:
+    def run_wide(self, inputs: Sequence[Array], keep: Keep | None = None) -> Outputs:
+        if keep:  # layers go by their names in the dynamic program, which is made from ONNX
+            return self._wide_layers(inputs, keep)
+        with self.keeping_state():
+            outputs = self._stepped(inputs, None)
+        return {name: widened(np.asarray(tensor)) for name, tensor in outputs.items()}
+
+    def _wide_layers(self, inputs: Sequence[Array], keep: Keep) -> Outputs:
         from shark.frontends.onnx.wide import WideGraph
 
-        return WideGraph(self._to_onnx("dynamic"))
-
-    def run_wide(self, inputs: Sequence[Array], keep: Keep | None = None) -> Outputs:
-        """Through ONNX, since a saved graph cannot change its type."""
-        outputs: Outputs = self._wide.answer({f"input{n}": x for n, x in enumerate(inputs)}, keep)
-        return outputs
+        feed = {f"input{n}": array for n, array in enumerate(inputs)}
+        return WideGraph(self._to_onnx("dynamic")).answer(feed, keep)
 
     def export(self, shape: str, folder: Path) -> Exported:
         if shape == "dynamic":  # TensorFlow's own routes to StableHLO fail on a dynamic batch
@@ -153,16 +202,20 @@ class TensorFlowModel(Model):
 
             tensors = enumerate(self.spec.tensors)
             renamed = tuple(dataclasses.replace(each, name=f"input{n}") for n, each in tensors)
-            spec = InputSpec(renamed, self.spec.sizes)
+            spec = dataclasses.replace(self.spec, tensors=renamed)
             return export_proto(self._to_onnx(shape), spec, shape, folder)
         from shark.frontends.weights import split_constants
 
         frozen = self.frozen()
         compiled = tf.function(lambda *inputs: frozen(*inputs), jit_compile=True, autograph=False)
         text = compiled.experimental_get_compiler_ir(*self._signature(shape))(stage="stablehlo")
+        if self.stateful:
+            text = _with_variables(text, compiled.get_concrete_function(*self._signature(shape)))
         return split_constants(text, "stablehlo", shape, folder)
 
     def _to_onnx(self, shape: str) -> Any:
+        if self.stateful:
+            raise StageError("unsupported: the model changes its variables, and ONNX has none")
         import tf2onnx  # slow, and only the dynamic program needs it
 
         # It walks sets of nodes. Hashed by address, they would give another graph in each process.
@@ -216,6 +269,17 @@ class TensorFlowModel(Model):
 
     def save_onnx(self, shape: str, path: Path) -> None:
         path.write_bytes(self._to_onnx(shape).SerializeToString())
+
+
+def _with_variables(text: str, function: Any) -> str:
+    """XLA takes what a function captures as further arguments, and returns those that change."""
+    from shark.frontends.weights import bind_state
+
+    variables = {id(variable.handle): variable for variable in function.variables}
+    values = [np.asarray(variables.get(id(x), x).numpy()) for x in function.captured_inputs]
+    updates = {int(argument): int(result or 0) for argument, result in _ALIAS.findall(text)}
+    # IREE has no MHLO, in which XLA copies each new value.
+    return bind_state(text.replace("= mhlo.copy ", "= stablehlo.convert "), values, updates)
 
 
 def _erfc(graph: Any, node: Any, _name: str, _arguments: Any) -> Any:

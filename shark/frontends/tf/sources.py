@@ -1,6 +1,7 @@
 """The kinds of source that load into TensorFlow."""
 
 import inspect
+import itertools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from shark.errors import StageError, UsageError
 from shark.frontends import specs
 from shark.frontends.inputs import draw
 from shark.frontends.model import Example, call_recipe, options_of
-from shark.frontends.tf.model import TensorFlowModel
+from shark.frontends.tf.model import TensorFlowModel, changes_variables
 from shark.schema.inputs import TYPE_OF_DTYPE, InputSpec
 from shark.schema.source import Source
 
@@ -32,11 +33,25 @@ def load(source: Source, path: Path) -> list[TensorFlowModel]:
     if not saved.signatures:
         raise UsageError(f"{path} was saved without a signature")
     signatures = dict(saved.signatures) if source.function else _distinct(saved.signatures)
+    if not source.function:
+        _require_own_state(signatures)
     models = {name: _signature(function, saved) for name, function in signatures.items()}
     if len(models) > 1 or source.function:
         for name, model in models.items():
             model.function = name
     return list(models.values())
+
+
+def _require_own_state(signatures: Mapping[str, Any]) -> None:
+    """Each function is exported with a copy of its variables."""
+    for (name, function), (other_name, other) in itertools.permutations(signatures.items(), 2):
+        shared = {x.ref() for x in function.variables} & {x.ref() for x in other.variables}
+        if shared and changes_variables(function):
+            raise StageError(
+                f"unsupported: {name} changes variables, and shares some with {other_name}, "
+                "which would not see the change",
+                advice=["to check one function alone, end the source with #NAME"],
+            )
 
 
 def _distinct(signatures: Mapping[str, Any]) -> dict[str, Any]:

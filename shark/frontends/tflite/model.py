@@ -1,8 +1,10 @@
 """A TFLite model: goldens from the reference kernels, and TOSA for IREE."""
 
+import contextlib
 import functools
+import math
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +13,13 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from shark.errors import MissingFramework, UsageError
 from shark.frontends import specs
+from shark.frontends.conditions import Outline
 from shark.frontends.inputs.draw import draw
 from shark.frontends.model import Dataflow, Exported, Keep, Model, Native, Operation, Outputs
+from shark.frontends.tflite import flat, steps
+from shark.frontends.watch import GraphModel, Watch
 from shark.schema.inputs import TYPE_OF_DTYPE
-from shark.schema.tensors import Array
+from shark.schema.tensors import Array, widened
 from shark.system import packages
 
 # The default kernels round differently: up to 34 steps on int8 MobileNetV2.
@@ -40,7 +45,7 @@ def _dims(detail: Any) -> list[int | None]:
 
 def _real(array: Array, detail: Any) -> Array:
     scale, zero = detail["quantization"]
-    return (array.astype(np.float64) - zero) * scale if scale else array
+    return ((array.astype(np.float64) - zero) * scale).astype(np.float32) if scale else array
 
 
 def _in_steps(array: Array, detail: Any) -> Array:
@@ -67,14 +72,12 @@ def _through_onnx(model: "TFLiteModel") -> Callable[[Sequence[Array]], Outputs]:
     return lambda inputs: graph.answer(dict(zip(names, inputs, strict=True)))
 
 
-class TFLiteModel(Model):
+class TFLiteModel(GraphModel):
     no_dynamic = "TFLite models are converted at one size"
     redraws = False  # a new interpreter starts a seeded operator again
 
     def __init__(self, content: bytes, original: Model | None = None) -> None:
         """`original` is the model that this one was converted from."""
-        from ai_edge_litert import schema_py_generated as schema
-
         self.content = content
         self.reference = self._interpreter(**_REFERENCE)
         self._inputs = self.reference.get_input_details()
@@ -88,13 +91,12 @@ class TFLiteModel(Model):
         if len(signatures := list(self.reference._get_full_signature_list().values())) == 1:
             own = {**signatures[0]["inputs"], **signatures[0]["outputs"]}
             self.aliases = {name: self._names[index] for name, index in own.items()}
-        flat = schema.Model.GetRootAs(content)
-        tensors = map(flat.Subgraphs(0).Tensors, range(flat.Subgraphs(0).TensorsLength()))
-        self.param_count = sum(
-            int(x.ShapeAsNumpy().prod())
-            for x in tensors
-            if x.ShapeLength() and flat.Buffers(x.Buffer()).DataLength()
-        )
+        self._flat = flat.read(content)
+        stored = (x for x in self._flat.subgraphs[0].tensors if flat.is_constant(self._flat, x))
+        self.param_count = sum(math.prod(dims) for x in stored if (dims := flat.indices(x.shape)))
+        self.bit_true = self.quantised and flat.is_all_integer(self._flat)
+        self.stateful = flat.has_state(self._flat)
+        self._calls: list[Sequence[Array]] = []  # those that made its present state
 
     def _interpreter(self, **options: Any) -> Any:
         try:
@@ -104,25 +106,86 @@ class TFLiteModel(Model):
         interpreter.allocate_tensors()
         return interpreter
 
+    def _after_calls(self, interpreter: Any, inputs: Sequence[Array]) -> Outputs:
+        """An interpreter's variables cannot be set, so a new one makes the earlier calls again."""
+        for earlier in self._calls:
+            _invoke(interpreter, earlier)
+        return _invoke(interpreter, inputs)
+
     def run(self, inputs: Sequence[Array]) -> Outputs:
-        # Nothing but a new interpreter puts every kind of variable back.
-        return _invoke(self._interpreter(**_REFERENCE), inputs)
+        outputs = self._after_calls(self._interpreter(**_REFERENCE), inputs)
+        if self.stateful:
+            self._calls = [*self._calls, inputs]
+        return outputs
+
+    @contextlib.contextmanager
+    def keeping_state(self) -> Iterator[None]:
+        calls = self._calls
+        try:
+            yield
+        finally:
+            self._calls = calls
 
     @functools.cached_property
-    def _wide(self) -> Callable[[Sequence[Array]], Outputs]:
+    def _stepper(self) -> steps.Stepper:
+        return steps.Stepper(self._flat)
+
+    def outline(self) -> Outline:
+        return steps.outline(self._stepper)
+
+    def step_through(self, inputs: Sequence[Array], watch: Watch) -> Outputs:
+        stepper = steps.Stepper(self._flat) if self.stateful else self._stepper
+        for earlier in self._calls:
+            stepper.run(earlier, Watch())
+        outputs = stepper.run(inputs, watch)
+        if self.stateful:
+            self._calls = [*self._calls, inputs]
+        names = (detail["name"] for detail in self.reference.get_output_details())
+        return dict(zip(names, outputs, strict=True))
+
+    @functools.cached_property
+    def _without_hybrids(self) -> bytes | None:
+        return flat.without_hybrids(self.content) if self.quantised else None
+
+    def run_unrounded(self, inputs: Sequence[Array]) -> Outputs:
+        """The interpreter has no f64 kernels, and the way round that takes seconds to start."""
+        if self._without_hybrids:
+            interpreter = Interpreter(model_content=self._without_hybrids, **_REFERENCE)
+            interpreter.allocate_tensors()
+            return {name: widened(x) for name, x in self._after_calls(interpreter, inputs).items()}
+        if not self.original:
+            raise UsageError("a TFLite model has no wider reference of its own")
+        return self._by_original(self.original.run_unrounded, inputs)
+
+    @functools.cached_property
+    def _in_f64(self) -> Callable[[Sequence[Array]], Outputs]:
+        return _through_onnx(self)
+
+    def run_wide(self, inputs: Sequence[Array], keep: Keep | None = None) -> Outputs:
         if self.original:
-            return self.original.run_wide
+            return self._by_original(self.original.run_wide, inputs)
+        if self._without_hybrids:
+            return self.run_unrounded(inputs)
         if self.quantised:
             raise UsageError(
                 "atol=auto needs this quantised model's float original: "
                 "end the source with ?original=FILE"
             )
-        return _through_onnx(self)
+        return self._by_original(self._in_f64, inputs)
 
-    def run_wide(self, inputs: Sequence[Array], keep: Keep | None = None) -> Outputs:
+    def _by_original(
+        self, run: Callable[[Sequence[Array]], Outputs], inputs: Sequence[Array]
+    ) -> Outputs:
         """Quantised outputs are given in steps of their scale, and not rounded."""
-        pairs = zip(inputs, self._inputs, strict=True)
-        answers = self._wide([_real(array, detail) for array, detail in pairs]).values()
+
+        def real(arrays: Sequence[Array]) -> list[Array]:
+            return [_real(x, detail) for x, detail in zip(arrays, self._inputs, strict=True)]
+
+        original = self.original or self
+        with original.keeping_state():
+            for earlier in self._calls if self.original else ():
+                original.run(real(earlier))
+            answers = run(real(inputs)).values()
         outputs = zip(answers, self.reference.get_output_details(), strict=True)
         return {detail["name"]: _in_steps(array, detail) for array, detail in outputs}
 
@@ -154,23 +217,28 @@ class TFLiteModel(Model):
     def export(self, shape: str, folder: Path) -> Exported:
         import tosa_converter_for_tflite as converter
 
-        from shark.frontends.weights import split_constants
+        from shark.frontends.weights import bind_state, split_constants
 
+        content = self._at_one_size()
+        state = flat.functional(content) if self.stateful else None
         with tempfile.TemporaryDirectory() as scratch:
             tosa = Path(scratch, "model.mlirbc")  # IREE cannot parse the converter's text
-            (source := Path(scratch, "model.tflite")).write_bytes(self._at_one_size())
+            (source := Path(scratch, "model.tflite")).write_bytes(
+                state.content if state else content
+            )
             converter.tflite_flatbuffer_to_tosa_mlir(
                 str(source),
                 str(tosa),
                 converter.TosaConverterOutputFormat.Bytecode,
                 converter.TosaConverterDebugInfo.Enable,
             )
-            return split_constants(tosa.read_bytes(), "tosa", shape, folder)
+            mlir: bytes | str = tosa.read_bytes()
+        if state:
+            mlir = bind_state(mlir, state.initial, state.updates)
+        return split_constants(mlir, "tosa", shape, folder)
 
     def _at_one_size(self) -> bytes:
         """The model with the sizes of a run in place of those that it leaves open."""
-        from ai_edge_litert.tools import flatbuffer_utils
-
         operators = {each["op_name"] for each in self._operators}
         is_open = any(None in _dims(each) for each in self._inputs)
         if not is_open or operators & _SIZED_BY_VALUES:
@@ -178,11 +246,11 @@ class TFLiteModel(Model):
         interpreter = self._interpreter(**_REFERENCE, experimental_preserve_all_tensors=True)
         _invoke(interpreter, draw(self.spec, 0))
         shapes = {each["index"]: each["shape"] for each in interpreter.get_tensor_details()}
-        flat = flatbuffer_utils.read_model_from_bytearray(bytearray(self.content))
-        for index, tensor in enumerate(flat.subgraphs[0].tensors):
+        fixed = flat.read(self.content)
+        for index, tensor in enumerate(fixed.subgraphs[0].tensors):
             if tensor.shapeSignature is not None:
                 tensor.shape, tensor.shapeSignature = shapes[index], None
-        return bytes(flatbuffer_utils.convert_object_to_bytearray(flat))
+        return flat.write(fixed)
 
     def tap(self, inputs: Sequence[Array], shape: str, keep: Keep) -> None:
         interpreter = self._interpreter(**_REFERENCE, experimental_preserve_all_tensors=True)

@@ -4,10 +4,11 @@ import copy
 from pathlib import Path
 from typing import Any
 
-from shark.errors import UsageError
+from shark.errors import StageError, UsageError
 from shark.frontends import specs
 from shark.frontends.inputs import draw
 from shark.frontends.model import Example, call_recipe
+from shark.frontends.tflite import flat as flats
 from shark.frontends.tflite.model import TFLiteModel
 from shark.schema.source import Source
 
@@ -35,9 +36,7 @@ def _signatures(content: bytes, source: Source) -> list[TFLiteModel]:
     whole = TFLiteModel(content)
     if len(whole.reference.get_signature_list()) < 2 and not source.function:
         return [whole]
-    from ai_edge_litert.tools import flatbuffer_utils
-
-    flat = flatbuffer_utils.read_model_from_bytearray(bytearray(content))
+    flat = flats.read(content)
     graphs, signatures, models = flat.subgraphs, flat.signatureDefs or [], []
     entries = {each.subgraphIndex for each in signatures}
     for signature in signatures:
@@ -46,8 +45,13 @@ def _signatures(content: bytes, source: Source) -> list[TFLiteModel]:
         flat.subgraphs = [chosen if n in {0, *entries} else x for n, x in enumerate(graphs)]
         own = copy.copy(signature)
         own.subgraphIndex, own.signatureKey, flat.signatureDefs = 0, b"main", [own]
-        models.append(TFLiteModel(bytes(flatbuffer_utils.convert_object_to_bytearray(flat))))
+        models.append(TFLiteModel(flats.write(flat)))
         models[-1].function = signature.signatureKey.decode()
+    if not source.function and sum(model.stateful for model in models) > 1:
+        raise StageError(
+            "unsupported: several signatures have variables, and each would get a copy of its own",
+            advice=["to check one function alone, end the source with #NAME"],
+        )
     return models or [whole]
 
 
@@ -62,7 +66,11 @@ def _link_originals(models: list[TFLiteModel], path: Path, source: Source) -> No
 def _convert(model: Any, int8: bool) -> TFLiteModel:
     import tensorflow as tf
 
-    converter = tf.lite.TFLiteConverter.from_concrete_functions([model.frozen()])
+    function, owner = model.frozen(), None
+    if model.stateful:
+        owner = tf.Module()
+        owner.state = list(function.variables)
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([function], owner)
     if int8:
         converter.optimizations = [tf.lite.Optimize.DEFAULT]
         converter.representative_dataset = lambda: (
