@@ -35,15 +35,15 @@ class Mismatch(SetsFailed):
 
 
 def compare(
-    outputs: RunOutputs, module: Module, row: Row, context: Context
+    outputs: RunOutputs, module: Module, row: Row, context: Context, only: int | None = None
 ) -> tuple[Accuracy, ...]:
-    """The accuracy of each output of each input set, if all are right."""
+    """The accuracy of each output of each input set, or of `only` that one, if all are right."""
     with context.journal.stage("compare"):
         accuracy: tuple[Accuracy, ...] = ()
         errors = dict(outputs.failures)
         for number, actuals in enumerate(outputs.sets):
             try:
-                if actuals or not outputs.failures:
+                if only in (None, number) and (actuals or not outputs.failures):
                     accuracy += tuple(compare_set(actuals, number, module, row))
             except StageError as error:
                 if error.cause != "error":
@@ -57,7 +57,8 @@ def compare(
                 f"{context.journal.label}: its logits pass, but at {parting.label} a near-tie "
                 "makes greedy decoding choose another token than the framework's"
             )
-        _require_a_decided_answer(accuracy, row)
+        if only is None:
+            _require_a_decided_answer(accuracy, row)
     return accuracy
 
 
@@ -148,7 +149,7 @@ def compare_set(actuals: Sequence[Array], number: int, module: Module, row: Row)
     each = module.program.sets[number]
     wanted = goldens.load(module.entry, module.program, each, row)
     count = each.output_count - len(each.carried)
-    if row.first_output_only:
+    if row.first_output_only and wanted:
         actuals, count = actuals[: wanted[0].position + 1], wanted[0].position + 1
     if module.entry.manifest.plain:
         wanted = restack(actuals, wanted)[: row.judged_outputs]
