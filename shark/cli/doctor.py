@@ -1,6 +1,7 @@
 """shark doctor"""
 
 import argparse
+import functools
 from typing import Any
 
 from shark import settings as options
@@ -26,12 +27,11 @@ def doctor(arguments: argparse.Namespace) -> int:
     from shark.schema.frameworks import FRAMEWORKS
     from shark.store.releases import tools_of
     from shark.toolchain import devices
-    from shark.toolchain.runner import runner_for
+    from shark.toolchain.launch import LOCAL
 
     settings = options.from_options(arguments)
     tools = tools_of(settings.iree_dir, settings)
-    runner = runner_for("local", tools)
-    facts = runner.describe()
+    facts = LOCAL.describe()
     rows = [
         ["machine", f"{facts['system']}, {facts['cpu']}, {facts['cores']} cores"],
         ["cache", str(settings.cache_dir)],
@@ -55,7 +55,7 @@ def doctor(arguments: argparse.Namespace) -> int:
         rows.append([extra, present if whole else f"missing: {packages.install_command(extra)}"])
     problems = {}
     for kind in devices.BACKENDS:
-        device = devices.probe(kind, runner.dump_devices)
+        device = devices.probe(kind, functools.partial(LOCAL.dump_devices, tools))
         if isinstance(device, devices.Device):
             notes = [device.name]
             if device.target:

@@ -1,6 +1,7 @@
 """A tiny program taken through every stage, to tell whether a device or a build works at all."""
 
 import dataclasses
+import functools
 import tempfile
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -20,7 +21,7 @@ from shark.store import manifests
 from shark.store.cache import Cache
 from shark.system.outputs import OutputFolder
 from shark.toolchain import devices
-from shark.toolchain.runner import runner_for
+from shark.toolchain.launch import LOCAL
 from shark.toolchain.tools import Tools
 
 _ROW = Row("doctor", "mlir", timeout=120)
@@ -67,11 +68,10 @@ def write_reports(problems: Mapping[str, str], tools: Tools, root: Path) -> None
         return [x.name for x in files if x.is_file() and b"\nmemory_bytes: " in x.read_bytes()]
 
     folder = OutputFolder(root, "doctor", of_earlier_release)
-    runner = runner_for("local", tools)
     for kind, problem in problems.items():
-        facts = {**runner.describe(), "IREE": tools.compiler_version(), "host": ""}
+        facts = {**LOCAL.describe(), "IREE": tools.compiler_version(), "host": ""}
         lines = [problem, "", *(f"{name}: {value}" for name, value in facts.items() if value)]
-        lines += ["", devices.dump(kind, runner.dump_devices)]
+        lines += ["", devices.dump(kind, functools.partial(LOCAL.dump_devices, tools))]
         folder.write(f"{kind}.txt", "\n".join(lines).encode())
 
 

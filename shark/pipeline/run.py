@@ -7,6 +7,7 @@ from shark.errors import Skip, StageError
 from shark.pipeline.context import Context
 from shark.schema.tensors import Array
 from shark.toolchain.module import Module
+from shark.toolchain.runtime import lacking_features
 from shark.toolchain.sequences import Ran, run_all
 from shark.verify.compare import difference
 
@@ -26,6 +27,7 @@ def run(module: Module, context: Context) -> RunOutputs:
         raise Skip(f"compiled for {module.device.target or module.device.kind}, and not run")
     journal, sets = context.journal, module.program.sets
     with journal.stage("run"), context.cache.scratch() as scratch:
+        _skip_if_for_another_cpu(module)
         first = run_all(module, scratch, journal)
         outputs: list[list[Array]] = [[] for _ in sets]
         for number, answer in first.answers.items():
@@ -34,6 +36,14 @@ def run(module: Module, context: Context) -> RunOutputs:
         return RunOutputs(
             outputs, _repeat(module, first, scratch, context), first.failures, changed
         )
+
+
+def _skip_if_for_another_cpu(module: Module) -> None:
+    """A list of named devices is for many machines, and not each has the newest instructions."""
+    binary, target = module.binary, module.device.target
+    here = binary.runner.named and not (binary.runner.remote or binary.runner.emulator)
+    if here and target != "host" and (lacking := lacking_features(binary)):
+        raise Skip(f"compiled for {target}, and not run: this CPU lacks {', '.join(lacking)}")
 
 
 def _repeat(module: Module, first: Ran, scratch: Path, context: Context) -> str:

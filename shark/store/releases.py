@@ -3,6 +3,7 @@
 import functools
 import re
 import sys
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from shark.errors import StageError, UsageError
 from shark.settings import Settings
 from shark.store.cache import Cache
 from shark.system import machine_lock, process
+from shark.system.files import key_of
 from shark.system.journal import Journal
 from shark.system.log import log
 from shark.text import excerpt
@@ -52,13 +54,38 @@ def published(nightly: bool, journal: Journal) -> list[str]:
 
 def install(version: str, cache: Cache, journal: Journal, held: ExitStack) -> Path:
     """A folder for --iree_dir. Only the binaries are used, so no dependency is installed."""
-    item = cache.root / "releases" / version
+    wanted = [f"iree-base-{part}=={version}" for part in ("compiler", "runtime")]
+    return _install(f"IREE {version}", version, wanted, cache, journal, held)
+
+
+def runtime_for(architecture: str, version: str, settings: Settings) -> Path:
+    """A folder with a release's runtime for Linux on another kind of CPU."""
+    return _held_runtime(architecture, version, settings.cache_dir, settings.stage_timeout)[0]
+
+
+@functools.cache
+def _held_runtime(
+    architecture: str, version: str, cache: Path, timeout: float
+) -> tuple[Path, ExitStack]:
+    held, name = ExitStack(), f"the runtime of IREE {version} for {architecture}"
+    wanted = [f"iree-base-runtime=={version}", f"--platform=manylinux_2_28_{architecture}"]
+    try:
+        journal = Journal("pip", timeout)
+        return _install(name, key_of(wanted), wanted, Cache(cache), journal, held), held
+    except StageError as error:
+        advice = ["with no way to the package index, unzip that wheel and set runtime_dir"]
+        raise StageError(f"{name}: {error}", "machine", advice=advice) from error
+
+
+def _install(
+    name: str, key: str, wanted: Sequence[str], cache: Cache, journal: Journal, held: ExitStack
+) -> Path:
+    item = cache.root / "releases" / key
     with cache.filling(item.parent):
         if cache.hold(item, held):
             return item
-        log.info(f"installing IREE {version}")
+        log.info(f"installing {name}")
         with cache.scratch() as scratch:
-            wanted = [f"iree-base-{part}=={version}" for part in ("compiler", "runtime")]
             options = ["--no-deps", "--no-compile", "--only-binary=:all:", "--target", scratch]
             if (finished := process.run([*_PIP, "install", *options, *wanted], journal)).status:
                 reason = "".join(re.findall(r"^ERROR: (.*)", finished.stderr, re.MULTILINE)[-1:])

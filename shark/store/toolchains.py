@@ -9,7 +9,6 @@ import zipfile
 import zlib
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack
-from importlib import metadata
 from pathlib import Path
 
 from packaging.version import Version
@@ -57,12 +56,9 @@ def _release(tools: Tools) -> str:
     """Empty unless pip installed every tool at one final version. Candidates do not last."""
     versions = set()
     for tool in (compiler.TOOL, runner.TOOL, runner.BENCHMARK_TOOL):
-        package = "iree-base-compiler" if tool == compiler.TOOL else "iree-base-runtime"
-        roots = [str(x.parent) for x in tools.path(tool).parents if x.name == "iree"][:1]
-        found = next(iter(metadata.distributions(name=package, path=roots)), None)
-        if not found:
+        if not (found := tools.package_version(tool)):
             return ""
-        versions.add(Version(found.version))
+        versions.add(Version(found))
     version = versions.pop()
     return "" if versions or version.is_prerelease or version.local else str(version)
 

@@ -38,16 +38,24 @@ def parse_cpuinfo(text: str) -> dict[str, str]:
 
 
 def cpu_name() -> str:
-    facts = cpu()
+    return name_of(cpu(), platform.machine())
+
+
+def name_of(facts: dict[str, str], unknown: str) -> str:
+    """Of the CPU that `parse_cpuinfo` has read."""
     if "CPU part" in facts:  # an Arm CPU has no name, or one that many share
         return f"Arm, implementer {facts.get('CPU implementer')} part {facts['CPU part']}"
-    return facts.get("model name", platform.machine())
+    return facts.get("model name", unknown)
 
 
 def architecture(name: str = "") -> str:
     """LLVM's name for this machine's, or for the one that goes by `name`."""
     name = (name or platform.machine()).lower()
     return {"arm64": "aarch64", "amd64": "x86_64"}.get(name, name)
+
+
+def is_linux() -> bool:
+    return sys.platform == "linux"
 
 
 def cpu_features() -> list[str]:

@@ -30,6 +30,8 @@ _OWN_FAULT = {
     signal.SIGFPE,
     signal.SIGTRAP,
 }
+# Writes a tool's standard input, in a thread. The event is set when the tool has ended.
+Feed = Callable[[IO[bytes], threading.Event], None]
 _KEPT_BYTES = 256 << 20  # of each stream: half from its start, and half from its end
 _LONGEST_S = 1e8  # select takes no infinity
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
@@ -51,18 +53,42 @@ class Finished:
 
 @dataclass
 class Heartbeat:
-    """What a tool writes to standard error at each step. Each step has the whole deadline."""
+    """What a tool writes to standard error as it goes. Each step has the whole deadline."""
 
-    marker: str
-    count: int = 0
-    _read: int = 0
+    marker: str = ""  # before each step
+    # Where these are given, the deadline holds only between them.
+    opening: str = ""
+    closing: str = ""
+    count: int = 0  # of the markers, once the tool has ended
+    opened: bool = False
+    closed: bool = False
 
-    def beats(self, stderr: IO[bytes]) -> bool:
-        """Whether it has been written since the last time of asking."""
-        marker = self.marker.encode()
-        fresh = os.pread(stderr.fileno(), 1 << 20, self._read)
-        self._read += max(len(fresh) - len(marker) + 1, 0)
-        return marker in fresh
+    def follow(self, stderr: IO[bytes]) -> Callable[[], bool]:
+        """A function that tells whether the deadline is to start again."""
+        position, self.opened, self.closed = 0, not self.opening, False
+
+        def restarts() -> bool:
+            nonlocal position
+            fresh = os.pread(stderr.fileno(), 1 << 20, position)
+            fresh = fresh[: fresh.rfind(b"\n") + 1] if len(fresh) < 1 << 20 else fresh
+            position += len(fresh)
+            text, was_open = fresh.decode(errors="replace"), self.opened
+            self._note(text)
+            return not was_open or self.closed or bool(self.marker and self.marker.strip() in text)
+
+        return restarts
+
+    def finish(self, stderr: str) -> str:
+        """The tool's own words."""
+        self._note(stderr)
+        if self.opening and self.opened:
+            stderr = stderr.partition(self.opening)[2].replace(self.closing, "")
+        self.count = stderr.count(self.marker) if self.marker else 0
+        return stderr.replace(self.marker, "")
+
+    def _note(self, text: str) -> None:
+        self.opened |= self.opening in text
+        self.closed |= bool(self.closing) and self.closing in text
 
 
 @dataclass(frozen=True)
@@ -82,6 +108,7 @@ def run(
     env: Mapping[str, str] | None = None,
     stdout: Path | None = None,
     heartbeat: Heartbeat | None = None,
+    feed: Feed | None = None,
 ) -> Finished:
     """Run a tool within the stage's deadline.
 
@@ -100,7 +127,7 @@ def run(
         try:
             child = subprocess.Popen(
                 args,
-                stdin=subprocess.DEVNULL,
+                stdin=subprocess.PIPE if feed else subprocess.DEVNULL,
                 stdout=out,
                 stderr=err,
                 cwd=cwd,
@@ -109,11 +136,13 @@ def run(
             )
         except OSError as error:
             raise StageError(f"cannot start {args[0]}: {error.strerror}", "machine") from error
-        watched = _wait(child, group, journal, lambda: bool(heartbeat and heartbeat.beats(err)))
+        restarts = heartbeat.follow(err) if heartbeat else lambda: False
+        with _feeding(child, feed):
+            watched = _wait(child, group, journal, restarts)
         seconds, said = time.perf_counter() - start, _read(err)
         journal.time_left -= time.perf_counter() - watched.last_beat
         if heartbeat:
-            heartbeat.count, said = said.count(heartbeat.marker), said.replace(heartbeat.marker, "")
+            said = heartbeat.finish(said)
         finished = Finished(
             status=child.returncode,
             stdout="" if stdout else _read(out),
@@ -127,6 +156,24 @@ def run(
     if stopped := _stopped(name, finished, watched, journal):
         raise stopped
     return finished
+
+
+@contextlib.contextmanager
+def _feeding(child: subprocess.Popen[bytes], feed: Feed | None) -> Iterator[None]:
+    if not (feed and (stdin := child.stdin)):
+        yield
+        return
+    ended = threading.Event()
+
+    def write() -> None:
+        with contextlib.suppress(OSError), stdin:  # the tool then says that its input is short
+            feed(stdin, ended)
+
+    threading.Thread(target=write, daemon=True).start()
+    try:
+        yield
+    finally:
+        ended.set()
 
 
 @contextlib.contextmanager
@@ -235,7 +282,7 @@ def _group() -> Iterator[int]:
 
 
 def _wait(
-    child: subprocess.Popen[bytes], group: int, journal: Journal, beats: Callable[[], bool]
+    child: subprocess.Popen[bytes], group: int, journal: Journal, restarts: Callable[[], bool]
 ) -> _Watched:
     """Reap the child and end its process group."""
     done, disks = threading.Event(), _disks(journal)
@@ -246,7 +293,7 @@ def _wait(
         pause = 0.001
         while not done.wait(pause):
             pause = min(2 * pause, 0.05)
-            if beats():
+            if restarts():
                 start = time.perf_counter()
             elapsed = time.perf_counter() - start
             memory = limits.memory_of(child.pid) or memory

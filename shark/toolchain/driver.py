@@ -7,6 +7,7 @@ of a second. What needs the device is in helper modules, which are the same for 
 import dataclasses
 import re
 import struct
+import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +22,7 @@ from shark.toolchain.tools import Tools
 _KEY = "shark: next call"
 MARKER = f"=== {_KEY} ===\n\n"  # on standard error, before each call and after the last
 _VIEW, _FENCE = "!vm.ref<!hal.buffer_view>", "!vm.ref<!hal.fence>"
+_SHARED = "drivers"  # in the cache
 _HEADER_BYTES = 1 << 16
 _MISMATCH = re.compile(r"import function (.+) signature mismatch .* but got 0(\w*)_(\w*)")
 
@@ -98,6 +100,16 @@ def write(
     )
 
 
+def write_for_timing(module: Path, call: Call) -> Driver:
+    """One call, on copies of the inputs that it overwrites, so that each is like the first."""
+    body, inputs = _Body(), [f"%input{position}" for position in range(len(call.inputs))]
+    operands = [(body.copy(x) if n in call.overwrites else x, _VIEW) for n, x in enumerate(inputs)]
+    callee = f"{_module_name(module)}.{call.function}"
+    results = body.call(callee, operands, [_VIEW] * len(call.output_types))
+    whole = dataclasses.replace(call, function="run")
+    return Driver(body.sources(inputs, results), whole, (call.returned,), ())
+
+
 def convention_in(log: str, module: Path, sequence: Sequence[Call]) -> dict[str, Convention]:
     """What the runtime said of a function as it refused a driver. Empty if no driver can fit."""
     if not (found := _MISMATCH.search(log)):
@@ -117,32 +129,36 @@ def as_if_called_directly(said: str, function: str) -> str:
     return said.replace("invoking function 'run'", f"invoking function '{function}'")
 
 
-def build(driver: Driver, binary: Binary, scratch: Path, journal: Journal) -> list[Path]:
+def build(driver: Driver, binary: Binary) -> list[Path]:
     """Its modules. The helpers are kept in the cache, and the driver beside the model's module."""
-    tools = _builder(binary.tools)
+    *helpers, own = driver.sources
+    shared = (binary.runner.cache or binary.path.parent) / _SHARED
+    kept = [_compiled(source, binary.tools, shared) for source in helpers]
+    return [*kept, _compiled(own, binary.tools, binary.path.parent)]
+
+
+def keep_helper(name: str, tools: Tools, cache: Path) -> None:
+    """Compile it ahead of its first use."""
+    _compiled(_helper(name), tools, cache / _SHARED)
+
+
+def _compiled(source: Source, tools: Tools, folder: Path) -> Path:
+    tools = tools.stock()  # the compiler under test may be at fault
     stamp = [tools.compiler_version(), tools.path(compiler.TOOL).stat().st_mtime_ns]
-    shared = (journal.folders[0] if journal.folders else binary.path.parent) / "drivers"
-    paths = []
-    for source in driver.sources:
-        folder = binary.path.parent if source is driver.sources[-1] else shared
-        paths.append(folder / f"{source.name}-{key_of([source.text, stamp])[:16]}.vmfb")
-        if not paths[-1].exists():
-            mlir, built = scratch / f"{source.name}.mlir", scratch / f"{source.name}.vmfb"
+    kept = folder / f"{source.name}-{key_of([source.text, stamp])[:16]}.vmfb"
+    if not kept.exists():
+        folder.mkdir(exist_ok=True)
+        with tempfile.TemporaryDirectory() as scratch:
+            mlir, built = Path(scratch, f"{source.name}.mlir"), Path(scratch, "module.vmfb")
             mlir.write_text(source.text, encoding="utf-8")
-            # Its own journal: these commands are no part of the case.
+            # Its own journal: this command is no part of the case.
             compiler.compile_file(tools, mlir, source.flags, built, Journal(timeout=600))
-            folder.mkdir(exist_ok=True)
-            write_atomically(paths[-1], built.read_bytes())
-    return paths
+            write_atomically(kept, built.read_bytes())
+    return kept
 
 
-def _builder(tools: Tools) -> Tools:
-    """The compiler under test may be at fault, so it is used only if its release is another."""
-    installed = Tools()
-    same = (
-        installed.find(compiler.TOOL) and installed.compiler_version() == tools.compiler_version()
-    )
-    return installed if same else tools
+def _helper(name: str) -> Source:
+    return Source(name, Path(__file__).with_name(f"{name}.mlir").read_text(encoding="utf-8"))
 
 
 def _adapted(call: Call, convention: Convention | None) -> Call:
@@ -203,8 +219,7 @@ class _Body:
             f"vm.return {', '.join(outputs)} : {types}" if outputs else "vm.return",
             "}}",
         ]
-        folder = Path(__file__).parent
-        helpers = (Source(x, (folder / f"{x}.mlir").read_text("utf-8")) for x in self._helpers)
+        helpers = map(_helper, self._helpers)
         return (*helpers, Source("driver", "\n".join(lines), ("--compile-mode=vm",)))
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from shark.schema.entry import Entry, InputSet, Program, Tensor
 from shark.schema.result import CompileCost
 from shark.toolchain.devices import Device
+from shark.toolchain.launch import LOCAL, Runner
 from shark.toolchain.tools import Tools
 
 
@@ -23,6 +24,7 @@ class Call:
     inputs: tuple[Argument, ...] = ()
     output_types: tuple[str, ...] = ()  # the element types that are expected, one for each output
     carried: tuple[Argument, ...] = ()  # the last outputs, whose files later calls name as inputs
+    overwrites: tuple[int, ...] = ()  # the positions of the inputs that it is meant to change
     from_user: bool = False  # no framework has tried this function on these inputs
 
     @property
@@ -48,21 +50,24 @@ class Binary:
     device: Device
     run_flags: tuple[str, ...] = ()
     archives: tuple[tuple[str, Path], ...] = ()  # of weights, each with its scope
-    runner: str = "local"
+    runner: Runner = LOCAL
 
-    def command(self, tool: Path | str, call: Call, drivers: Sequence[Path] = ()) -> list[str]:
+    def command(
+        self, tool: Path | str | Sequence[str], call: Call, drivers: Sequence[Path] = ()
+    ) -> list[str]:
         """Every command line of the runtime is made here: those that are run, and those shown.
 
-        `drivers` are further modules. The last one has the function that is called.
+        `tool` may be several words. `drivers` are further modules. The last one has the function that is called.
         """
         modules = [self.path, *drivers]
-        start = [str(tool), *(f"--module={path}" for path in modules)]
+        words = [str(tool)] if isinstance(tool, Path | str) else tool
+        start = [*words, *(f"--module={path}" for path in modules)]
         if any("@" in str(path) for path in modules):
             # The runtime cuts a module's path at an @, so the tool is started in its folder.
             folder = self.path.parent.resolve()
             names = (os.path.relpath(path.parent.resolve() / path.name, folder) for path in modules)
             in_folder = ["sh", "-c", 'cd "$0" && exec "$@"', str(folder)]
-            start = [*in_folder, str(tool), *(f"--module={name}" for name in names)]
+            start = [*in_folder, *words, *(f"--module={name}" for name in names)]
         weights = [f"--parameters={scope}={path}" for scope, path in self.archives]
         return [*start, f"--device={self.device.uri}", *weights, *self.run_flags, *call.flags]
 
@@ -80,7 +85,7 @@ class Module:
     path: Path  # of the .vmfb file
     cost: CompileCost | None = None  # None until it is compiled
     sha256: str = ""  # likewise empty
-    runner: str = "local"  # as in its Build
+    runner: Runner | None = LOCAL  # None if it is only compiled
 
     @property
     def mlir(self) -> Path:
@@ -99,7 +104,7 @@ class Module:
             device=self.device,
             run_flags=self.run_flags,
             archives=tuple(self.archives),
-            runner=self.runner,
+            runner=self.runner if isinstance(self.runner, Runner) else LOCAL,
         )
 
     def call(self, each: InputSet, state: Path | None = None) -> Call:
@@ -130,6 +135,7 @@ def call_of(
         inputs=tuple(map(argument, each.inputs)),
         output_types=(*types, *(tensor.type for tensor in each.carried)),
         carried=tuple(map(argument, each.carried)),
+        overwrites=each.overwrites,
         from_user=from_user,
     )
 

@@ -1,42 +1,35 @@
-"""The one way to run a compiled module: load it, call it, time it, and describe the machine.
-
-`Runner` and `LoadedModule` are all that callers know. `runner_for` chooses what implements them.
-"""
+"""The one way to use a compiled module: load it, call it and time it, wherever it runs."""
 
 import collections
 import contextlib
 import dataclasses
 import filecmp
+import functools
 import itertools
 import json
-import os
 import re
-import signal
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
-
-import numpy as np
+from types import SimpleNamespace
+from typing import Any, TypeVar
 
 from shark.errors import StageError
 from shark.schema import tensors
 from shark.schema.entry import InputSet, Program, Tensor
 from shark.schema.inputs import TYPES
 from shark.schema.tensors import Array
-from shark.system import machine, process
-from shark.system.files import key_of, write_atomically
+from shark.system import process
 from shark.system.journal import Journal
-from shark.system.log import log
-from shark.text import first_line
-from shark.toolchain import diagnostics, driver
+from shark.toolchain import diagnostics, driver, launch, runtime
 from shark.toolchain.diagnostics import OutputsUnwritten
+from shark.toolchain.driver import Driver
 from shark.toolchain.module import Binary, Call, Module, buffer_type
-from shark.toolchain.tools import Tools
+from shark.toolchain.runtime import Start
 
-TOOL, BENCHMARK_TOOL = "iree-run-module", "iree-benchmark-module"
-_LONGEST_COMMAND = 4000  # characters. Beyond that, inputs and outputs are named in flag files
+T = TypeVar("T")
+
+TOOL, BENCHMARK_TOOL = launch.TOOL, launch.BENCHMARK_TOOL
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0}
 
 
@@ -65,44 +58,19 @@ class CallFailed(StageError):
         self.number = number  # in its sequence
 
 
-class LoadedModule(Protocol):
-    """Each method starts from the module's initial state. A failure is a StageError."""
-
-    def call(self, sequence: Sequence[Call], scratch: Path) -> list[list[Array]]:
-        """Make the calls in order on one instance of the module, and return each one's outputs.
-
-        The outputs are as the module gives them, whatever types were expected. Carried ones are
-        left out: they go from call to call, and the last call's are written to their files.
-        """
-
-    def call_watched(self, sequence: Sequence[Call], scratch: Path) -> list[Answer]:
-        """Likewise, with the inputs that each call changed."""
-
-    def time(self, call: Call, count: int, warmup_seconds: float = 0) -> Timed:
-        """Time `count` consecutive calls, in a process that has timed nothing else."""
-
-    def profile(self, call: Call, count: int, scratch: Path) -> Timed | None:
-        """Likewise, with each dispatch's times. None if this runtime or driver cannot profile."""
+def LocalRunner(tools: Any) -> Any:
+    dump = functools.partial(launch.LOCAL.dump_devices, tools)
+    return SimpleNamespace(dump_devices=dump, describe=launch.LOCAL.describe)
 
 
-class Runner(Protocol):
-    def load(self, binary: Binary, journal: Journal) -> AbstractContextManager[LoadedModule]:
-        """The journal has the deadline, and is given a command to paste for all that is run."""
-
-    def describe(self) -> dict[str, str | int]:
-        """The machine that the modules run on."""
-
-    def dump_devices(self, driver: str) -> process.Finished:
-        """What the runtime says of a driver's devices."""
+def runner_for(name: str, tools: Any) -> Any:
+    return LocalRunner(tools)
 
 
-def runner_for(name: str, tools: Tools) -> Runner:
-    """`name` is a Build's `runner`."""
-    return {"local": LocalRunner}[name](tools)
-
-
-def load(binary: Binary, journal: Journal) -> AbstractContextManager[LoadedModule]:
-    return runner_for(binary.runner, binary.tools).load(binary, journal)
+@contextlib.contextmanager
+def load(binary: Binary, journal: Journal) -> Iterator["LoadedModule"]:
+    """The journal has the deadline, and is given a command to paste for all that is run."""
+    yield LoadedModule(binary, journal)
 
 
 def time(binary: Binary, call: Call, count: int, journal: Journal) -> list[float]:
@@ -128,85 +96,58 @@ def sequences_of(program: Program, sets: Sequence[InputSet]) -> list[range]:
 
 
 @dataclass(frozen=True)
-class LocalRunner:
-    """IREE's own tools on this machine, so a build needs no Python bindings."""
+class LoadedModule:
+    """Each method starts a process, and so from the module's initial state.
 
-    tools: Tools
-
-    @contextlib.contextmanager
-    def load(self, binary: Binary, journal: Journal) -> Iterator[LoadedModule]:
-        yield _LocalModule(binary, journal)
-
-    def describe(self) -> dict[str, str | int]:
-        return machine.describe()
-
-    def dump_devices(self, driver: str) -> process.Finished:
-        return process.run([self.tools.path(TOOL), f"--dump_devices={driver}"], Journal(timeout=60))
-
-
-@dataclass(frozen=True)
-class _Driven:
-    modules: list[Path]
-    watched: list[Path]  # where the inputs are written, as the calls left them
-    heartbeat: process.Heartbeat
-
-
-@dataclass(frozen=True)
-class _LocalModule:
-    """One process lives for each sequence, or for each timing."""
+    Only IREE's own tools are used, so neither a build nor a board needs Python.
+    """
 
     binary: Binary
     journal: Journal
 
     def call(self, sequence: Sequence[Call], scratch: Path) -> list[list[Array]]:
+        """Make the calls in order on one instance of the module, and return each one's outputs.
+
+        The outputs are as the module gives them, whatever types were expected. Carried ones are
+        left out: they go from call to call, and the last call's are written to their files.
+        """
         if len(sequence) == 1:
-            return [self._call(sequence[0], scratch)]
+            return [self._call(Start(call=sequence[0]), scratch)]
         return [answer.outputs for answer in self._drive(sequence, scratch, watch=False)]
 
     def call_watched(self, sequence: Sequence[Call], scratch: Path) -> list[Answer]:
+        """Likewise, with the inputs that each call changed."""
         return self._drive(sequence, scratch, watch=True)
 
-    def _drive(self, sequence: Sequence[Call], scratch: Path, watch: bool) -> list[Answer]:
-        conventions: dict[str, driver.Convention] = {}
-        while True:
-            written = driver.write(self.binary.path, sequence, watch, conventions)
-            files = [scratch / f"input{index}.bin" for index in range(len(written.watched))]
-            paths = driver.build(written, self.binary, scratch, self.journal)
-            driven = _Driven(paths, files, process.Heartbeat(driver.MARKER))
+    def driver_for(self, sequence: Sequence[Call], watch: bool, scratch: Path) -> Driver:
+        """The driver that fits the module's functions. It is loaded, and makes no call."""
+
+        def link(written: Driver) -> Driver:
+            start = Start(call=Call("none"), drivers=driver.build(written, self.binary))
             try:
-                outputs = iter(self._call(written.call, scratch, driven))
-                break
+                runtime.run(self.binary, start, Journal(timeout=self.journal.timeout))
             except StageError as error:
-                if begun := driven.heartbeat.count:
-                    raise CallFailed(error, sequence, min(begun, len(sequence)) - 1) from error
-                learnt = driver.convention_in(error.log, self.binary.path, sequence)
-                if learnt.keys() <= conventions.keys():
-                    if "signature mismatch" in error.log:  # a bare call tells what does not fit
-                        for call in {call.function: call for call in sequence}.values():
-                            self._call(call, scratch)
+                if "signature mismatch" in error.log:
                     raise
-                conventions |= learnt
-        changed = collections.defaultdict(list)
-        for (number, position), file in zip(written.watched, files, strict=True):
-            if not _same_bytes(file, sequence[number].inputs[position].value):
-                changed[number].append(position)
-        return [
-            Answer(list(itertools.islice(outputs, count)), tuple(changed[number]))
-            for number, count in enumerate(written.counts)
-        ]
+            return written
+
+        return self._with_driver(sequence, watch, link, scratch)
 
     def time(self, call: Call, count: int, warmup_seconds: float = 0) -> Timed:
+        """Time `count` consecutive calls, in a process that has timed nothing else."""
         flags = [f"--benchmark_min_warmup_time={warmup_seconds}"] if warmup_seconds else []
-        return self._time(call, count, flags)
+        return self._time(Start(tool=BENCHMARK_TOOL, call=call, flags=flags), count)
 
     def profile(self, call: Call, count: int, scratch: Path) -> Timed | None:
+        """Likewise, with each dispatch's times. None if this runtime or driver cannot profile."""
         if not (reader := self.binary.tools.find("iree-profile")):
             return None
         file, events = scratch / "run.profile", scratch / "events.jsonl"
         mode = f"{self.binary.device.backend.profile_mode},executable-metadata"
-        flags = [f"--device_profiling_mode={mode}", f"--device_profiling_output={file}"]
+        flags, writes = [f"--device_profiling_mode={mode}"], {"--device_profiling_output": file}
+        start = Start(tool=BENCHMARK_TOOL, call=call, flags=flags, writes=writes)
         try:
-            timed = self._time(call, count, flags)
+            timed = self._time(start, count)
         except StageError as error:
             if diagnostics.refuses_profiling(error.log):  # 3.12 says so and then aborts
                 return None
@@ -221,109 +162,100 @@ class _LocalModule:
                     durations[event["key"]].append(event["duration_ns"] * 1e-9)
         return Timed(timed.samples, timed.peak_bytes, dict(durations)) if durations else None
 
-    def _time(self, call: Call, count: int, flags: Sequence[str]) -> Timed:
+    def _time(self, start: Start, count: int) -> Timed:
+        if why := self.binary.runner.untimed:
+            raise StageError(f"this device is never timed, since {why}", "setup")
         counts = ["--benchmark_min_time=1x", f"--benchmark_repetitions={count}"]
-        finished = self._run(BENCHMARK_TOOL, call, [*flags, *counts, "--benchmark_format=json"])
+        start = dataclasses.replace(start, flags=[*start.flags, *counts, "--benchmark_format=json"])
+        if start.call.overwrites:
+            written = driver.write_for_timing(self.binary.path, start.call)
+            drivers = driver.build(written, self.binary)
+            start = dataclasses.replace(start, call=written.call, drivers=drivers)
+        finished = runtime.run(self.binary, start, self.journal)
         samples = parse_samples(finished.stdout)
         if len(samples) < count:
             raise StageError(f"{BENCHMARK_TOOL} reported {len(samples)} of {count} timings")
         return Timed(samples, finished.peak_bytes)
 
-    def _call(self, call: Call, scratch: Path, driven: _Driven | None = None) -> list[Array]:
+    def _with_driver(
+        self, sequence: Sequence[Call], watch: bool, use: Callable[[Driver], T], scratch: Path
+    ) -> T:
+        """A function may not be as its calls expect, and the runtime then says how it is."""
+        conventions: dict[str, driver.Convention] = {}
+        while True:
+            try:
+                return use(driver.write(self.binary.path, sequence, watch, conventions))
+            except StageError as error:
+                if "signature mismatch" not in error.log:
+                    raise
+                learnt = driver.convention_in(error.log, self.binary.path, sequence)
+                if learnt.keys() <= conventions.keys():  # a bare call tells what does not fit
+                    for call in {call.function: call for call in sequence}.values():
+                        self._call(Start(call=call), scratch)
+                    raise
+                conventions |= learnt
+
+    def _drive(self, sequence: Sequence[Call], scratch: Path, watch: bool) -> list[Answer]:
+        def answers(written: Driver) -> list[Answer]:
+            files = [scratch / f"input{index}.bin" for index in range(len(written.watched))]
+            heartbeat = process.Heartbeat(driver.MARKER)
+            drivers = driver.build(written, self.binary)
+            start = Start(call=written.call, drivers=drivers, outputs=files, heartbeat=heartbeat)
+            try:
+                outputs = iter(self._call(start, scratch))
+            except StageError as error:
+                if begun := min(heartbeat.count, len(sequence)):
+                    raise CallFailed(error, sequence, begun - 1) from error
+                raise
+            changed = collections.defaultdict(list)
+            for (number, position), file in zip(written.watched, files, strict=True):
+                if not _same_bytes(file, sequence[number].inputs[position].value):
+                    changed[number].append(position)
+            return [
+                Answer(list(itertools.islice(outputs, count)), tuple(changed[number]))
+                for number, count in enumerate(written.counts)
+            ]
+
+        return self._with_driver(sequence, watch, answers, scratch)
+
+    def _call(self, start: Start, scratch: Path) -> list[Array]:
         try:
-            outputs = self._outputs(call, scratch, driven)
+            outputs = self._outputs(start, scratch)
         except (FileNotFoundError, ValueError, EOFError) as error:
             raise StageError(f"{TOOL} left an output absent or cut short: {error}") from error
-        returned = len(outputs) - len(call.carried)
-        for (wanted, file), array in zip(call.carried, outputs[returned:], strict=False):
+        carried = start.call.carried
+        returned = len(outputs) - len(carried)
+        for (wanted, file), array in zip(carried, outputs[returned:], strict=False):
             assert isinstance(file, Path)
             if (got := buffer_type(tensors.save(file.parent, file.name, "", array))) != wanted:
                 raise StageError(f"the output for {file.name} is {got}, and should be {wanted}")
         return outputs[:returned]
 
-    def _outputs(self, call: Call, scratch: Path, driven: _Driven | None) -> list[Array]:
-        watched = driven.watched if driven else []
+    def _outputs(self, start: Start, scratch: Path) -> list[Array]:
+        """All but the last ones, which `start` has files for."""
+
+        def run(**changes: Any) -> process.Finished:
+            return runtime.run(self.binary, dataclasses.replace(start, **changes), self.journal)
 
         def write(suffix: str, count: int) -> list[Path]:
             files = [scratch / f"output{index}.{suffix}" for index in range(count)]
             for file in files:
                 file.unlink(missing_ok=True)  # an earlier call's array may be mapped from it
-            flags = [f"--output=@{file}" for file in (*files, *watched)]
-            self._run(TOOL, call, _shortened(flags, scratch), driven)
+            run(outputs=[*files, *start.outputs])
             return files
 
-        if all(map(tensors.in_numpy, call.output_types)):
+        types = start.call.output_types
+        if all(map(tensors.in_numpy, types)):
             with contextlib.suppress(OutputsUnwritten):
-                return [tensors.load_npy(file) for file in write("npy", len(call.output_types))]
+                return [tensors.load_npy(file) for file in write("npy", len(types))]
         # .npy cannot carry these outputs, or their number is another: ask, then take raw bytes.
-        results = _results(self._run(TOOL, call, ["--output_max_element_count=0"], driven).stdout)
-        results = results[: len(results) - len(watched)]
+        results = _results(run(outputs=(), flags=["--output_max_element_count=0"]).stdout)
+        results = results[: len(results) - len(start.outputs)]
         files = write("bin", len(results))
         return [
             tensors.load(scratch, Tensor("", element, shape, file.name))
             for (element, shape), file in zip(results, files, strict=True)
         ]
-
-    def _run(
-        self, tool: str, call: Call, flags: Sequence[str], driven: _Driven | None = None
-    ) -> process.Finished:
-        """Raises unless the tool succeeds. Only lavapipe's race at load gets a second try."""
-        program, drivers = self.binary.tools.path(tool), driven.modules if driven else []
-        argv = self.binary.command(program, Call(), drivers)
-        argv += [*_shortened(call.flags, self.binary.path.parent), *flags]
-        for is_first in (True, False):
-            try:
-                return self._run_once(tool, argv, call, driven.heartbeat if driven else None)
-            except StageError as error:
-                if not self._lost_while_loading(tool, error):
-                    raise
-                lost = error
-            if is_first:
-                log.warning(f"{self.journal.label}: retried once: {first_line(lost)}")
-        # It comes and goes, so a mark for it would be red on most runs.
-        advice = ["this is a race in a software driver as the weights load: run the case again"]
-        raise StageError(lost.diagnostic, "machine", advice=advice, log=lost.log)
-
-    def _run_once(
-        self, tool: str, argv: Sequence[str], call: Call, heartbeat: process.Heartbeat | None
-    ) -> process.Finished:
-        try:
-            finished = process.run(argv, self.journal, name=tool, heartbeat=heartbeat)
-        except StageError as error:
-            if error.signal == signal.SIGILL and (lacking := self._lacking_features()):
-                why = f"the module is for a CPU with {', '.join(lacking)}, which this one lacks"
-                raise StageError(f"{why}: {error}", "setup", log=error.log) from error
-            raise
-        if finished.status:
-            raise diagnostics.run_failure(finished, tool, call.from_user)
-        return finished
-
-    def _lost_while_loading(self, tool: str, error: StageError) -> bool:
-        if not (self.binary.device.software and diagnostics.is_device_loss(error.log)):
-            return False
-        if tool == TOOL:
-            return "creating VM context" in error.log
-        # The other tool does not say what it was doing, but starts its report before any call.
-        return '"context"' not in error.log
-
-    def _lacking_features(self) -> list[str]:
-        """The runtime does not check a module's CPU features, and dies at the first use of one."""
-        if not (cpuinfo := self.binary.tools.find("iree-cpuinfo")):
-            return []
-        listing = process.run([cpuinfo], Journal(timeout=20)).stdout
-        absent = re.findall(r"^(\S+) +0$", listing, re.MULTILINE)
-        data = np.memmap(self.binary.path, mode="r").data
-        wanted = b",".join(re.findall(rb'cpu_features = "([^"]*)"', data)).decode().split(",")
-        return [feature for feature in absent if f"+{feature}" in wanted]
-
-
-def _shortened(flags: Sequence[str], folder: Path) -> list[str]:
-    """A command's length is limited, and it is kept in the record."""
-    if sum(map(len, flags)) <= _LONGEST_COMMAND:
-        return list(flags)
-    if not (file := folder / f"{key_of(flags)[:16]}.flags").exists():
-        write_atomically(file, os.fsencode("\n".join([*flags, ""])))
-    return [f"--flagfile={file}"]
 
 
 def _same_bytes(after: Path, before: Path | float) -> bool:

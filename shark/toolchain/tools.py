@@ -7,6 +7,7 @@ import re
 import shutil
 import tempfile
 from dataclasses import dataclass
+from importlib import metadata
 from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
@@ -30,13 +31,12 @@ class Tools:
             raise UsageError(f"--iree_dir: {self.iree_dir} holds none of IREE's tools")
 
     def find(self, name: str) -> Path | None:
-        return self._own(name) or _first(_installed_folders(), name)
+        return self._own(name) or first_in(_installed_folders(), name)
 
     def path(self, name: str) -> Path:
         if found := self.find(name):
             return found
-        package = "iree-base-compiler" if name == "iree-compile" else "iree-base-runtime"
-        raise StageError(f"{name} was not found: pip install -U {package}", "machine")
+        raise StageError(f"{name} was not found: pip install -U {_package_of(name)}", "machine")
 
     def compiler_version(self) -> str:
         compiler = self.path("iree-compile")
@@ -49,6 +49,19 @@ class Tools:
         except InvalidVersion:
             return None
         return Version(f"{version.major}.{version.minor}")
+
+    def stock(self) -> "Tools":
+        """The installed tools, if their compiler is of the same version. Otherwise these."""
+        installed = Tools()
+        if self.iree_dir and installed.find("iree-compile"):
+            return installed if installed.compiler_version() == self.compiler_version() else self
+        return self
+
+    def package_version(self, name: str) -> str:
+        """Of the package that a tool came in. Empty unless pip installed it."""
+        roots = [str(x.parent) for x in self.path(name).parents if x.name == "iree"][:1]
+        found = next(iter(metadata.distributions(name=_package_of(name), path=roots)), None)
+        return found.version if found else ""
 
     def origins(self) -> str:
         """Which tools came from where, if --iree_dir has only some."""
@@ -66,7 +79,11 @@ class Tools:
         return notices
 
     def _own(self, name: str) -> Path | None:
-        return _first(local_folders(self.iree_dir), name) if self.iree_dir else None
+        return first_in(local_folders(self.iree_dir), name) if self.iree_dir else None
+
+
+def _package_of(tool: str) -> str:
+    return "iree-base-compiler" if tool == "iree-compile" else "iree-base-runtime"
 
 
 def local_folders(iree_dir: Path) -> list[Path]:
@@ -83,7 +100,7 @@ def _installed_folders() -> list[Path]:
     return [Path(root, folder) for root in roots for folder in _PACKAGE_FOLDERS]
 
 
-def _first(folders: list[Path], name: str) -> Path | None:
+def first_in(folders: list[Path], name: str) -> Path | None:
     return next((folder / name for folder in folders if (folder / name).is_file()), None)
 
 
