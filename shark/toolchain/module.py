@@ -57,7 +57,7 @@ class Binary:
     ) -> list[str]:
         """Every command line of the runtime is made here: those that are run, and those shown.
 
-        `tool` may be several words. `drivers` are further modules. The last one has the function that is called.
+        `tool` may be several words. `drivers` are further modules, the last of which is called.
         """
         modules = [self.path, *drivers]
         words = [str(tool)] if isinstance(tool, Path | str) else tool
