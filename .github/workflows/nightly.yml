@@ -82,7 +82,7 @@ jobs:
             cuda) only=(--compile_only) ;;
             vulkan) only=(-m small) ;;
           esac
-          shark nightly --run -m night --snapshot "$SNAPSHOT" --parts 12 ${UPLOAD_MODELS:+"$UPLOAD_MODELS"} -- \
+          shark nightly --run -m night --snapshot "$SNAPSHOT" --parts 14 ${UPLOAD_MODELS:+"$UPLOAD_MODELS"} -- \
             -n auto --cache_limit 4G --device "$DEVICE" --shard "$SHARD" "${only[@]}"
       - if: ${{ !cancelled() }}
         uses: actions/upload-artifact@v4
@@ -97,8 +97,55 @@ jobs:
           path: shark_tmp
           retention-days: 7
 
+  # The job above has run these rows on cpu.
+  devices:
+    needs: tank
+    if: ${{ !cancelled() && needs.tank.result != 'failure' }}
+    strategy:
+      fail-fast: false
+      matrix:
+        rows: [small, pr]
+    runs-on: ${{ vars.RUNNER || 'ubuntu-24.04' }}
+    timeout-minutes: 300
+    permissions:
+      contents: read
+      id-token: write
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/setup
+      - uses: ./.github/actions/sign-in
+        with:
+          gcp_provider: ${{ vars.GCP_IDENTITY_PROVIDER }}
+          aws_role: ${{ vars.AWS_ROLE }}
+          aws_region: ${{ vars.AWS_REGION }}
+      - name: Check the named devices, and time those that are not emulated
+        env:
+          ROWS: ${{ matrix.rows }}
+          SNAPSHOT: ${{ needs.tank.outputs.snapshot || 'latest' }}
+          HF_TOKEN: ${{ secrets.HF_TOKEN }}
+        run: |
+          case "$ROWS" in
+            small) tags="night and small" devices=o3,x86-64-v2,x86-64-v3,x86-64-v4,arm64,arm64-sve ;;
+            pr) tags="night and pr and not small" devices=o3,x86-64-v3 ;;
+          esac
+          shark nightly --run -m "$tags" --snapshot "$SNAPSHOT" --parts 14 ${UPLOAD_MODELS:+"$UPLOAD_MODELS"} -- \
+            -n auto --cache_limit 4G --device "$devices"
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v4
+        with:
+          name: part-devices-${{ matrix.rows }}
+          path: shark_nightly/part
+      - if: ${{ failure() && !vars.SHARK_UPLOAD_URL && vars.SHARK_UPLOAD_MODELS == 'true' }}
+        uses: actions/upload-artifact@v4
+        with:
+          name: reproducers-devices-${{ matrix.rows }}
+          path: shark_tmp
+          retention-days: 7
+
   close:
-    needs: [tank, models]
+    needs: [tank, models, devices]
     if: ${{ !cancelled() }}
     runs-on: ${{ vars.RUNNER || 'ubuntu-24.04' }}
     timeout-minutes: 60
@@ -127,7 +174,7 @@ jobs:
           SNAPSHOT: ${{ needs.tank.outputs.snapshot }}
           HF_TOKEN: ${{ secrets.HF_TOKEN }}
         run: >
-          shark nightly --snapshot "$SNAPSHOT" --parts 12 ${UPLOAD_MODELS:+"$UPLOAD_MODELS"}
+          shark nightly --snapshot "$SNAPSHOT" --parts 14 ${UPLOAD_MODELS:+"$UPLOAD_MODELS"}
           --close parts/*
       - if: ${{ !cancelled() && hashFiles('shark_nightly/results/summary.md') }}
         run: cat shark_nightly/results/summary.md >> "$GITHUB_STEP_SUMMARY"

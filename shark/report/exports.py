@@ -10,7 +10,7 @@ from shark.schema.changes import Changes
 from shark.schema.night import Night
 from shark.schema.result import FORMAT, CaseResult, Timing
 from shark.settings import Settings
-from shark.text import code_block, csv_bytes, escape_markdown
+from shark.text import code_block, csv_bytes, escape_markdown, first_line
 
 _SHOWN_PROBLEMS = 20
 COLUMNS = (
@@ -18,6 +18,7 @@ COLUMNS = (
     *("vs. PyTorch/TF", "iterations", "param_count", "tags", "notes", "datetime"),
     *("framework", "ms_low", "ms_high", "ms_p95", "peak_bytes", "threads", "processes"),
     *("noisy", "tf32", "remark", "device_name", "host", "format", "tokens/sec"),
+    *("target", "checked"),
 )
 
 
@@ -30,14 +31,20 @@ def _row(result: CaseResult, timing: Timing, started: str) -> list[object]:
     def ms(seconds: float | None) -> float | None:
         return seconds and seconds * 1e3
 
+    # A baseline may have run on another device than its case.
+    device = timing.device or result.device
+    if device == result.device_kind:
+        device = result.device
+    checked = first_line(result.message) if result.gave_right_outputs else ""
     low, high = timing.interval or (None, None)
     return [
-        *(result.model, timing.engine, result.dialect, timing.device or result.device),
+        *(result.model, timing.engine, result.dialect, device),
         *(result.shape, result.data_type, timing.median and 1 / timing.median, ms(timing.median)),
         *(speedup(result, timing), timing.iterations, result.param_count, " ".join(result.tags)),
         *(result.notes, started, result.framework, ms(low), ms(high), ms(timing.p95)),
         *(timing.peak_bytes, timing.threads, len(timing.samples), timing.noisy, timing.tf32),
         *(timing.note, result.device_name, result.host, FORMAT, timing.tokens_per_second),
+        *(result.target, checked),
     ]
 
 
@@ -66,8 +73,8 @@ def verification(results: Sequence[CaseResult], green: bool) -> dict[str, float]
 
 
 def largest_error(result: CaseResult) -> float | None:
-    """None if no output was compared, or an error is not finite."""
-    errors = [each.max_error for each in result.accuracy]
+    """On typical inputs. None if no output was compared, or an error is not finite."""
+    errors = [each.max_error for each in result.typical_accuracy]
     return max(each or 0 for each in errors) if errors and None not in errors else None
 
 

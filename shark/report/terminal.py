@@ -31,16 +31,19 @@ def failure(result: CaseResult) -> str:
 
 
 def success(result: CaseResult) -> str:
-    error = max(each.max_error or 0 for each in result.accuracy)
-    snr = min((each.snr_db for each in result.accuracy if each.snr_db is not None), default=None)
+    typical = result.typical_accuracy
+    error = max((each.max_error or 0 for each in typical), default=0)
+    snr = min((each.snr_db for each in typical if each.snr_db is not None), default=None)
     figures = f"largest error {error:.2g}" + ("" if snr is None else f", SNR {snr:.0f} dB")
-    exact = all(each.bit_exact for each in result.accuracy)
+    if all(each.bit_exact for each in result.accuracy):
+        figures = "bit-exact"
+    elif not typical:
+        figures = "it picks among equal values"
     functions = dict.fromkeys(each.function for each in result.accuracy if each.function)
     checked = f" in {', '.join(functions)}" if functions else ""
-    lines = [f"{result.label} passed{checked}: {'bit-exact' if exact else figures}"]
-    lines += result.message.splitlines()
-    if own := [x.framework_snr_db for x in result.accuracy if x.framework_snr_db is not None]:
-        worst = max(each.framework_max_error or 0 for each in result.accuracy)
+    lines = [f"{result.label} passed{checked}: {figures}", *result.message.splitlines()]
+    if own := [each.framework_snr_db for each in typical if each.framework_snr_db is not None]:
+        worst = max(each.framework_max_error or 0 for each in typical)
         lines.append(f"the framework itself: largest error {worst:.2g}, SNR {min(own):.0f} dB")
     return "\n  ".join([*lines, *_greedy(result)])
 
@@ -60,12 +63,16 @@ def verdict(result: CaseResult) -> str:
     stage: str | None = "timeout" if result.cause == "timeout" else result.stage
     if result.ring in ("edge", "extreme"):
         stage = f"{result.ring}:{stage}"
+    if result.marked_skip:
+        return "skip"
+    if result.unchecked:
+        return "timed, unchecked" if result.timings else "unchecked"
     return {
         "passed": "pass",
         "failed": f"FAIL {stage or 'worker'}",
         "xfailed": f"xfail {stage}",
         "xpassed": "XPASS",
-        "skipped": "compiled" if result.tried else "skip" if result.marked_skip else "-",
+        "skipped": "compiled" if result.tried else "-",
     }[result.outcome]
 
 
@@ -108,7 +115,7 @@ def footnotes(results: Sequence[CaseResult], settings: Settings) -> list[str]:
         for result in results
         if result.red and result.passes_on
     ]
-    untried = [x for x in results if x.outcome == "skipped" and not x.tried]
+    untried = [x for x in results if x.outcome == "skipped" and (x.unchecked or not x.tried)]
     skipped = collections.Counter(x.message for x in untried if not x.no_such_case)
     lines += [f"{count} skipped: {why}" for why, count in skipped.items()]
     if len({x.model for x in results}) == 1:  # in a long list, the table's dashes say enough
@@ -124,7 +131,7 @@ def footnotes(results: Sequence[CaseResult], settings: Settings) -> list[str]:
 def _device_line(result: CaseResult) -> str:
     if not result.device_name:
         return f"{result.device}: compiled only, not run"
-    if result.outcome == "skipped":
+    if result.outcome == "skipped" and not result.unchecked:
         return f"{result.device}: {result.message}"
     software = " (a software device)" if result.software else ""
     return f"{result.device}: run on {result.device_name}{software}"

@@ -14,17 +14,22 @@ def with_other_devices(results: Sequence[CaseResult]) -> list[CaseResult]:
     """Each failure of IREE's, with the devices that give the right outputs for the same entry."""
     passing = collections.defaultdict(list)
     for result in results:
-        if result.gave_right_outputs:
+        if result.gave_right_outputs and not result.unchecked:
             passing[result.model, result.framework, result.shape, result.entry].append(
                 result.device
             )
     return [_told(x, passing[x.model, x.framework, x.shape, x.entry]) for x in results]
 
 
+def reference_device(passing: Sequence[str]) -> str:
+    """The one that `shark reduce` is to take the right values from."""
+    return "cpu" if "cpu" in passing else passing[0]
+
+
 def _told(result: CaseResult, devices: Sequence[str]) -> CaseResult:
     if not (devices and result.failure) or result.passes_on:
         return result
-    reference = "cpu" if "cpu" in devices else devices[0]
+    reference = reference_device(devices)
     message = result.message
     if result.stage == "compare":  # other failures need no reference
         message = message.replace(_REDUCE, f"{_REDUCE}{shlex.quote(f'--against={reference}')} ")

@@ -69,6 +69,8 @@ def finding(base: CaseResult | None, new: CaseResult | None) -> Finding:
     if base and not (base.tried or base.red):
         base = None
     if not new or not (new.tried or new.red):
+        if base and new and new.marked_skip:
+            return "newly marked"
         return "vanished" if base else "skipped"
     if failed_otherwise(new):
         return "not checked"
@@ -88,9 +90,11 @@ def finding(base: CaseResult | None, new: CaseResult | None) -> Finding:
         return "known failure" if was in ("absent", "failed", "xfailed") else "newly marked"
     if not base:
         return "newly checked"
-    if new.outcome == "skipped" and _was_run(base):
+    # Hosted runners' CPUs differ from night to night, and one may lack a named device's features.
+    cannot_run_here = bool(new.device_kind and new.device_name)
+    if new.outcome == "skipped" and _was_run(base) and not (new.unchecked or cannot_run_here):
         return "vanished"
-    if was in ("failed", "xfailed"):
+    if was in ("failed", "xfailed") and (_was_run(new) or not _was_run(base)):
         return "fixed"
     return "passes" if new.outcome == "passed" else "compiles"
 
@@ -138,6 +142,8 @@ def _describe_outcome(result: CaseResult | None) -> str:
         how = f" ({result.cause})" if result.cause in ("crash", "timeout") else ""
         ring = f" on {result.ring} inputs" if result.ring in ("edge", "extreme") else ""
         return f"{result.outcome} at {result.stage}{how}{ring}"
+    if result.unchecked:
+        return "run, and not checked"
     return "compiled" if result.outcome == "skipped" and result.tried else result.outcome
 
 

@@ -5,7 +5,7 @@ Its folder has each side's run in base/ and new/, the report as summary.md, and 
 
 import collections
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from multiprocessing.pool import ThreadPool
@@ -22,7 +22,7 @@ from shark.runs.recorder import Recorder
 from shark.runs.shards import merge, missing_shards
 from shark.runs.speed import ModulePair, Speed
 from shark.schema.case import Build, Case
-from shark.schema.changes import FORMAT, CaseChange, Changes, DispatchChanges, GateSide
+from shark.schema.changes import FORMAT, CaseChange, Changes, DispatchChanges, GateSide, Toolchain
 from shark.schema.result import CaseResult
 from shark.settings import Settings
 from shark.store import toolchains
@@ -36,6 +36,7 @@ from shark.toolchain.builds import builds_of, with_side
 from shark.toolchain.module import Module
 
 _SIDES = ("base", "new")
+_Identities = Mapping[Path | str | None, Toolchain]  # by a build's `iree`
 
 
 @dataclass(frozen=True)
@@ -62,13 +63,19 @@ class Gate:
         cases, plan = _own_shard(selected, settings)
         cache = Cache(settings.cache_dir)
         builds = [with_side(builds_of(settings)[0], side) for side in self.sides]
-        base, new = (toolchains.identify(tools_of(x.iree, settings), cache) for x in builds)
+        # A named device may have an IREE of its own, which a side of flags leaves as it is.
+        irees = {each.build.iree for case in cases for each in self._variants(case)}
+        identities = {
+            iree: toolchains.identify(tools_of(iree, settings), cache)
+            for iree in irees | {build.iree for build in builds}
+        }
+        base, new = (identities[build.iree] for build in builds)
         # Shards cannot know how many cases the others time, so each takes an equal part.
         shard_count = settings.shard[1] if settings.shard else 1
         false_alarm = ALPHA / shard_count
         with record.writing(folder):
             _clear(folder)
-            checked = self._check_all(cases, plan, builds, base.same_runtime(new))
+            checked = self._check_all(cases, plan, builds, identities)
             pairs = [each.modules for each in checked if each.modules]
             limits = Limits(self.threshold, self.budget, false_alarm)
             speeds = {x.latency.case: x for x in speed.time_pairs(pairs, limits, cache)}
@@ -93,7 +100,7 @@ class Gate:
         return [case.built_as(with_side(case.build, side)) for side in self.sides]
 
     def _check_all(
-        self, cases: Sequence[Case], plan: str, builds: Sequence[Build], same_runtime: bool
+        self, cases: Sequence[Case], plan: str, builds: Sequence[Build], identities: _Identities
     ) -> list[_Checked]:
         ids, list_hash = [case.id for case in cases], sha256_of(self.settings.models)
         checked = []
@@ -105,7 +112,7 @@ class Gate:
                 )
                 for name, build in zip(_SIDES, builds, strict=True)
             ]
-            in_order = pool.imap(lambda case: self._check(case, same_runtime), cases)
+            in_order = pool.imap(lambda case: self._check(case, identities), cases)
             for case, each in zip(cases, in_order, strict=True):
                 checked.append(each)
                 for recorder, result in zip(recorders, (each.base, each.new), strict=True):
@@ -119,7 +126,7 @@ class Gate:
                 recorder.close(True, [], plan)
         return checked
 
-    def _check(self, case: Case, same_runtime: bool) -> _Checked:
+    def _check(self, case: Case, identities: _Identities) -> _Checked:
         """All that can be said with no timing, and the modules if they are to be timed."""
         variants = self._variants(case)
         base, new = (
@@ -130,6 +137,7 @@ class Gate:
         change = changes.case_change(base, new)
         if not (base.module and new.module):
             return _Checked(base, new, change)
+        same_runtime = Toolchain.same_runtime(*(identities[x.build.iree] for x in variants))
         both_right = base.gave_right_outputs and new.gave_right_outputs
         if base.entry != new.entry:
             latency = speed.incomparable(case.id, "its entry changed between the two sides")

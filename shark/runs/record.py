@@ -105,7 +105,10 @@ def _line(result: CaseResult) -> bytes:
 
 def nothing_checked(results: Sequence[CaseResult]) -> list[str]:
     """The problem of a run that put IREE to no test, if this is one."""
-    tested = any(result.tried or result.red for result in results)
+    tested = any(
+        result.red or result.timings or (result.tried and not result.unchecked)
+        for result in results
+    )
     return [] if tested else ["every case was skipped, so nothing was checked"]
 
 

@@ -8,9 +8,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from shark.errors import SharkError
+from shark.runs.across import with_other_devices
 from shark.runs.record import read_run
 from shark.schema.case import Case
-from shark.schema.result import Record, Run
+from shark.schema.result import CaseResult, Record, Run
 from shark.system.files import key_of
 
 
@@ -54,9 +55,7 @@ def merge(parts: Sequence[Record], expected: int = 0) -> Record:
         raise SharkError("the runs are of different lists")
     if len(commits := {run.commit[:7] for run in runs} - {""}) > 1:
         raise SharkError(f"the runs are of different commits: {', '.join(sorted(commits))}")
-    compilers = {run.versions["iree-compile"] for run in runs} | {x.compiler for x in results}
-    if len(compilers := compilers - {"", "unknown"}) > 1:
-        raise SharkError(f"the runs are of different compilers: {', '.join(sorted(compilers))}")
+    _require_one_compiler(runs, results)
     selected = collections.Counter(case for run in runs for case in run.selected)
     if repeated := [case for case, count in selected.items() if count > 1]:
         raise SharkError(f"{len(repeated)} cases are in more than one run, such as {repeated[0]}")
@@ -74,7 +73,17 @@ def merge(parts: Sequence[Record], expected: int = 0) -> Record:
         green=finished and all(run.green for run in runs),
         problems=problems,
     )
-    return Record(merged, results)
+    return Record(merged, with_other_devices(results))
+
+
+def _require_one_compiler(runs: Sequence[Run], results: Sequence[CaseResult]) -> None:
+    """A named device may have an IREE of its own."""
+    by_device = collections.defaultdict(set, {"": {run.versions["iree-compile"] for run in runs}})
+    for result in results:
+        by_device[result.device if result.device_kind else ""].add(result.compiler)
+    for found in by_device.values():
+        if len(compilers := found - {"", "unknown"}) > 1:
+            raise SharkError(f"the runs are of different compilers: {', '.join(sorted(compilers))}")
 
 
 def missing_shards(runs: Sequence[Run]) -> list[str]:

@@ -262,6 +262,20 @@ class CaseResult:
         return self.outcome == "skipped" and self.reached == "fetch"
 
     @property
+    def typical_accuracy(self) -> list[Accuracy]:
+        """What headline figures go by: large values have large errors, and a tie has any."""
+        return [
+            each
+            for each in self.accuracy
+            if each.ring == "typical" and each.passed_by not in ("ties", "default")
+        ]
+
+    @property
+    def unchecked(self) -> bool:
+        """It was run, and has no goldens to be held to."""
+        return self.outcome == "skipped" and self.reached in ("run", "compare", "benchmark")
+
+    @property
     def marked_skip(self) -> bool:
         return self.outcome == "skipped" and self.message.startswith(MARKED_SKIP)
 

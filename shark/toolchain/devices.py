@@ -183,11 +183,16 @@ def unprobed(named: str, target: str | None = None) -> Device:
     return Device(kind, uri, "", target or backend.default_target, kind == "vulkan" and not target)
 
 
+def backend_flags(build: Build) -> tuple[str, ...]:
+    """Those of a named device's flags that choose the compiler's backend."""
+    return tuple(flag for flag in build.device_flags if flag.startswith(_CHOOSE_BACKEND))
+
+
 def as_defined(device: Device, build: Build) -> Device:
     """With what a named device says of itself. A vendor's has no target unless it names one."""
     if build.driver and device_kind(build.driver) != build.kind:
         device = dataclasses.replace(device, uri=build.driver)
-    if not any(flag.startswith(_CHOOSE_BACKEND) for flag in build.device_flags):
+    if not backend_flags(build):
         return device
     software = device.software and bool(device.name)
     return dataclasses.replace(

@@ -49,14 +49,17 @@ def file_beside(models: Path) -> Path:
 def read_devices(models: Path) -> dict[str, Build]:
     """Every named device that goes with a list. The list itself need not exist."""
     path = file_beside(models)
+    return parse_devices(read_text(path) if path.exists() else "", path)
+
+
+def read_text(path: Path) -> str:
     try:
-        text = path.read_bytes().decode("utf-8-sig") if path.exists() else ""
+        return path.read_bytes().decode("utf-8-sig")
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise UsageError(f"{path}:{line}: not UTF-8 text; save the file as UTF-8") from error
-    return parse_devices(text, path)
 
 
 def parse_devices(text: str, path: Path) -> dict[str, Build]:

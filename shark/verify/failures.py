@@ -29,23 +29,23 @@ def failure_of(
     failure = _failure(error, stage, innermost if stage == "compare" else ())
     if not failure or ring == "typical":
         return failure
-    with_wrong_values = set(map(_set_name, wrong))
-    others = [name for name in map(_set_name, failed) if name not in with_wrong_values]
+    with_wrong_values = set(map(set_name, wrong))
+    others = [name for name in map(set_name, failed) if name not in with_wrong_values]
     return dataclasses.replace(
         failure,
         ring=ring,
-        sets=tuple(sorted({*map(_output_name, wrong), *others})),
-        close_sets=tuple(sorted(set(map(_output_name, _close(accuracy, innermost))))),
+        sets=tuple(sorted({*map(output_name, wrong), *others})),
+        close_sets=tuple(sorted(set(map(output_name, _close(accuracy, innermost))))),
     )
 
 
-def _set_name(each: Accuracy | InputSet) -> str:
+def set_name(each: Accuracy | InputSet) -> str:
     """By its label, since its number depends on which sets the framework accepted."""
     return " ".join(filter(None, [f"{each.ring}:", each.function, each.label]))
 
 
-def _output_name(each: Accuracy) -> str:
-    return f"{_set_name(each)}, output {each.output}"
+def output_name(each: Accuracy) -> str:
+    return f"{set_name(each)}, output {each.output}"
 
 
 def _close(accuracy: Sequence[Accuracy], wrong: Sequence[Accuracy]) -> list[Accuracy]:
@@ -105,8 +105,9 @@ def new_sets(known: Failure, now: Failure) -> list[str]:
 
 
 def is_reducible(failure: Failure) -> bool:
-    """Whether `shark reduce` takes it: a tool's own failure, or wrong values."""
-    return failure.stage in ("compile", "run") or bool(failure.outputs)
+    """Whether `shark reduce` takes it: a tool's own failure, wrong values or a changed input."""
+    overwrites = failure.diagnostic.startswith("the call overwrites")
+    return failure.stage in ("compile", "run") or bool(failure.outputs) or overwrites
 
 
 def _far_worse(known: Distance, now: Distance) -> bool:

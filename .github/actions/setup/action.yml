@@ -1,5 +1,5 @@
 name: Set up
-description: Install the suite with every framework, and a software Vulkan device if there is no GPU.
+description: Install the suite with every framework, QEMU for Arm, and a software Vulkan device if there is no GPU.
 runs:
   using: composite
   steps:
@@ -10,7 +10,8 @@ runs:
       run: |
         if command -v apt-get >/dev/null && [ "$RUNNER_ENVIRONMENT" = github-hosted ]; then
           sudo apt-get update -qq
-          sudo apt-get install -y -qq --no-install-recommends libvulkan1
+          sudo apt-get install -y -qq --no-install-recommends libvulkan1 \
+            qemu-user-static libc6-arm64-cross libstdc++6-arm64-cross
           if ! nvidia-smi --list-gpus >/dev/null 2>&1; then
             sudo apt-get install -y -qq --no-install-recommends mesa-vulkan-drivers
             # PyPI's torch would fill half of the disk with CUDA.

@@ -42,7 +42,7 @@ _UNLISTED = re.compile(
 )
 _FIELDS = (
     *("id", "model", "framework", "device", "shape", "outcome", "tags"),
-    *("device_name", "host", "source", "notes", "warnings"),
+    *("device_name", "target", "host", "source", "notes", "warnings"),
 )
 _SHOWN_DISPATCHES, _SHOWN_LINES = 15, 12
 

@@ -15,6 +15,7 @@ from shark.pipeline.commands import stored_command
 from shark.report import exports, terminal
 from shark.report.site import setting_of
 from shark.runs import changes
+from shark.runs.across import reference_device
 from shark.schema.changes import UNDECIDED, CaseChange, Changes, Latency
 from shark.schema.night import Night, TimedCase
 from shark.schema.result import NATIVE, CaseResult, Record, Run
@@ -187,6 +188,8 @@ def _commands(
     if result.failure and is_reducible(result.failure):
         passed = next((x for x in reversed(points) if x.result.gave_right_outputs), None)
         side = _other_side(passed, now) if passed and result.stage != "compile" else ""
+        if result.passes_on and result.stage == "compare":
+            side = reference_device(result.passes_on)
         against = [f"--against={side}"] if side else []
         commands["Reduce it"] = stored_command("reduce", result, run, *against)
     return commands

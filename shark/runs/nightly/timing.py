@@ -32,6 +32,8 @@ from shark.system.files import encode
 from shark.system.journal import Journal
 from shark.system.log import log
 from shark.text import first_line
+from shark.toolchain.devices import backend_flags
+from shark.toolchain.tools import Tools
 
 # Whoever can upload results chooses an earlier night's flags, and a flag can name a linker, a
 # plugin or a command. So a stored flag must be a switch, a number, or one of a few choices.
@@ -55,21 +57,15 @@ def time_part(
         return
     out = record.folder(settings.results_dir)
     out.write(record.PAIRED, encode(PartTimings(FORMAT, {}, finished=False)))
-    cache, tools = Cache(settings.cache_dir), tools_of(cases[0].build.iree, settings)
-    toolchain = toolchains.identify(tools, cache)
-    if builds:
-        toolchains.keep(tools, toolchain, builds, cache)
-    elif not toolchain.release:
-        log.warning(
-            "this IREE is no release, and without --builds_url it is not kept: its nights have no "
-            "paired timing, and only stored timings, which show gross slowdowns, are compared"
-        )
+    cache = Cache(settings.cache_dir)
+    irees = {case.build.iree for case in cases}  # a named device may have its own
+    kept = {iree: _keep(tools_of(iree, settings), builds, cache) for iree in irees}
     history = read_history(archive.find_runs([settings.upload_url], required=False))
     tonight = {
         case.id: Reference(
             started=run.started,
             commit=run.commit,
-            toolchain=toolchain,
+            toolchain=kept[case.build.iree],
             flags=case.flags,
             run_flags=case.run_flags,
         )
@@ -104,6 +100,18 @@ def time_part(
         for name, now in tonight.items()
     }
     out.write(record.PAIRED, encode(PartTimings(FORMAT, by_case)))
+
+
+def _keep(tools: Tools, builds: Remote | None, cache: Cache) -> Toolchain:
+    toolchain = toolchains.identify(tools, cache)
+    if builds:
+        toolchains.keep(tools, toolchain, builds, cache)
+    elif not toolchain.release:
+        log.warning(
+            "this IREE is no release, and without --builds_url it is not kept: its nights have no "
+            "paired timing, and only stored timings, which show gross slowdowns, are compared"
+        )
+    return toolchain
 
 
 def _prepare(
@@ -147,12 +155,14 @@ def _prepare(
 
 
 def earlier_build(case: Case, old: Reference) -> Build:
-    """Tonight's build with an earlier night's flags: all that its row and options gave."""
+    """Tonight's build with an earlier night's flags: all that its row, device and options gave."""
     return dataclasses.replace(
         case.build,
         row_flags=False,
         flags=tuple(_harmless(flag, (*case.flags, *PRESETS)) for flag in old.flags),
         added_flags=(),
+        device_flags=backend_flags(case.build),
+        device_run_flags=(),
         run_flags=tuple(_harmless(flag, case.run_flags) for flag in old.run_flags),
     )
 

@@ -12,9 +12,9 @@ function showCase(night, line, detail, report) {
   if (!$("case").open) $("case").showModal(); // before the charts, which take its width
   fill($("case-body"),
     el("h2", { id: "case-title" }, `${result.model} (${result.framework}, ${result.shape}, ${result.device}) `, el("span", { className: line.colour }, line.verdict)),
-    note(present([night.name, result.device_name, result.software && result.device_name && "a software device", result.host && `host ${result.host}`, result.source, result.notes]).join(" · ")),
+    note(present([night.name, result.device_kind && line.target && `compiled for ${line.target}`, result.device_name, result.software && result.device_name && "a software device", result.host && `host ${result.host}`, result.source, result.notes]).join(" · ")),
     result.outcome === "xfailed" && el("div", { id: "known" }, part("A known failure", el("p", {}, result.xfail_reason || "Its row gives no reason."), note(age(line.history)))),
-    text(result.stage ? `Failed at ${result.stage}${result.cause ? ` (cause: ${result.cause})` : ""}` : "Message", [result.message]),
+    text(result.stage ? `Failed at ${result.stage}${result.cause ? ` (cause: ${result.cause})` : ""}` : result.outcome === "passed" && result.checked ? "What was checked" : "Message", [result.message]),
     changed?.verdict && el("p", { id: "speed" }, `Speed: ${speedText(changed)}`),
     el("div", { id: "again" }, Object.entries(detail.commands).map(([title, words]) => part(title, command(words))),
       note("Commands are for the top of a checkout of the list, with the suite installed."),
@@ -84,7 +84,7 @@ const IREE = colourOf("shark_iree_c");
 function accuracyPart({ accuracy, rule, rtol, atol }) {
   return accuracy.length > 0 && part(`Accuracy, at ${rule || `rtol=${rtol}, atol=${atol}`}`, table(
     ["set", "output", "type", "mismatches", "largest error", "SNR dB", "cosine"],
-    accuracy.map((x) => [x.label || x.input_set, x.name, `${x.type}[${x.shape}]`, x.mismatches, figure(x.max_error), x.bit_exact ? "exact" : figure(x.snr_db), x.cosine?.toFixed(6) ?? "-"])));
+    accuracy.map((x) => [present([x.ring !== "typical" && x.ring, x.label || String(x.input_set)]).join(": "), x.name, `${x.type}[${x.shape}]`, x.mismatches, figure(x.max_error), x.bit_exact ? "exact" : figure(x.snr_db), x.cosine?.toFixed(6) ?? "-"])));
 }
 
 function timingsPart({ timings }, line) {

@@ -95,7 +95,7 @@ function searchText(night, x) {
   const changed = night.changeOf.get(x.id);
   return [
     x.id, cellText(x), x.outcome, x.outcome === "xfailed" && "a known failure", x.reason, x.message, x.warnings,
-    x.tags, x.device_name, x.host, x.source, x.notes, night.causeOf.get(x.id)?.text,
+    x.tags, x.device_name, x.target, x.host, x.source, x.notes, night.causeOf.get(x.id)?.text,
     x.timings.map(([engine]) => engine), changed && [changed.finding, changed.outcomes, speedText(changed)],
   ];
 }
