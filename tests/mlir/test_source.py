@@ -73,8 +73,8 @@ def service(suite):
 def test_functions_scopes_and_sets_and_what_an_edit_does_to_them(suite, service):
     static, dynamic = suite.case("service"), suite.case("service", shape="dynamic")
     assert (static.outcome, dynamic.outcome) == ("passed", "passed"), static.message
-    assert [(x.function, x.output) for x in static.accuracy] == [("affine", 1), ("negate", 0)]
-    assert len(dynamic.accuracy) == 3
+    assert [(x.function, x.output) for x in static.accuracy] == [("affine", 1), ("negate", 0)] * 2
+    assert len(dynamic.accuracy) == 4
     assert any("unchecked" in x and "output 0 of affine" in x for x in static.warnings)
     assert any("for want of data: idle" in x for x in static.warnings)
     assert "import" not in suite.shark("status").output

@@ -143,6 +143,7 @@ class DataSet:
     arrays: Mapping[str, Array] = field(default_factory=dict)
     positional: bool = False  # from a flag file, which has an order and no names
     output_count: int | None = None  # where the data says: a flag file lists every output
+    follows: bool = False  # it is a later call of a flag file, and sees what the earlier ones left
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -74,7 +74,7 @@ def read_calls(path: Path, label: str) -> Data:
     sets, files = [], [path, *(flag.file for flag in flags)]
     for number, call in enumerate(calls, 1):
         each, read = _set(call, f"{label}, call {number}" if len(calls) > 1 else label)
-        sets.append(each)
+        sets.append(replace(each, follows=number > 1))
         files += read
     parameters = [_archive(flag) for flag in flags if flag.name == "parameters"]
     files += [file for _, file in parameters]

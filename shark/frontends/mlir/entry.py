@@ -8,8 +8,7 @@ import math
 import os
 import re
 import shutil
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +17,14 @@ from iree import runtime
 from shark.errors import UsageError
 from shark.frontends.build import LocalFiles
 from shark.frontends.data import read_data
-from shark.frontends.data.arrays import Data, DataSet, arrange, as_type, filled
-from shark.frontends.mlir.interface import Interface, Parameter, Port, Signature, read_interface
+from shark.frontends.data.arrays import Data
+from shark.frontends.mlir.calls import FittedCall, fit_calls, plain_type
+from shark.frontends.mlir.interface import Interface, Parameter, read_interface
 from shark.frontends.protocol import Request
 from shark.schema import tensors
-from shark.schema.entry import Absence, InputSet, Manifest, Program, Tensor
+from shark.schema.entry import Absence, InputSet, Manifest, Program, Signature, Tensor
 from shark.schema.inputs import TYPES, element_bytes
 from shark.schema.source import parse_source
-from shark.schema.tensors import Array, describe, dtype_of, is_wider, type_of
 from shark.text import excerpt
 
 _RUNTIME_MODULES = ("hal.", "io_parameters.")
@@ -34,142 +33,13 @@ _SAFETENSORS_FLOATS = {"F16": "f16", "BF16": "bf16", "F8_E4M3": "f8E4M3FN", "F8_
 _Stored = dict[str, tuple[Path, Any]]  # by key: the archive, and its entry
 
 
-@dataclass(frozen=True)
-class _Golden:
-    name: str
-    array: Array
-    output_type: str  # which may be narrower than the array's
-
-
-@dataclass(frozen=True)
-class FittedCall:
-    label: str
-    function: str
-    inputs: Sequence[tuple[str, Array]]
-    goldens: Sequence[_Golden | None]  # one for each output
-
-    @property
-    def shapes(self) -> list[tuple[int, ...]]:
-        return [array.shape for _, array in self.inputs]
-
-
-def _fit_calls(
-    sets: Sequence[DataSet], functions: Mapping[str, Signature], chosen: str
-) -> list[FittedCall]:
-    """`chosen` is the source's #function. It leaves out the sets that name another."""
-    for each in sets:
-        if each.function and each.function not in functions:
-            raise UsageError(f"{each.label}: {_no_function(each.function, functions)}")
-    if chosen:
-        _function(chosen, functions)
-        others = ", ".join(dict.fromkeys(each.function for each in sets))
-        sets = [each for each in sets if each.function in ("", chosen)]
-        if not sets:
-            raise UsageError(f"expected data for the function {chosen}, found data for {others}")
-    calls = []
-    for each in sets:
-        function = _function(each.function or chosen, functions)
-        calls.append(_fit(each, function, functions[function]))
-    return calls
-
-
-def _function(name: str, functions: Mapping[str, Signature]) -> str:
-    if not functions:
-        raise UsageError("expected a public function in the MLIR's outermost module, found none")
-    if name and name not in functions:
-        raise UsageError(_no_function(name, functions))
-    if not name and len(functions) > 1 and "main" not in functions:
-        raise UsageError(
-            f"the MLIR has the functions {', '.join(functions)}; "
-            "choose with --function= in a flag file, or with #function after the source"
-        )
-    return name or ("main" if "main" in functions else next(iter(functions)))
-
-
-def _no_function(name: str, functions: Mapping[str, Signature]) -> str:
-    return f"the MLIR has no public function {name}; it has {', '.join(functions) or 'none'}"
-
-
-def _fit(each: DataSet, function: str, signature: Signature) -> FittedCall:
-    for port in (*signature.inputs, *signature.outputs):
-        if port.non_tensor or _plain(port.element) not in ("", *TYPES):
-            raise UsageError(
-                f'unsupported: "{port.name}" of {function} is {port.non_tensor or port}; '
-                f"expected a tensor of {', '.join(TYPES)}"
-            )
-    names = [[port.name for port in ports] for ports in (signature.inputs, signature.outputs)]
-    arrays, expected = arrange(each, *names)
-    if all(array is None for array in expected):
-        raise UsageError(
-            f"{each.label}: expected a golden for at least one output of {function}, found none; "
-            "give --expected_output= or output_N.npy, or nothing would be checked"
-        )
-    try:
-        inputs = [
-            (port.name, _input(array, port, at, each.positional))
-            for at, (array, port) in enumerate(zip(arrays, signature.inputs, strict=True))
-        ]
-        goldens = [
-            None if array is None else _golden(array, port, at, each.positional)
-            for at, (array, port) in enumerate(zip(expected, signature.outputs, strict=True))
-        ]
-    except UsageError as error:
-        raise UsageError(f"{each.label}, for {function}: {error}") from error
-    return FittedCall(each.label, function, inputs, goldens)
-
-
-def _input(array: Array, port: Port, position: int, signless: bool) -> Array:
-    array = _reinterpreted(array, port, signless)
-    if not _has_shape(array, port) or _plain(port.element) not in ("", type_of(array)):
-        raise _misfit(f"input {position}", array, port)
-    return filled(array)
-
-
-def _golden(array: Array, port: Port, position: int, signless: bool) -> _Golden:
-    # Where the MLIR leaves the sign open, the golden's own tells how to read the output.
-    unsigned = port.element[:1] == "i" and array.dtype.kind == "u" and port.element != "i1"
-    wanted = f"u{port.element}" if unsigned else _plain(port.element)
-    if not unsigned:
-        array = _reinterpreted(array, port, signless)
-    found = type_of(array)
-    if not _has_shape(array, port) or not (wanted in ("", found) or is_wider(found, wanted)):
-        raise _misfit(f"the golden of output {position}", array, port)
-    return _Golden(port.name, filled(array), wanted or found)
-
-
-def _plain(element: str) -> str:
-    return element.replace("si", "i")
-
-
-def _reinterpreted(array: Array, port: Port, signless: bool) -> Array:
-    """The same bits as the port's type, where either side leaves the sign or the type open."""
-    element = _plain(port.element)
-    array = as_type(array, element)
-    same_bits = type_of(array).lstrip("u") == element.lstrip("u")
-    if same_bits and (signless or port.element[0] == "i"):
-        return array.view(dtype_of(element))
-    return array
-
-
-def _has_shape(array: Array, port: Port) -> bool:
-    if port.dims is None:
-        return True
-    sizes = zip(port.dims, array.shape, strict=False)
-    return len(port.dims) == array.ndim and all(wanted in (None, size) for wanted, size in sizes)
-
-
-def _misfit(what: str, array: Array, port: Port) -> UsageError:
-    found = describe(type_of(array), array.shape)
-    return UsageError(f'{what} "{port.name}": expected {port}, found {found}')
-
-
 def checked_calls(interface: Interface, data: Data, function: str = "") -> list[FittedCall]:
     """Raises UsageError unless the module can be called on the data."""
     if foreign := [name for name in interface.imports if not name.startswith(_RUNTIME_MODULES)]:
         raise UsageError(
             f"the MLIR calls {', '.join(foreign)} of another module; a case has only one"
         )
-    calls = _fit_calls(data.sets, interface.functions, function)
+    calls = fit_calls(data.sets, interface, function)
     for name in (*(call.function for call in calls), *(scope for scope, _ in data.parameters)):
         if not re.fullmatch(r"(\w[\w.-]*)?", name.replace("$", "_")):
             raise UsageError(f"expected a name of letters, digits and _.-, found {name!r}")
@@ -184,7 +54,7 @@ def build(request: Request, folder: Path) -> Manifest:
     path = Path(request.download or source.name)
     interface, data = read_interface(path), read_data(Path(request.data))
     calls = checked_calls(interface, data, source.function)
-    programs = _programs(_copy_module(path, interface, data, calls, folder), calls)
+    programs = _programs(_copy_module(path, interface, data, calls, folder), calls, interface)
     called = {call.function for call in calls}
     idle = "" if source.function else ", ".join(x for x in interface.functions if x not in called)
     absent = {} if "dynamic" in programs else {"dynamic": _no_dynamic(interface, calls)}
@@ -210,7 +80,7 @@ def _copy_module(
         (scope, shutil.copyfile(file, folder / f"weights{number}{file.suffix}").name)
         for number, (scope, file) in enumerate(data.parameters)
     )
-    sets = [_save_call(call, number, folder) for number, call in enumerate(calls)]
+    sets = [_save_call(call, interface, number, folder) for number, call in enumerate(calls)]
     if len({call.function for call in calls}) == 1:
         sets = [dataclasses.replace(each, function="") for each in sets]
     return Program(
@@ -220,10 +90,11 @@ def _copy_module(
         weights=None,
         sets=tuple(sets),
         parameters=archives,
+        signatures={call.function: Signature(stateful=interface.stateful) for call in calls},
     )
 
 
-def _save_call(call: FittedCall, number: int, folder: Path) -> InputSet:
+def _save_call(call: FittedCall, interface: Interface, number: int, folder: Path) -> InputSet:
     inputs = [
         tensors.save(folder, f"set{number}_input{at}.bin", name, array)
         for at, (name, array) in enumerate(call.inputs)
@@ -241,17 +112,38 @@ def _save_call(call: FittedCall, number: int, folder: Path) -> InputSet:
         label=call.label,
         function=call.function,
         unchecked=unchecked,
+        continues=call.follows if interface.stateful else number > 0,
+        overwrites=interface.functions[call.function].overwrites,
     )
 
 
-def _programs(whole: Program, calls: Sequence[FittedCall]) -> dict[str, Program]:
+def _programs(
+    whole: Program, calls: Sequence[FittedCall], interface: Interface
+) -> dict[str, Program]:
     """The static case keeps to each function's first size, and the dynamic one has all."""
     first = {call.function: call.shapes for call in reversed(calls)}
-    pairs = zip(whole.sets, calls, strict=True)
-    static = tuple(each for each, call in pairs if call.shapes == first[call.function])
-    if static == whole.sets:
-        return {"static": whole}
-    return {"static": dataclasses.replace(whole, sets=static), "dynamic": whole}
+    static, is_kept = [], True
+    for each, call in zip(whole.sets, calls, strict=True):
+        lacks_state = interface.stateful and call.follows and not is_kept
+        if is_kept := call.shapes == first[call.function] and not lacks_state:
+            static.append(each)
+    programs = {"static": dataclasses.replace(whole, sets=tuple(static))}
+    if len(static) < len(whole.sets):
+        # The first calls of a flag file may have no goldens, and would check nothing alone.
+        has_goldens = any(each.goldens for each in static)
+        programs = {"static": programs["static"] if has_goldens else whole, "dynamic": whole}
+    if interface.stateful:  # a golden holds for one call only
+        return programs
+    return {shape: _with_second_calls(program) for shape, program in programs.items()}
+
+
+def _with_second_calls(program: Program) -> Program:
+    """Some faults show only when a function is called again."""
+    lone = (sets[0] for sets in program.functions.values() if len(sets) == 1)
+    again = (
+        dataclasses.replace(x, ring="edge", label="a second call", continues=True) for x in lone
+    )
+    return dataclasses.replace(program, sets=(*program.sets, *again))
 
 
 def _no_dynamic(interface: Interface, calls: Sequence[FittedCall]) -> Absence:
@@ -309,7 +201,7 @@ def _check_parameter(wanted: Parameter, stored: _Stored) -> None:
         )
     path, entry = stored[wanted.key]
     expected = f'the parameter "{wanted.key}" in {path}: expected {wanted.type}'
-    element = _plain(wanted.type.element)
+    element = plain_type(wanted.type.element)
     if element in TYPES and element != "i1":  # narrower types may be packed, or not
         size = _elements(wanted) * element_bytes(element)
         if size != entry.length:

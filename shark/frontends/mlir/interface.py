@@ -14,13 +14,18 @@ from shark.frontends.data.arrays import require_file
 from shark.frontends.data.call_files import decode_text
 from shark.schema.tensors import describe
 from shark.text import excerpt
-from shark.toolchain.mlir import children
+from shark.toolchain.mlir import children, nested
 
 _FUNCTIONS = ("func.func", "util.func", "vhlo.func_v1")
 _MAX_NESTING = 32
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _IREE_DIALECTS = ("util.", "flow.", "stream.")
 _NAME_ATTRIBUTES = ("iree.abi.name", "ml_program.identifier", "jax.result_info")
+_WRITTEN_ATTRIBUTES = ("iree.abi.output", "tf.aliasing_output", "jax.buffer_donor")
+_STORES = (
+    *("util.global.store", "util.global.address", "ml_program.global_store", "memref.get_global"),
+    *("tosa.variable_write", "torch.global_slot.set"),
+)
 _OTHER_NAMES = {"complex<f32>": "cf32", "complex<f64>": "cf64", "index": "i64"}
 # The bindings have no classes for these, nor for VHLO's or quantised types. For each, the form
 # that they print of that one type or attribute is read.
@@ -50,6 +55,7 @@ class Port:
 class Signature:
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
+    overwrites: tuple[int, ...] = ()  # the positions of the inputs that it says it may write to
 
 
 @dataclass(frozen=True)
@@ -64,6 +70,7 @@ class Interface:
     functions: dict[str, Signature]  # those that are public
     parameters: tuple[Parameter, ...]
     imports: tuple[str, ...]  # the functions that it calls in other modules
+    stateful: bool = False  # a call can leave something behind for the next
     rewritten: str = ""  # the module's text, where IREE could not compile the file as it is
 
 
@@ -90,7 +97,13 @@ def read_interface(path: Path) -> Interface:
         functions = {name: _signature(op) for name, op in defined.items() if not _is_private(op)}
         used, parameters = _references(top)
         imports = tuple(x for x in every if x not in defined and x in used and "." in x)
-        return Interface(functions, parameters, imports, text)
+        return Interface(
+            functions=functions,
+            parameters=parameters,
+            imports=imports,
+            stateful=any(map(_holds_state, children(top))),
+            rewritten=text,
+        )
 
 
 def _nesting(module: Any) -> int:
@@ -122,7 +135,28 @@ def _signature(function: Any) -> Signature:
     return Signature(
         _ports("input", inputs, _names(function, "arg_attrs")),
         _ports("output", outputs, _names(function, "res_attrs")),
+        _overwritten(function),
     )
+
+
+def _overwritten(function: Any) -> tuple[int, ...]:
+    arguments = function.regions[0].blocks[0].arguments
+    attributes = _attributes(function, "arg_attrs") or [()] * len(arguments)
+    found: list[bool] = []
+    for argument, own in zip(arguments, attributes, strict=True):
+        is_storage = any(use.owner.operation.name == "hal.tensor.alias" for use in argument.uses)
+        is_mutable = str(argument.type).startswith("!torch.tensor")
+        is_declared = any(name in own for name in _WRITTEN_ATTRIBUTES)
+        parts = list(_without_tuples([_unversioned(argument.type)]))
+        found += [is_storage or is_mutable or is_declared] * len(parts)
+    return tuple(position for position, is_written in enumerate(found) if is_written)
+
+
+def _holds_state(op: Any) -> bool:
+    """Whether it is a function that stores to a global, or a global buffer or list."""
+    if op.name == "util.global":
+        return str(op.attributes["type"]).startswith(("!hal.buffer", "!util.buffer", "!util.list"))
+    return op.name in _FUNCTIONS and any(each.name.startswith(_STORES) for each in nested(op))
 
 
 def _imported(argument: Any) -> Any:
@@ -137,12 +171,17 @@ def _exported(value: Any) -> Any:
     return value.type
 
 
-def _names(function: Any, attribute: str) -> list[str]:
+def _attributes(function: Any, attribute: str) -> list[Any]:
+    """Those of each argument, or of each result."""
     if attribute not in function.attributes or function.name.startswith("vhlo."):
         return []
+    return list(function.attributes[attribute])
+
+
+def _names(function: Any, attribute: str) -> list[str]:
     return [
         next((each[key].value for key in _NAME_ATTRIBUTES if key in each), "")
-        for each in function.attributes[attribute]
+        for each in _attributes(function, attribute)
     ]
 
 

@@ -174,6 +174,9 @@ class OnnxModel(GraphModel):
     ) -> list[Trace]:
         return _profile_calls(self.proto, self._feed(inputs), threads, calls, names_from)
 
+    def save_for_timing(self, path: Path) -> None:
+        path.write_bytes(self.proto.SerializeToString())
+
     def native(self, threads: int, device: str, tf32: bool) -> Native:
         session = None
         if (provider := _PROVIDERS.get(device)) in onnxruntime.get_available_providers():
