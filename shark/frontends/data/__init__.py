@@ -3,6 +3,7 @@
 Each file of a folder is used, refused or named.
 """
 
+import dataclasses
 import fnmatch
 import itertools
 import os
@@ -99,8 +100,11 @@ def row_files(source: Source, data: str, home: Path) -> set[Path]:
     return set(found)
 
 
-def read_data(path: Path) -> Data:
-    """Its tensors. Raises UsageError, unless there is at least one input set."""
+def read_data(path: Path, download: bool = True) -> Data:
+    """Its tensors. Raises UsageError, unless there is at least one input set.
+
+    Unless `download`, goldens that are given by URL are left out.
+    """
     if not path.exists():
         raise UsageError(f"the data {path} does not exist")
     if path.is_dir():
@@ -119,7 +123,12 @@ def read_data(path: Path) -> Data:
             "a folder of input_N.npy and output_N.npy, or a folder of any of those. "
             "Only a model on the hub takes text, images and audio"
         )
-    return data
+    return dataclasses.replace(data, sets=tuple(map(_downloaded, data.sets))) if download else data
+
+
+def _downloaded(each: DataSet) -> DataSet:
+    arrays = {key: download() for key, download in each.remote.items()}
+    return dataclasses.replace(each, arrays={**each.arrays, **arrays}, remote={})
 
 
 def _read_folder(folder: Path) -> Data:

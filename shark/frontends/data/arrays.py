@@ -9,7 +9,7 @@ import os
 import re
 import zipfile
 import zlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
@@ -144,6 +144,9 @@ class DataSet:
     positional: bool = False  # from a flag file, which has an order and no names
     output_count: int | None = None  # where the data says: a flag file lists every output
     follows: bool = False  # it is a later call of a flag file, and sees what the earlier ones left
+    # Arrays that are still to be downloaded, by their keys.
+    remote: Mapping[str, Callable[[], Array]] = field(default_factory=dict)
+    timed_only: bool = False  # the data says that it has no goldens
 
 
 @dataclass(frozen=True)

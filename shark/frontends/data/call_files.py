@@ -5,9 +5,15 @@ A flag file has a flag to a line. Paths start at the file's folder.
 
 import codecs
 import difflib
+import functools
+import http.client
 import math
 import re
-from collections.abc import Iterator, Sequence
+import tempfile
+import urllib.error
+import urllib.parse
+import urllib.request
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,11 +22,12 @@ from typing import Annotated
 import msgspec
 import numpy as np
 
-from shark.errors import UsageError
+from shark.errors import StageError, UsageError
 from shark.frontends.data.arrays import (
     Data,
     DataSet,
     as_type,
+    is_lfs_pointer,
     read_npy,
     read_npy_file,
     read_raw,
@@ -29,6 +36,7 @@ from shark.frontends.data.arrays import (
 )
 from shark.schema.inputs import TYPE_OF_DTYPE, TYPES
 from shark.schema.tensors import Array, describe, dtype_of, type_of
+from shark.text import redact
 
 _TORCH_OPS = "run_module_io.json"
 _READ = ("function", "input", "expected_output", "parameters", "flagfile")
@@ -306,6 +314,7 @@ class _TorchOpsCall:
     seed: int = 0
     rtol: float = 1e-5
     atol: float = 1e-8
+    mode: str = "compare"  # or benchmark, for a case that has no goldens
 
 
 def _read_torch_ops(path: Path, label: str) -> Data:
@@ -314,6 +323,7 @@ def _read_torch_ops(path: Path, label: str) -> Data:
     except msgspec.DecodeError as error:
         raise UsageError(f"{path}: {error}") from error
     random, arrays, files = np.random.RandomState(call.seed), {}, [path]
+    remote: dict[str, Callable[[], Array]] = {}
     for role, values in (("input", call.flat_args), ("output", call.expected_output or [])):
         for number, each in enumerate(values):
             value = _JsonValue(value=each) if isinstance(each, str) else each
@@ -321,10 +331,21 @@ def _read_torch_ops(path: Path, label: str) -> Data:
                 require_small(form.shape, dtype_of(_element(form)))
                 drawn = np.asarray(form.coeff * random.random_sample(form.shape) + form.offset)
                 arrays[f"{role}_{number}"] = drawn.astype(dtype_of(_element(form)))
+                continue
+            file = path.parent / (value.value or _file_name(value.url or ""))
+            if role == "output" and value.url and (not file.is_file() or is_lfs_pointer(file)):
+                remote[f"{role}_{number}"] = functools.partial(_download, value.url, value.meta)
             else:
-                files.append(_named_file(value, path.parent))
-                arrays[f"{role}_{number}"] = _load_named_file(files[-1], value.meta)
-    only = DataSet(label, call.function_name, arrays, positional=True)
+                files.append(file)
+                arrays[f"{role}_{number}"] = _load_named_file(file, value.meta)
+    only = DataSet(
+        label=label,
+        function=call.function_name,
+        arrays=arrays,
+        positional=True,
+        remote=remote,
+        timed_only=call.mode == "benchmark" and not call.expected_output,
+    )
     tolerance = (f"--expected_rtol={call.rtol}", f"--expected_atol={call.atol}")
     return Data((only,), (), tuple(files), tolerance)
 
@@ -335,11 +356,27 @@ def _element(form: _JsonForm) -> str:
     return TYPE_OF_DTYPE[form.dtype]
 
 
-def _named_file(value: _JsonValue, folder: Path) -> Path:
-    path = folder / (value.value or (value.url or "").rpartition("/")[2])
-    if value.url and not path.is_file():
-        raise UsageError(f"the file {path} does not exist; download it from {value.url}")
-    return path
+def _file_name(url: str) -> str:
+    return urllib.parse.urlsplit(url).path.rpartition("/")[2]
+
+
+def _download(url: str, form: _JsonForm | None) -> Array:
+    """It is kept in the entry, so the suite's own folder stays as it is."""
+    if not url.startswith(("https://", "http://")):
+        raise UsageError(f"expected an http or https URL for a golden, found {redact(url)}")
+    try:
+        with urllib.request.urlopen(url, timeout=60) as answer:
+            content = answer.read()
+    except (OSError, ValueError, http.client.HTTPException) as error:
+        gone = isinstance(error, urllib.error.HTTPError) and error.code in (403, 404, 410)
+        problem = f"cannot download the golden {redact(url)}: {error}"
+        raise StageError(problem, "setup" if gone else "machine") from error
+    with tempfile.TemporaryDirectory() as scratch:
+        (path := Path(scratch, f"golden{Path(_file_name(url)).suffix}")).write_bytes(content)
+        try:
+            return _load_named_file(path, form)
+        except UsageError as error:
+            raise UsageError(str(error).replace(str(path), redact(url))) from error
 
 
 def _load_named_file(path: Path, form: _JsonForm | None) -> Array:

@@ -49,7 +49,8 @@ def fit_calls(sets: Sequence[DataSet], interface: Interface, chosen: str) -> lis
     for each, after in zip(sets, [*sets[1:], None], strict=True):
         function = _function(each.function or chosen, functions)
         # What such a call does to the module's state is checked by the next.
-        needs_golden = not (interface.stateful and after and after.follows)
+        prepares = interface.stateful and after and after.follows
+        needs_golden = not (prepares or each.remote or each.timed_only)
         calls.append(_fit(each, function, functions[function], needs_golden))
     return calls
 
