@@ -17,6 +17,7 @@ from shark.settings import Settings
 from shark.store import modules
 from shark.store.modules import ModuleKey, ModuleNote
 from shark.store.releases import tools_of
+from shark.store.runners import runner_of
 from shark.system import machine
 from shark.system.files import key_of
 from shark.system.journal import Journal
@@ -42,6 +43,7 @@ def plan_module(
     """The module that the case is to have: its flags, and its place in the cache."""
     with context.journal.stage("compile"):
         tools = tools_of(case.build.iree, context.settings)
+        runner = runner_of(case.build, context.settings)
         extra = flags.for_release(case.flags, tools.release())
         compile_flags = tuple(flags.compile_flags(program, case.row.dialect, device, extra))
         run_flags = tuple(flags.run_flags(device, case.run_flags))
@@ -58,7 +60,7 @@ def plan_module(
         compile_flags=compile_flags,
         run_flags=run_flags,
         path=path,
-        runner=case.build.runner,
+        runner=runner,
     )
 
 

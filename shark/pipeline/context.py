@@ -27,7 +27,7 @@ class RunMemory:
     """Answers that are slow to get, kept for the other cases of one run and no longer."""
 
     settings: Settings
-    devices: dict[object, Device | NoDevice] = field(default_factory=dict)
+    devices: dict[object, Device | NoDevice | StageError] = field(default_factory=dict)
     hub_revisions: dict[str, str] = field(default_factory=dict)  # by the row's folder
     compiler_files: dict[Path, list[Path] | None] = field(default_factory=dict)  # by the tool
     trivial_failures: dict[object, str] = field(default_factory=dict)  # by tools and flags

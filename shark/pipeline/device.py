@@ -1,6 +1,7 @@
 """Before the stages: the device that a case is compiled for and run on."""
 
 import dataclasses
+import functools
 
 from shark.errors import Skip, StageError, at_stage
 from shark.pipeline.context import Context
@@ -8,10 +9,10 @@ from shark.schema.case import Build, Case
 from shark.schema.names import device_kind
 from shark.schema.result import MARKED_SKIP
 from shark.store.releases import tools_of
+from shark.store.runners import runner_of
 from shark.system import machine
 from shark.toolchain import devices
 from shark.toolchain.devices import Device, NoDevice, why_absent
-from shark.toolchain.runner import runner_for
 from shark.verify.marks import is_skipped
 
 
@@ -55,17 +56,33 @@ def present_device(case: Case, context: Context) -> Device | NoDevice:
     if not build.runner:
         return devices.as_defined(devices.unprobed(build.device, build.target), build)
     if (key := (build.label, build.target, build.iree, build.runner)) not in known:
-        known[key] = _probe(build, context)
-    return known[key]
+        try:
+            known[key] = _probe(build, context)
+        except StageError as error:  # or each case would wait for a board that is down
+            known[key] = error
+    if isinstance(found := known[key], StageError):
+        raise found
+    return found
 
 
 def _probe(build: Build, context: Context) -> Device | NoDevice:
-    runner = runner_for(build.runner, tools_of(build.iree, context.settings))
+    runner, tools = runner_of(build, context.settings), tools_of(build.iree, context.settings)
+    assert runner
+    found = _ask_for_device(build, functools.partial(runner.dump_devices, tools))
+    if isinstance(found, NoDevice) or not (runner.remote or runner.emulator):
+        return found
+    facts = runner.describe()
+    cpu, cores = str(facts["cpu"]), int(facts["cores"])
+    name = cpu if found.kind == "cpu" else f"{found.name} at {facts['host']}"
+    return dataclasses.replace(found, name=name, machine=f"{cpu}, {cores} cores", cores=cores)
+
+
+def _ask_for_device(build: Build, dump_devices: devices.DumpDevices) -> Device | NoDevice:
     # Of a vendor's driver nothing is known but its name, so it is not asked for its devices.
     if build.driver and device_kind(build.driver) != build.kind:
         device = dataclasses.replace(
             devices.unprobed(build.device, build.target), name=build.driver
         )
         return devices.as_defined(device, build)
-    found = devices.probe(build.driver or build.device, runner.dump_devices, build.target)
+    found = devices.probe(build.driver or build.device, dump_devices, build.target)
     return found if isinstance(found, NoDevice) else devices.as_defined(found, build)

@@ -150,7 +150,8 @@ class Gate:
                     change = dataclasses.replace(
                         change, dispatches=self._differences(case, old, now)
                     )
-                modules = speed.pair_of(case, old, now, new, self.settings) if both_right else None
+                to_time = both_right and now.runner and not now.runner.untimed
+                modules = speed.pair_of(case, old, now, new, self.settings) if to_time else None
                 return _Checked(base, new, change, modules)
             except (SharkError, OSError) as error:
                 latency = speed.incomparable(case.id, first_line(error))

@@ -142,6 +142,7 @@ class Device:
     driver: str = ""  # its name and version, if it gives them
     index: int = 0  # among its driver's devices
     machine: str = ""  # what runs it, if that is not this machine's own CPU
+    cores: int = 0  # of that machine
     own_backend: bool = False  # its own flags choose the compiler's backend, as a vendor's do
 
     @property

@@ -59,7 +59,8 @@ def run_flags(device: Device, extra: Sequence[str]) -> list[str]:
     chosen = any(flag.startswith("--task_topology_") for flag in extra)
     if device.uri.startswith("local-task") and not chosen:
         # By default the runtime keeps to one NUMA node, and ignores the process's affinity.
-        return [f"--task_topology_group_count={min(machine.cores(), _MAX_WORKERS)}", *extra]
+        workers = min(device.cores or machine.cores(), _MAX_WORKERS)
+        return [f"--task_topology_group_count={workers}", *extra]
     return list(extra)
 
 
@@ -68,7 +69,7 @@ def threads(device: Device, flags: Sequence[str]) -> int:
     counts = re.findall(r"--task_topology_(?:max_)?group_count=(\d+)", " ".join(flags))
     if device.uri.startswith("local-sync"):
         return 1
-    return int(counts[-1]) if counts and int(counts[-1]) else machine.cores()
+    return int(counts[-1]) if counts and int(counts[-1]) else device.cores or machine.cores()
 
 
 def idle_flags(device: Device, flags: Iterable[str]) -> list[str]:

@@ -16,6 +16,7 @@ from shark.schema.case import Build
 from shark.schema.names import DEVICES, PRESETS, column_spelling, device_kind
 from shark.schema.values import RELEASE
 from shark.system import machine
+from shark.system.ssh import parse_url
 from shark.text import redact
 
 FILE, FORMAT = "devices.toml", 1
@@ -140,9 +141,9 @@ def _flags(value: object) -> tuple[str, ...]:
 def _runner(value: object) -> str:
     allowed = "local, qemu, ssh://[USER@]HOST[:PORT], or a command to put before IREE's tools"
     text = _text(value)
-    is_url = re.match(r"\S*://|ssh:", text)
-    is_board = re.fullmatch(r"ssh://(\w[\w.@-]*@)?(\w[\w.-]*|\[[\w:.%]+\])(:\d{1,5})?(/.*)?", text)
-    if (is_url and not is_board) or not (is_url or cells.words(text)):
+    if text.startswith("ssh://"):
+        parse_url(text)
+    elif re.match(r"\S*://|ssh:", text) or not cells.words(text):
         raise UsageError(f"{redact(text)!r} is not allowed; allowed: {allowed}")
     return text
 
@@ -235,8 +236,11 @@ def _build(name: str, own: Mapping[str, Table], home: Path) -> Build:
     iree, runtime_dir = keys.get("iree_dir"), keys.get("runtime_dir", "")
     if iree and not RELEASE.fullmatch(iree):
         iree = home / os.path.expanduser(iree)  # noqa: PTH111  (Path's raises for an unknown user)
-    if runtime_dir and not keys.get("runner", "").startswith("ssh://"):
-        runtime_dir = str(home / os.path.expanduser(runtime_dir))  # noqa: PTH111
+    here = home / os.path.expanduser(runtime_dir)  # noqa: PTH111
+    # A board's is a folder there, unless it is one beside this file, whose tools are then sent.
+    is_there = keys.get("runner", "").startswith("ssh://") and not (home / runtime_dir).is_dir()
+    if runtime_dir and not is_there:
+        runtime_dir = str(here)
     build = Build(
         name=name,
         bases=tuple(names[1:]),

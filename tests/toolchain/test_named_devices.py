@@ -96,7 +96,7 @@ def test_what_runs_a_device_follows_from_its_triple():
         ('[a]\nflags = [\n"O3",\n]', 2, "'O3' is not allowed"),
         ('[a]\nrun_flags = "--device=x"', 2, "is not allowed"),
         ('[a]\nrunner = "http://board"', 2, "allowed: local, qemu, ssh://"),
-        ('[a]\nrunner = "ssh://-oProxyCommand=x"', 2, "allowed: local, qemu, ssh://"),
+        ('[a]\nrunner = "ssh://-oProxyCommand=x"', 2, "must be ssh://"),
         ('[a]\nrunner = "adb \'shell"', 2, "no closing quotation"),
         ('[a]\ntarget = "a76; ls"', 2, "a chip's name"),
         ("[a]\ntarget = a76", 2, "Invalid value"),

@@ -28,6 +28,7 @@ from shark.store import toolchains
 from shark.store.cache import Cache
 from shark.store.releases import tools_of
 from shark.store.remote import Remote
+from shark.store.runners import runner_of
 from shark.system.files import encode
 from shark.system.journal import Journal
 from shark.system.log import log
@@ -53,7 +54,9 @@ def time_part(
     """
     run, results = record.read_run(settings.results_dir)
     passed = {result.id: result for result in results if result.gave_right_outputs}
-    if not (cases := [case for case in cases if case.id in passed]):
+    if not (
+        cases := [case for case in cases if case.id in passed and _can_be_timed(case, settings)]
+    ):
         return
     out = record.folder(settings.results_dir)
     out.write(record.PAIRED, encode(PartTimings(FORMAT, {}, finished=False)))
@@ -100,6 +103,11 @@ def time_part(
         for name, now in tonight.items()
     }
     out.write(record.PAIRED, encode(PartTimings(FORMAT, by_case)))
+
+
+def _can_be_timed(case: Case, settings: Settings) -> bool:
+    runner = runner_of(case.build, settings)
+    return bool(runner and not runner.untimed)
 
 
 def _keep(tools: Tools, builds: Remote | None, cache: Cache) -> Toolchain:
