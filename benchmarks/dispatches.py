@@ -42,7 +42,7 @@ def flops(name):
         inputs = entry.manifest.programs["static"].sets[0].inputs
         model.module.set_attn_implementation("eager")  # the counter misses fused CPU attention
         with torch.no_grad(), FlopCounterMode(display=False) as counter:
-            model.flat(*(to_torch(tensors.load(entry.path, each)) for each in inputs))
+            model.named(*(to_torch(tensors.load(entry.path, each)) for each in inputs))
     theirs = counter.get_total_flops()
     print(f"{name}: {ours / 1e9:.3f} GFLOP; torch {theirs / 1e9:.3f} ({ours / theirs - 1:+.2%})")
 

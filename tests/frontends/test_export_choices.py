@@ -7,7 +7,7 @@ import torch
 from torch import nn
 from torch.nn.functional import scaled_dot_product_attention as attention
 
-from shark.frontends.torch import export, model
+from shark.frontends.torch import export, profile
 
 torch.manual_seed(0)
 Q, K = torch.randn(1, 4, 200, 8), torch.randn(1, 4, 30, 8)
@@ -89,6 +89,6 @@ def test_the_column_reaches_the_entry_and_says_what_it_did_not_find(suite):
 
 def test_torchs_operators_go_to_the_layer_that_called_them():
     module = Calls(lambda x, inner: inner(x) + 1, nn.Sequential(nn.Linear(8, 8), nn.Tanh()))
-    first, _ = model.profile_calls(module, lambda: module(Q), 2)
+    first, _ = profile.profile_calls(module, lambda: module(Q), 2)
     found = [(kernel.name, kernel.layers) for kernel in first.kernels]
     assert found == [("linear", ("layers.0.0",)), ("tanh", ("layers.0.1",)), ("add", ())]

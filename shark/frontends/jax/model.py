@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import dataclasses
+import functools
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -11,17 +12,20 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend import core
 from jax.interpreters import mlir
 
 from shark.errors import StageError, UsageError
-from shark.frontends import specs
-from shark.frontends.jax import tracing
-from shark.frontends.model import Arguments, Example, Exported, Keep, Model, Native, Outputs
+from shark.frontends import proven, specs
+from shark.frontends.jax import sizes, tracing
+from shark.frontends.jax.watching import Outline, Watched, outline_of
+from shark.frontends.model import Arguments, Example, Exported, Keep, Native, Observed, Outputs
 from shark.schema.inputs import InputSpec
 from shark.schema.tensors import Array, dtype_of
 
 # What Flax, Haiku and Equinox call the argument that holds a model's weights.
 _WEIGHT_ARGUMENTS = ("params", "parameters", "weights", "variables", "state", "model")
+_MOST_KEPT = 4
 
 
 @contextlib.contextmanager
@@ -32,13 +36,33 @@ def _as_written() -> Iterator[None]:
         yield
 
 
-class JaxModel(Model):
+@dataclasses.dataclass(frozen=True)
+class _Flat:
+    """The function, traced for inputs of one kind."""
+
+    traced: Any
+    names: Sequence[str]  # of its outputs
+    outline: Outline
+    in_f64: Callable[..., Any]
+
+
+def _in_f64(
+    jaxpr: Any, weights: Sequence[Any], inputs: Sequence[Any], keep: Keep | None = None
+) -> list[Any]:
+    f64, traced = np.dtype(np.float64), core.ClosedJaxpr(jaxpr, weights)
+    results = tracing.run_by_layer(traced, inputs, tracing.in_type(f64), keep)
+    return [tracing.cast(result, f64) for result in results]
+
+
+class JaxModel(proven.TracedModel):
     def __init__(self, function: Callable[..., Any], example: Sequence[Any] = ()) -> None:
         self._function = function
         self._arguments = _arguments_of(function, example) if len(example) else None
         self._dtype: np.dtype[Any] | None = None  # set once it is converted, with the next two
         self._own_types: list[str] = []
         self._narrow_arguments: Arguments | None = None
+        self._flats: dict[Any, _Flat] = {}
+        self._first: Outline | None = None  # at the static sizes
         if self._arguments:
             # In the types that JAX gives them: 32 bits, unless x64 is enabled.
             arrays = [np.array(self._arguments.leaves[at]) for at in self._arguments.names]
@@ -106,16 +130,74 @@ class JaxModel(Model):
 
     def run_wide(self, inputs: Sequence[Array], keep: Keep | None = None) -> Outputs:
         # It is traced first, so that its integers keep their width.
-        flat, f64 = tracing.flatten(self._named, inputs), np.dtype(np.float64)
-        names = jax.eval_shape(self._named, *inputs)
+        flat = self._flat(inputs)
         with jax.enable_x64(), jax.default_device(jax.devices("cpu")[0]):
-            results = tracing.run_by_layer(flat, inputs, tracing.in_type(f64), keep)
-            wide = [tracing.cast(result, f64) for result in results]
-            return _on_host(dict(zip(names, wide, strict=True)))
+            if keep:
+                results = _in_f64(flat.traced.jaxpr, flat.traced.consts, inputs, keep)
+            else:
+                results = flat.in_f64(flat.traced.consts, inputs)
+            return _on_host(dict(zip(flat.names, results, strict=True)))
 
-    def export(self, shape: str, folder: Path) -> Exported:
-        from shark.frontends.weights import split_constants
+    def _flat(self, inputs: Sequence[Any]) -> _Flat:
+        kinds = tuple((x.shape, x.dtype) for x in inputs)
+        if kinds not in self._flats:
+            traced = tracing.flatten(self._named, inputs)
+            self._flats[kinds] = _Flat(
+                traced=traced,
+                names=list(jax.eval_shape(self._named, *inputs)),
+                outline=outline_of(traced),
+                in_f64=jax.jit(functools.partial(_in_f64, traced.jaxpr)),
+            )
+            if len(self._flats) > _MOST_KEPT:  # each may hold a copy of the weights
+                del self._flats[next(iter(self._flats))]
+        return self._flats[kinds]
 
+    def _outline(self) -> Outline:
+        self._first = self._first or self._flat(sizes.signature(self.spec, {})).outline
+        return self._first
+
+    def _watched(
+        self, inputs: Sequence[Array], *, other_ties: bool = False
+    ) -> tuple[Watched, dict[str, Any]]:
+        flat = self._flat(inputs)
+        with jax.default_device(jax.devices("cpu")[0]), jax.default_matmul_precision("highest"):
+            watched = Watched(flat.traced, list(map(jnp.asarray, inputs)), other_ties=other_ties)
+        return watched, dict(zip(flat.names, watched.results, strict=True))
+
+    def branches(self) -> Sequence[str]:
+        return self._outline().branches
+
+    def compared_constants(self) -> Sequence[float]:
+        constants = self._outline().constants
+        return sorted(constants, key=lambda number: not constants[number])
+
+    def observe(self, inputs: Sequence[Array]) -> Observed:
+        if not self._outline().branches and not self._outline().makes_choices:
+            return Observed()
+        watched, outputs = self._watched(inputs)
+        return Observed(frozenset(watched.taken), watched.choices(outputs))
+
+    def run_with_other_ties(self, inputs: Sequence[Array]) -> Outputs:
+        return _on_host(self._watched(inputs, other_ties=True)[1])
+
+    def why_undefined(self, inputs: Sequence[Array]) -> str:
+        return self._watched(inputs)[0].undefined if self._outline().may_be_undefined else ""
+
+    def trace_dynamic(self) -> proven.Trace:
+        ranges = sizes.widest(self._named, self.spec)
+        jax.clear_caches()  # a jitted function is traced again, now that its guards are noted
+        with sizes.noting_guards() as noted:
+            exported = self._exported(ranges)
+        # Whether it matters that a size is 1 is found by running: most such tests are broadcasts.
+        guards = [x for x in noted if x.condition not in (f"{name} != 1" for name in ranges)]
+
+        def call(inputs: Sequence[Array]) -> list[Array]:
+            with jax.default_device(jax.devices("cpu")[0]):
+                return list(map(np.asarray, exported.call(*inputs)))
+
+        return proven.Trace(exported, guards, ranges, call if len(guards) < len(noted) else None)
+
+    def _exported(self, ranges: proven.Ranges) -> Any:
         def main(*inputs: Any) -> list[Any]:
             flat = tracing.flatten(self._named, inputs)
             self.param_count = sum(x.size for x in flat.consts if tracing.is_float(x))
@@ -124,23 +206,15 @@ class JaxModel(Model):
         # Locations keep the layers' names, without the paths of this machine.
         jax.config.update("jax_traceback_in_locations_limit", 0)
         export = jax.export.export(jax.jit(main, keep_unused=True), platforms=["cpu"])
-        text = export(*self._signature(shape)).mlir_module()
+        return export(*sizes.signature(self.spec, ranges))
+
+    def export(self, shape: str, folder: Path) -> Exported:
+        from shark.frontends.weights import split_constants
+
+        exported = self._exported({}) if shape == "static" else self.dynamic_program()
+        text = exported.mlir_module()
         _refuse_calls_into_xla(text)
         return split_constants(text, "stablehlo", shape, folder)
-
-    def _signature(self, shape: str) -> list[Any]:
-        free = self.spec.dynamic if shape == "dynamic" else {}
-        limits = [f"{name} >= {min(sizes)}" for name, sizes in free.items()]
-        limits += [f"{name} <= {max(sizes)}" for name, sizes in free.items()]
-        symbols = jax.export.symbolic_shape(",".join(free), constraints=limits) if free else ()
-        sizes = dict(zip(free, symbols, strict=True))
-        return [
-            jax.ShapeDtypeStruct(
-                [sizes.get(str(d), n) for d, n in zip(x.dims, self.spec.shape(x), strict=True)],
-                dtype_of(x.type),
-            )
-            for x in self.spec.tensors
-        ]
 
     def tap(self, inputs: Sequence[Array], shape: str, keep: Keep) -> None:
         if shape == "dynamic":

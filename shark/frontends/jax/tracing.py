@@ -21,7 +21,7 @@ from shark.frontends.model import Keep
 Step = Callable[[Any, list[Any], str], list[Any]]
 
 # The primitives that only call a function, and the parameter that holds it.
-_CALLS = {
+CALLS = {
     "jit": "jaxpr",
     "remat2": "jaxpr",
     "closed_call": "call_jaxpr",
@@ -46,11 +46,11 @@ def _bind(equation: Any, operands: Sequence[Any], params: Mapping[str, Any]) -> 
     return list(results) if primitive.multiple_results else [results]
 
 
-def _unchanged(equation: Any, operands: list[Any], place: str) -> list[Any]:
+def unchanged(equation: Any, operands: list[Any], place: str) -> list[Any]:
     return _bind(equation, operands, equation.params)
 
 
-def _replay(
+def replay(
     traced: Any, arguments: Sequence[Any], step: Step, scopes: str = "", line: str = ""
 ) -> list[Any]:
     """`traced` is a jaxpr, closed or not. `scopes` and `line` are those of its caller.
@@ -69,8 +69,8 @@ def _replay(
         operands = [read(atom) for atom in equation.invars]
         own_scopes = ".".join(filter(None, [scopes, *_scopes(equation)]))
         own_line = _line(equation) or line
-        if callee := _CALLS.get(equation.primitive.name):
-            results = _replay(equation.params[callee], operands, step, own_scopes, own_line)
+        if callee := CALLS.get(equation.primitive.name):
+            results = replay(equation.params[callee], operands, step, own_scopes, own_line)
         else:
             place = own_scopes or own_line
             stack = source_info_util.new_name_stack(place)
@@ -92,14 +92,18 @@ def _line(equation: Any) -> str:
     return f"{Path(match[1]).name}:{match[2]}" if match else ""
 
 
+def place_of(equation: Any) -> str:
+    return ".".join(filter(None, _scopes(equation))) or _line(equation)
+
+
 def flatten(function: Callable[..., Any], inputs: Sequence[Any]) -> Any:
     """The function's jaxpr with no inner calls, and with a place as each equation's scope."""
     traced = jax.make_jaxpr(function)(*inputs)
-    return jax.make_jaxpr(lambda *inputs: _replay(traced, inputs, _unchanged))(*inputs)
+    return jax.make_jaxpr(lambda *inputs: replay(traced, inputs, unchanged))(*inputs)
 
 
 def run_by_layer(
-    flat: Any, inputs: Sequence[Any], step: Step = _unchanged, keep: Keep | None = None
+    flat: Any, inputs: Sequence[Any], step: Step = unchanged, keep: Keep | None = None
 ) -> list[Any]:
     """Run a flattened jaxpr with a name for each layer, which an export writes into the MLIR."""
     names, ends = _layers(flat.jaxpr)
@@ -112,7 +116,7 @@ def run_by_layer(
             keep(name, [np.asarray(results[0])])
         return results
 
-    return _replay(flat, inputs, named)
+    return replay(flat, inputs, named)
 
 
 def _layers(jaxpr: Any) -> tuple[dict[Any, str], set[Any]]:
@@ -161,7 +165,7 @@ def cast(value: Any, dtype: np.dtype[Any]) -> Any:
 
 
 def retyped(traced: Any, arguments: Sequence[Any], dtype: np.dtype[Any]) -> list[Any]:
-    return [cast(result, dtype) for result in _replay(traced, arguments, in_type(dtype))]
+    return [cast(result, dtype) for result in replay(traced, arguments, in_type(dtype))]
 
 
 def in_type(dtype: np.dtype[Any]) -> Step:

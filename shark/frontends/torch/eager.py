@@ -1,8 +1,9 @@
 """Running a torch module as it is written: with no shortcuts, at any precision, on arrays."""
 
+import collections
 import copy
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -13,6 +14,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from shark.schema.inputs import TYPE_OF_DTYPE, TYPES
 from shark.schema.tensors import Array, dtype_of
+
+_TABLES = (dict, list, collections.deque)
+_LARGE_WEIGHT = 1 << 16
 
 
 def to_torch(array: Array) -> Any:
@@ -50,36 +54,81 @@ def as_written() -> Iterator[None]:
 
 
 @contextmanager
-def keeping_state(module: Any) -> Iterator[None]:
-    """On the way out, put back the module's parameters, buffers and plain attributes."""
+def keeping_state(module: Any, *, parameters: bool = True) -> Iterator[Callable[[Any], bool]]:
+    """On the way out, put back the module's buffers, plain attributes and perhaps parameters.
+
+    It gives a function that tells whether a tensor has been written to since.
+    """
     owners = [vars(layer) for layer in module.modules()]
-    tables = [x for own in owners for x in (own, *own.values()) if isinstance(x, dict | list)]
+    tables = [x for own in owners for x in (own, *own.values()) if isinstance(x, _TABLES)]
     contents = [copy.copy(table) for table in tables]
-    tensors = {id(x): x for x in pytree.tree_leaves(owners) if isinstance(x, torch.Tensor)}
-    values = [(x, x.detach().clone()) for x in tensors.values() if not x.is_meta]
+    saved = {
+        id(x): (x, x._version, x.detach().clone())
+        for x in _tensors_of(module)
+        if parameters or not isinstance(x, torch.nn.Parameter)
+    }
+
+    def was_written(leaf: Any) -> bool:
+        if id(leaf) not in saved:
+            return False
+        tensor, version, value = saved[id(leaf)]
+        return bool(tensor._version != version) or not torch.equal(tensor, value)
+
     try:
-        yield
+        yield was_written
     finally:
         for table, content in zip(tables, contents, strict=True):
-            if isinstance(table, list):
-                table[:] = content
-            else:
-                table.clear()
-                table.update(content)
-        for tensor, value in values:
-            if tensor.layout == torch.strided and not torch.equal(tensor, value):
+            table.clear()
+            (table.update if isinstance(table, dict) else table.extend)(content)
+        for tensor, _, value in saved.values():
+            if was_written(tensor):
                 tensor.data = tensor.data.resize_as_(value).copy_(value)
 
 
-class Redrawing(TorchDispatchMode):
+def _tensors_of(module: Any) -> list[Any]:
+    leaves = pytree.tree_leaves([vars(layer) for layer in module.modules()])
+    tensors = {id(x): x for x in leaves if isinstance(x, torch.Tensor)}.values()
+    return [x for x in tensors if x.layout == torch.strided and not (x.is_meta or x.is_inference())]
+
+
+class Intercepting(TorchDispatchMode):
+    """Is given each operator, also those within torch.cond and torch.while_loop."""
+
+    supports_higher_order_operators = True
+
+    def operator(self, op: Any, args: Any, options: dict[str, Any]) -> Any:
+        raise NotImplementedError
+
+    def cond(self, condition: Any, ways: Sequence[Any], operands: Sequence[Any]) -> Any:
+        """`ways` has the false one first."""
+        return ways[bool(condition)](*operands)
+
+    def while_loop(self, goes_on: Any, body: Any, carried: Any, fixed: Sequence[Any]) -> Any:
+        while goes_on(*carried, *fixed):
+            carried = body(*carried, *fixed)
+        return tuple(carried)
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if op is torch.ops.higher_order.cond:
+            condition, if_true, if_false, operands = args
+            with self:
+                return self.cond(condition, (if_false, if_true), operands)
+        if op is torch.ops.higher_order.while_loop:
+            with self:
+                return self.while_loop(*args)
+        if isinstance(op, torch._ops.HigherOrderOperator):
+            return op(*args, **(kwargs or {}))
+        return self.operator(op, args, dict(kwargs or {}))
+
+
+class Redrawing(Intercepting):
     """Gives each random operator a new seed, even in a model that sets its own."""
 
     def __init__(self, drawn: set[str]) -> None:
         super().__init__()
         self.drawn = drawn
 
-    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        options = dict(kwargs or {})
+    def operator(self, op: Any, args: Any, options: dict[str, Any]) -> Any:
         if torch.Tag.nondeterministic_seeded not in op.tags:
             return op(*args, **options)
         if "generator" in options:
@@ -130,9 +179,31 @@ def in_f64() -> Iterator[None]:
         yield
 
 
-class _Widening(TorchDispatchMode):
-    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        wide_args, options = pytree.tree_map(_widen, (args, kwargs or {}))
+@contextmanager
+def with_wide_tensors(module: Any) -> Iterator[None]:
+    """The module in f64, for one run within `in_f64`, which leaves no trace in its state.
+
+    Large weights stay as they are: each operator widens its own, so that few are wide at a time.
+    """
+    recurrent = (x for x in module.modules() if isinstance(x, torch.nn.RNNBase))
+    checked = {id(weight) for layer in recurrent for weight in layer.parameters()}  # for its type
+    large = {id(x) for x in module.parameters() if x.numel() > _LARGE_WEIGHT} - checked
+    own = [(x, x.data) for x in _tensors_of(module) if x.is_floating_point() and id(x) not in large]
+    with keeping_state(module, parameters=False):
+        try:
+            for tensor, data in own:
+                tensor.data = data.to(torch.float64, copy=True)
+            yield
+        finally:
+            for tensor, data in own:
+                tensor.data = data
+
+
+class _Widening(Intercepting):
+    def operator(self, op: Any, args: Any, options: dict[str, Any]) -> Any:
+        if op is torch.ops.aten.embedding.default:  # few of its rows are read
+            return _widen(op(*args, **options))
+        wide_args, options = pytree.tree_map(_widen, (args, options))
         return op(*wide_args, **options)
 
 

@@ -31,7 +31,7 @@ _ATTENTION = aten.scaled_dot_product_attention.default
 def export_functions(
     programs: Mapping[str, Any], module: Any, shape: str, folder: Path
 ) -> Exported:
-    """Several programs that share a module's weights, as the functions of one MLIR module."""
+    """Lowered programs that share a module's weights, as the functions of one MLIR module."""
     # Unlike turbine's own externalize_module_parameters, this stores tied weights once.
     buffers = {name: x for name, x in module.named_buffers() if x.is_floating_point()}
     weights = {name: x for name, x in [*module.named_parameters(), *buffers.items()] if x.numel()}
@@ -39,17 +39,21 @@ def export_functions(
         ExternalTensorTrait(external_scope=SCOPE, external_name=name).set(tensor)
     functions = aot.FxPrograms()
     for name, program in programs.items():
-        table = {**_unknown_operators(program), **aot.current_aot_decompositions()}
-        lowered = program.run_decompositions(table)
-        for node in lowered.graph.nodes:
+        for node in program.graph.nodes:
             # The importer makes a location from this: the layer, in place of this machine's paths.
             node.meta["stack_trace"] = f'File "{_layer_of(node)}", line 0,'
-        functions.programs[name] = ExportTargetDef(lowered)
+        functions.programs[name] = ExportTargetDef(program)
     mlir = save_mlir(aot.export(functions).mlir_module, folder / f"{shape}.mlir")
     archive = folder / "weights.irpa"
     if not archive.exists():
         save_weights(archive, {name: to_numpy(tensor) for name, tensor in weights.items()})
     return Exported(mlir, "torch", archive if weights else None)
+
+
+def lower(program: Any) -> Any:
+    """The program in the operators that IREE imports."""
+    table = {**_unknown_operators(program), **aot.current_aot_decompositions()}
+    return program.run_decompositions(table)
 
 
 def _unknown_operators(program: Any) -> dict[Any, Any]:

@@ -1,54 +1,47 @@
 """A torch module: its goldens, its export through iree-turbine, and its own speed."""
 
 import contextlib
-import copy
 import functools
 import inspect
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch import profiler
 from torch.utils import _pytree as pytree
 
 from shark.errors import StageError
-from shark.frontends import specs
+from shark.frontends import proven, specs
 from shark.frontends.inputs.draw import draw
-from shark.frontends.model import Arguments, Example, Exported, Keep, Model, Native, Outputs
-from shark.frontends.torch import eager
+from shark.frontends.model import Arguments, Example, Exported, Keep, Native, Observed, Outputs
+from shark.frontends.proven import at_sizes
+from shark.frontends.torch import eager, state, tracing
 from shark.frontends.torch.eager import to_numpy, to_torch
+from shark.frontends.torch.profile import profile_calls
+from shark.frontends.torch.watching import OtherTies, Watching
+from shark.frontends.worker import framework_failure
 from shark.schema.inputs import InputSpec
-from shark.schema.result import Kernel, Trace
+from shark.schema.result import Trace
 from shark.schema.tensors import Array, widened
 
-_LAYER, _CALL = "layer ", "one call"  # how a profile's events are marked
 _BY_KEYWORD = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 
 
-class _Flat(torch.nn.Module):
-    """Tensors in, a flat tuple of tensors out."""
+@dataclass(frozen=True)
+class _Study:
+    """What the first run showed."""
 
-    def __init__(self, model: Any, call: Callable[..., Any]) -> None:
-        super().__init__()
-        self.model, self.call = model, call
-        self.dtype = None  # set if the model has been converted
-
-    def named(self, *inputs: Any) -> dict[str, Any]:
-        with eager.default_dtype(self.dtype):
-            leaves, _ = pytree.tree_flatten_with_path(self.call(self.model, *inputs))
-        return {
-            pytree.keystr(path).strip("[].'") or "output": leaf
-            for path, leaf in leaves
-            if isinstance(leaf, torch.Tensor)
-        }
-
-    def forward(self, *inputs: Any) -> tuple[Any, ...]:
-        return tuple(self.named(*inputs).values())
+    slots: Sequence[tracing.Slot]
+    writes_parameters: bool
+    branches: Sequence[str]
+    constants: Sequence[float]
+    makes_choices: bool
+    may_be_undefined: bool
 
 
-class TorchModel(Model):
+class TorchModel(proven.TracedModel):
     def __init__(
         self, module: Any, example: Sequence[Any] | Arguments = (), spec: InputSpec | None = None
     ) -> None:
@@ -58,7 +51,9 @@ class TorchModel(Model):
             each.training = False
         self.module = module.cpu()
         self._drawn: set[str] = set()
-        self.flat = _Flat(module, self.call)
+        self._dtype = None  # set if the model has been converted
+        self._study: _Study | None = None
+        self._overwritten: set[int] = set()
         self.param_count = sum(parameter.numel() for parameter in module.parameters())
         if example and not isinstance(example, Arguments):
             example = _example_arguments(module.forward, example)
@@ -83,21 +78,104 @@ class TorchModel(Model):
         taken = [name for name in parameters if name in names]
         return taken if taken and not self.arguments else super().inputs_among(names)
 
-    def convert(self, dtype: str) -> None:
-        self.flat.dtype = eager.narrow(self.module, dtype)
+    def named(self, *inputs: Any) -> dict[str, Any]:
+        """The tensors among the module's outputs."""
+        with eager.default_dtype(self._dtype):
+            leaves, _ = pytree.tree_flatten_with_path(self.call(self.module, *inputs))
+        return {
+            pytree.keystr(path).strip("[].'") or "output": leaf
+            for path, leaf in leaves
+            if isinstance(leaf, torch.Tensor)
+        }
 
-    def run_wide(self, inputs: Sequence[Array], keep: Keep | None = None) -> Outputs:
-        wide = _Flat(copy.deepcopy(self.module).double(), self.call)
-        if keep:
-            _hook(wide.model, keep)
-        with eager.as_written(), eager.in_f64():
-            outputs = wide.named(*(to_torch(widened(array)) for array in inputs))
-        return {name: to_numpy(tensor).copy() for name, tensor in outputs.items()}
+    def _forward(self, *inputs: Any) -> tuple[Any, ...]:
+        return tuple(self.named(*inputs).values())
+
+    def convert(self, dtype: str) -> None:
+        self._dtype = eager.narrow(self.module, dtype)
 
     def run(self, inputs: Sequence[Array]) -> Outputs:
-        with eager.as_written():
-            outputs = self.flat.named(*map(to_torch, inputs))
-        return {name: to_numpy(tensor).copy() for name, tensor in outputs.items()}
+        self._study_of(inputs)
+        tensors = [to_torch(array) for array in inputs]
+        with self._for_goldens():
+            outputs = self.named(*tensors)
+        self._overwritten |= {position for position, x in enumerate(tensors) if x._version}
+        return _on_host(outputs)
+
+    def _study_of(self, inputs: Sequence[Array]) -> _Study:
+        self._study = self._study or self._first_run(inputs)
+        return self._study
+
+    def _first_run(self, inputs: Sequence[Array]) -> _Study:
+        with state.noting_changes(self.module) as changes:
+            watching, outputs = self._watched(inputs, exploring=True)
+        slots = []
+        if changes:
+            try:
+                with self.exporting():
+                    slots = state.slots_for(self.module, self._forward, changes, inputs)
+            except Exception as error:  # other inputs would not help
+                raise framework_failure(error) from error
+        self.stateful = any(slot.carried for slot in slots)
+        written = (leaf for change in changes for leaf in change.after.leaves)
+        return _Study(
+            slots=slots,
+            writes_parameters=any(isinstance(leaf, torch.nn.Parameter) for leaf in written),
+            branches=list(watching.branches),
+            constants=watching.constants,
+            makes_choices=bool(watching.choices(outputs)),
+            may_be_undefined=watching.may_be_undefined,
+        )
+
+    def run_wide(self, inputs: Sequence[Array], keep: Keep | None = None) -> Outputs:
+        narrow, self._dtype = self._dtype, None
+        try:
+            with eager.with_wide_tensors(self.module), _hooked(self.module, keep):
+                tensors = [to_torch(widened(array)) for array in inputs]
+                with self._for_goldens(), eager.in_f64():
+                    outputs = self.named(*tensors)
+                return _on_host(outputs)
+        finally:
+            self._dtype = narrow
+
+    def branches(self) -> Sequence[str]:
+        return self._study.branches if self._study else ()
+
+    def compared_constants(self) -> Sequence[float]:
+        return self._study.constants if self._study else ()
+
+    def observe(self, inputs: Sequence[Array]) -> Observed:
+        study = self._study_of(inputs)
+        if not study.branches and not study.makes_choices:
+            return Observed()
+        watching, outputs = self._watched(inputs)
+        return Observed(frozenset(watching.taken), watching.choices(outputs))
+
+    def why_undefined(self, inputs: Sequence[Array]) -> str:
+        if not self._study_of(inputs).may_be_undefined:
+            return ""
+        with self.keeping_state():
+            return self._watched(inputs)[0].undefined
+
+    def _watched(
+        self, inputs: Sequence[Array], *, exploring: bool = False
+    ) -> tuple[Watching, dict[str, Any]]:
+        tensors = [to_torch(array) for array in inputs]
+        with self._for_goldens(), Watching(tensors, exploring=exploring) as watching:
+            return watching, self.named(*tensors)
+
+    @contextlib.contextmanager
+    def _for_goldens(self) -> Iterator[None]:
+        with eager.as_written(), self.exporting():
+            yield
+
+    def run_with_other_ties(self, inputs: Sequence[Array]) -> Outputs:
+        self._study_of(inputs)
+        with OtherTies():
+            return self.run(inputs)
+
+    def overwritten_inputs(self) -> Sequence[int]:
+        return sorted(self._overwritten)
 
     def run_again(self, inputs: Sequence[Array]) -> Outputs:
         with eager.Redrawing(self._drawn):
@@ -106,52 +184,57 @@ class TorchModel(Model):
     def random_operators(self) -> list[str]:
         return sorted(self._drawn)
 
-    def keeping_state(self) -> contextlib.AbstractContextManager[None]:
-        return eager.keeping_state(self.module)
+    def keeping_state(self) -> contextlib.AbstractContextManager[Any]:
+        parameters = not self._study or self._study.writes_parameters
+        return eager.keeping_state(self.module, parameters=parameters)
 
-    def dimension(self, name: str, sizes: Sequence[int]) -> Any:
-        """What torch.export is told of a dynamic dimension."""
-        return torch.export.Dim(name, min=min(sizes), max=max(sizes))
+    def exporting(self) -> contextlib.AbstractContextManager[None]:
+        """Within which it is traced, and its goldens are made."""
+        return contextlib.nullcontext()
 
-    def trace(self, shape: str) -> Any:
-        """The model as a torch ExportedProgram."""
-        spec, sizes = self.spec, self.spec.dynamic if shape == "dynamic" else {}
-        # torch.export takes a dimension of 0 or 1 for a constant, so trace the largest size.
-        largest = specs.resized(spec, {name: (max(each),) for name, each in sizes.items()})
-        inputs = self.make_valid(draw(largest, 0))
-        dims = {name: self.dimension(name, each) for name, each in sizes.items()}
-        axes = tuple(
-            {axis: dims[dim] for axis, dim in enumerate(tensor.dims) if dim in dims}
-            for tensor in spec.tensors
-        )
-        with torch.no_grad():
-            return torch.export.export(
-                self.flat,
-                tuple(map(to_torch, inputs)),
-                dynamic_shapes=(axes,) if any(axes) else None,
-            )
+    def _trace(self, shape: str) -> Any:
+        """An ExportedProgram for the static shape, and a DynamicTrace for the other."""
+        spec, slots = self.spec, self._study.slots if self._study else ()
+        with self.keeping_state(), self.exporting():
+            if shape == "static":
+                inputs = self.make_valid(draw(spec, 0))
+                return tracing.trace(self.module, self._forward, slots, inputs)
+            # torch.export takes a dimension of 0 or 1 for a constant.
+            largest = at_sizes(spec, {x: max(2, *sizes) for x, sizes in spec.dynamic.items()})
+            inputs = self.make_valid(draw(largest, 0))
+            return tracing.DynamicTrace(self.module, self._forward, slots, inputs, spec)
 
-    def export(self, shape: str, folder: Path) -> Exported:
-        from shark.frontends.torch.export import export_functions, rewrite
+    def _lowered(self, program: Any) -> Any:
+        from shark.frontends.torch.export import lower, rewrite
 
-        with self.keeping_state():
-            program = self.trace(shape)
         if self.choices:
             program, idle = rewrite(program, self.choices)
             self.warn(*(f"export: {choice} finds nothing to change" for choice in idle))
+        return lower(program)
+
+    def trace_dynamic(self) -> proven.Trace:
+        traced = self._trace("dynamic")
+        program = self._lowered(traced.program)
+        return proven.Trace(program, traced.guards(), traced.ranges(), traced.call)
+
+    def export(self, shape: str, folder: Path) -> Exported:
+        from shark.frontends.torch.export import export_functions
+
+        program = self._lowered(self._trace(shape)) if shape == "static" else self.dynamic_program()
         return export_functions({"main": program}, self.module, shape, folder)
 
     def tap(self, inputs: Sequence[Array], shape: str, keep: Keep) -> None:
-        _hook(self.module, keep)
-        self.run(inputs)
+        self._study_of(inputs)
+        with _hooked(self.module, keep):
+            self.run(inputs)
 
     def native(self, threads: int, device: str, tf32: bool) -> Native:
         place = eager.set_up_for_timing(threads, device, tf32)
-        self.flat.to(place)
+        self.module.to(place)
 
         def call(inputs: Sequence[Array]) -> Outputs:
             with torch.inference_mode():
-                outputs = self.flat.named(*(to_torch(array).to(place) for array in inputs))
+                outputs = self.named(*(to_torch(array).to(place) for array in inputs))
                 return {name: to_numpy(tensor) for name, tensor in outputs.items()}
 
         return Native(call, device if place == "cuda" else "cpu")
@@ -163,17 +246,26 @@ class TorchModel(Model):
         return profile_calls(self.module, lambda: native.call(inputs), calls)
 
     def save_onnx(self, shape: str, path: Path) -> None:
-        torch.onnx.export(self.trace(shape), f=path)
+        traced = self._trace(shape)
+        torch.onnx.export(traced if shape == "static" else traced.program, f=path)
 
 
-def _hook(module: Any, keep: Keep) -> None:
+def _on_host(outputs: Mapping[str, Any]) -> Outputs:
+    return {name: to_numpy(tensor).copy() for name, tensor in outputs.items()}
+
+
+@contextlib.contextmanager
+def _hooked(module: Any, keep: Keep | None) -> Iterator[None]:
     def hook(name: str, _layer: Any, _inputs: Any, output: Any) -> None:
         found = [x for x in pytree.tree_leaves(output) if isinstance(x, torch.Tensor)]
-        keep(name, [to_numpy(tensor) for tensor in found[:1]])
+        if keep:
+            keep(name, [to_numpy(tensor).copy() for tensor in found[:1]])
 
-    for name, layer in module.named_modules():
-        if name:
-            layer.register_forward_hook(functools.partial(hook, name))
+    with contextlib.ExitStack() as hooks:
+        for name, layer in module.named_modules():
+            if name and keep:
+                hooks.enter_context(layer.register_forward_hook(functools.partial(hook, name)))
+        yield
 
 
 def _example_arguments(forward: Callable[..., Any], example: Sequence[Any]) -> Arguments:
@@ -207,33 +299,3 @@ def call_arguments(
             name = own[top.idx] if isinstance(top, pytree.SequenceKey) else top.key
             names[position] = ".".join([name, *(str(key).strip("[].'") for key in inner)])
     return Arguments([leaf for _, leaf in found], names, tree.unflatten)
-
-
-def profile_calls(module: Any, call: Callable[[], object], count: int) -> list[Trace]:
-    """The time of each of a module's operators, with the layer that called it."""
-    entered = []
-
-    def mark(layer: Any, name: str) -> None:
-        def before(*_: object) -> None:
-            entered.append(profiler.record_function(_LAYER + name).__enter__())
-
-        layer.register_forward_pre_hook(before)
-        layer.register_forward_hook(lambda *_: entered.pop().__exit__(None, None, None))
-
-    for name, layer in module.named_modules():
-        mark(layer, name)
-    with profiler.profile(activities=[profiler.ProfilerActivity.CPU]) as recorded:
-        for _ in range(count):
-            with profiler.record_function(_CALL):
-                call()
-    calls = (event for event in recorded.events() if event.name == _CALL)
-    return [Trace(x.cpu_time_total * 1e-6, tuple(_kernels(x, ""))) for x in calls]
-
-
-def _kernels(event: Any, layer: str) -> Iterator[Kernel]:
-    for inner in event.cpu_children:
-        if inner.name.startswith(_LAYER):
-            yield from _kernels(inner, inner.name.removeprefix(_LAYER))
-        else:
-            name = inner.name.removeprefix("aten::")
-            yield Kernel(name, inner.cpu_time_total * 1e-6, (layer,) if layer else ())

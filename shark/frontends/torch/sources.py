@@ -1,7 +1,7 @@
 """The kinds of source that load into torch."""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from shark.errors import UsageError
 from shark.frontends import specs
 from shark.frontends.inputs import draw
 from shark.frontends.model import Model, call_recipe, options_of
+from shark.frontends.torch import eager
 from shark.frontends.torch.model import TorchModel, call_arguments
 from shark.schema.inputs import TYPES, InputSpec, TensorSpec
 from shark.schema.source import Source
@@ -43,7 +44,8 @@ class _Timm(TorchModel):
 
 
 def _image_spec(size: tuple[int, ...]) -> InputSpec:
-    return InputSpec((TensorSpec("image", "f32", ("batch", *size)),), {"batch": (1, 2)})
+    image = TensorSpec("image", "f32", ("batch", *size))
+    return InputSpec((image,), {"batch": (1, 2)}, ranges={"batch": (1, None)})
 
 
 def _torchvision(source: Source) -> TorchModel:
@@ -87,11 +89,18 @@ def calibrate(model: TorchModel) -> None:
         for layer in layers:
             if isinstance(layer, torch.nn.modules.batchnorm._BatchNorm):
                 layer.training, layer.momentum = True, 1.0
-        model.run(model.make_valid(draw.calibration_batch(model.spec)))
+        with eager.as_written():
+            model.named(*map(eager.to_torch, model.make_valid(draw.calibration_batch(model.spec))))
     for hook in hooks:
         hook.remove()
     for layer in layers:
         layer.training = False
+
+
+def _ends(allowed: Any) -> tuple[int, int | None]:
+    """torch writes 2 and no end for a dimension that was given no range, and runs it at 1."""
+    low, high = int(allowed.lower), int(allowed.upper) if allowed.upper < 2**31 - 1 else None
+    return (1, None) if (low, high) == (2, None) else (max(low, 1), high)
 
 
 class SavedProgram(TorchModel):
@@ -125,7 +134,12 @@ class SavedProgram(TorchModel):
                         derived[name] = str(dim)
                     sizes |= self._sizes(dim.node.expr, int(tensor.dims[axis]), sizes)
             tensors.append(dataclasses.replace(tensor, dims=tuple(dims)))
-        return specs.resized(InputSpec(tuple(tensors), sizes, derived), {})
+        ranges = {
+            str(symbol): _ends(allowed)
+            for symbol, allowed in self.program.range_constraints.items()
+            if str(symbol) in sizes and symbol.is_Symbol
+        }
+        return specs.resized(InputSpec(tuple(tensors), sizes, derived, ranges), {})
 
     def _sizes(
         self, expression: Any, size: int, known: dict[str, Any]
@@ -139,10 +153,6 @@ class SavedProgram(TorchModel):
         now = int(sympy.solve(expression.subs(others) - size, symbol)[0])
         allowed = self.program.range_constraints.get(symbol)
         return {str(symbol): (now, now + 1 if allowed is None or now < allowed.upper else now - 1)}
-
-    def dimension(self, name: str, sizes: Sequence[int]) -> Any:
-        """The program's own guards give each dimension its range, and its ties to others."""
-        return torch.export.Dim.AUTO
 
     def convert(self, dtype: str) -> None:
         """Its graph spells out the type of each tensor that it makes or casts."""

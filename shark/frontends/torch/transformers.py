@@ -14,7 +14,7 @@ import transformers
 from torch.nn.utils import parametrize
 
 from shark.errors import UsageError
-from shark.frontends.model import Exported, Outputs, options_of
+from shark.frontends.model import Outputs, options_of
 from shark.frontends.torch.eager import to_numpy, to_torch
 from shark.frontends.torch.model import TorchModel
 from shark.schema.inputs import InputSpec, TensorSpec
@@ -49,6 +49,7 @@ _FURTHER_OPTIONS = (
 
 
 _TOKENS = 8
+_LARGEST_TABLE = 1026
 
 
 class Transformer(TorchModel):
@@ -72,17 +73,16 @@ class Transformer(TorchModel):
         tokens = self.module.generate(**inputs, max_new_tokens=_TOKENS, min_new_tokens=_TOKENS)
         return {**named, "decoder_input_ids": to_numpy(tokens)[:, :_TOKENS]}
 
-    def export(self, shape: str, folder: Path) -> Exported:
+    def exporting(self) -> contextlib.AbstractContextManager[None]:
         # The forms of attention rewrite the fused operator, and so need it.
-        with exportable(self.module, fused_attention=bool({*self.choices} & {*ATTENTION_FORMS})):
-            return super().export(shape, folder)
+        return exportable(self.module, fused_attention=bool({*self.choices} & {*ATTENTION_FORMS}))
 
 
 @contextlib.contextmanager
 def exportable(model: Any, fused_attention: bool = False) -> Iterator[None]:
     """IREE compiles fused attention for cpu and cuda only, and grouped experts not at all.
 
-    Goldens and timings keep both.
+    Timings keep both. Goldens do not, since the two attentions differ at a wholly masked row.
     """
     configs = {id(x.config): x.config for x in model.modules() if hasattr(x, "config")}
     plain = {"_experts_implementation": "batched_mm"}
@@ -157,7 +157,9 @@ def _inputs(module: Any) -> InputSpec:
         return TensorSpec(name, "i64", ("batch", length), (0, of.vocab_size - 1))
 
     sizes = {"batch": (1, 2), "target": (16, 9), "samples": (16000,)}
+    ranges: dict[str, tuple[int, int | None]] = {"batch": (1, None)}
     if main == "input_ids":
+        ranges["seq"] = (1, _most_tokens(config))
         longest = min(128, getattr(config, "max_position_embeddings", 128))
         sizes["seq"] = (longest, max(2, longest * 3 // 8))
         mask = TensorSpec("attention_mask", "i64", ("batch", "seq"), mask=True)
@@ -174,7 +176,18 @@ def _inputs(module: Any) -> InputSpec:
     decoder = getattr(whole, "decoder", whole)
     if whole.is_encoder_decoder and hasattr(decoder, "vocab_size"):
         tensors.append(tokens("decoder_input_ids", "target", decoder))
-    return InputSpec(tuple(tensors), sizes)
+        ranges["target"] = (1, _most_tokens(decoder))
+    return InputSpec(tuple(tensors), sizes, ranges=ranges)
+
+
+def _most_tokens(config: Any) -> int | None:
+    """The size of its table of positions. Where they are computed, it has no end worth running."""
+    names = ("max_target_positions", "max_position_embeddings")
+    most = next(filter(None, (getattr(config, name, None) for name in names)), 0)
+    if not 0 < most <= _LARGEST_TABLE:
+        return None
+    # RoBERTa and its kin count positions from after the padding token's.
+    return int(most - 2 if most % 64 == 2 else most)
 
 
 def _image(config: Any) -> TensorSpec:

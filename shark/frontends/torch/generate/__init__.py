@@ -103,5 +103,6 @@ def _sets(number: int, answer: _Answer, folder: Path) -> Iterator[InputSet]:
             references=tuple(save(step, "wide", "logits", x) for x in answer.references[step:][:1]),
             function=call.function,
             carried=tuple(carried.values()),
+            continues=(number, step) != (1, 0),
         )
         written |= carried

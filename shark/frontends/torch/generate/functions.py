@@ -226,7 +226,7 @@ def run_steps(decoder: Decoder, prompt: Named, tokens: Sequence[int]) -> Iterato
 
 def export(decoder: Decoder, examples: Sequence[Call], folder: Path) -> Exported:
     """One module, with the function of each of these calls."""
-    from shark.frontends.torch.export import export_functions
+    from shark.frontends.torch.export import export_functions, lower
 
     model, traced = decoder.model, {}
     with torch.no_grad(), exportable(model), _refusing(model, "it cannot be traced"):
@@ -234,7 +234,8 @@ def export(decoder: Decoder, examples: Sequence[Call], folder: Path) -> Exported
             arguments = call.given | call.state
             function = _Function(decoder, call.function, arguments)
             traced[call.function] = torch.export.export(function, tuple(arguments.values()))
-    return export_functions(traced, model, "static", folder)
+    lowered = {name: lower(program) for name, program in traced.items()}
+    return export_functions(lowered, model, "static", folder)
 
 
 def require_keys_and_values(model: Any) -> None:
