@@ -1,13 +1,15 @@
 """Fixtures that drive the real `shark` command and real IREE on tiny programs."""
 
+import functools
 import shutil
 import tempfile
 
 import pytest
 
 from shark.store.cache import Cache
+from shark.toolchain import driver
 from shark.toolchain.devices import Device, probe
-from shark.toolchain.runner import LocalRunner
+from shark.toolchain.launch import LOCAL
 from shark.toolchain.tools import Tools, compiler_files
 from tests.servers import bucket, gcs, s3, web  # noqa: F401
 from tests.suite import Suite, needs
@@ -25,10 +27,11 @@ def own_machine(tmp_path_factory, monkeypatch):
 
 @pytest.fixture(scope="session")
 def new_cache(tmp_path_factory):
-    """Holds only the digest of the compiler's library, which takes a second or two to read."""
+    """Holds only what every case needs: the digest of the compiler's library, and the copier."""
     cache = Cache(tmp_path_factory.mktemp("cache"))
     for path in compiler_files(Tools().path("iree-compile")):
         cache.digest(path)
+    driver.keep_helper("copier", Tools(), cache.root)
     return cache.root
 
 
@@ -42,7 +45,7 @@ def suite(tmp_path, monkeypatch, new_cache):
 
 @pytest.fixture(scope="session")
 def vulkan():
-    found = probe("vulkan", LocalRunner(Tools()).dump_devices)
+    found = probe("vulkan", functools.partial(LOCAL.dump_devices, Tools()))
     needs(isinstance(found, Device), "a Vulkan device: see shark doctor")
     return found
 

@@ -69,10 +69,9 @@ def validate_goldens(entry: Entry, shape: str, row: Row, extreme: bool = False) 
     with at_stage("import"):
         _name_unused_data(entry.manifest, row)
         for sets in program.functions.values():
-            expected = [
-                goldens.load(entry, program, each, row) for each in sets if each.ring == "typical"
-            ]
-            _require_able_to_fail(expected, entry.manifest, row)
+            typical = [each for each in sets if each.ring == "typical" and each.goldens]
+            if expected := [goldens.load(entry, program, each, row) for each in typical]:
+                _require_able_to_fail(expected, entry.manifest, row)
     for function, sets in program.functions.items():
         if positions := sorted({position for each in sets for position in each.unchecked}):
             outputs = ", ".join(f"output {position}" for position in positions)

@@ -115,6 +115,9 @@ def _what_ran(attempt: Attempt) -> dict[str, Any]:
 
 def _how_it_ended(attempt: Attempt, checked: Checked | None, settings: Settings) -> dict[str, Any]:
     case, error = attempt.case, attempt.error
+    if not error and not attempt.accuracy:
+        done = "timed" if attempt.timings else "run"
+        return {"outcome": "skipped", "message": f"{done}, and not checked: it has no goldens"}
     if not error:
         assert checked and attempt.entry and attempt.program
         message = describe(checked, attempt.entry)

@@ -41,6 +41,11 @@ def _problems(manifest: Manifest) -> Iterator[str]:
         yield "it has no static program"
     for program in manifest.programs.values():
         yield from _program_problems(program, manifest.files)
+        # A benchmark case of iree-test-suites has none, and its result says that it is not checked.
+        timed_only = manifest.framework == "mlir" and all(x.unchecked for x in program.sets)
+        ends = (program.sets[sequence[-1]] for sequence in program.sequences)
+        if not program.sets or not (timed_only or all(each.goldens for each in ends)):
+            yield "a program has no goldens to compare with"
     dynamic = manifest.programs.get("dynamic")
     if dynamic and manifest.format < 3 and not manifest.plain and dynamic.sizes < 2:
         yield "its dynamic program has inputs of one size only"
@@ -52,8 +57,6 @@ def _program_problems(program: Program, files: dict[str, File]) -> Iterator[str]
             yield f"{function!r} is not a function's name"
     if program.dialect not in DIALECTS:
         yield f"{program.dialect!r} is not a dialect"
-    if not program.sets or not all(each.goldens for each in program.sets):
-        yield "a program has no goldens to compare with"
     for scope, _ in program.parameters:
         if not re.fullmatch(r"[\w.-]*", scope):
             yield f"{scope!r} is not the name of a scope"

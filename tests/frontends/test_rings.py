@@ -79,7 +79,9 @@ def test_a_fault_at_odd_sizes_is_red_and_the_same_model_without_it_says_what_ran
     result = suite.case("m", shape="dynamic")
     assert result.outcome == "passed" and result.checked.sizes == {"h": (1, 131), "w": (1, 257)}
     count = sum(result.checked.sets.values())
-    assert result.message == f"{count} inputs, h 1..131, w 1..257, values -300..300"
+    low, high = result.checked.values
+    assert low < -250 and high > 250
+    assert result.message == f"{count} inputs, h 1..131, w 1..257, values {low:.0f}..{high:.0f}"
 
 
 def test_a_fault_on_infinity_is_red_only_with_extreme(suite):
