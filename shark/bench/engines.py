@@ -132,6 +132,8 @@ def timing_of(engine: Engine, module: Module, wanted: int, tf32: bool) -> Timing
     notes = [engine.note] if engine.note else []
     if device != module.device.kind:
         notes.append(f"ran on {device}, not {module.device.kind}")
+    if engine.name == NATIVE and module.timed_call.overwrites:
+        notes.append("each call copies the inputs that it overwrites")
     if count < wanted:
         notes.append("stopped early")
     return stats.summarise(

@@ -40,7 +40,7 @@ class Peaks:
 
 
 def measure_peaks(module: Module, scratch: Path, journal: Journal) -> Peaks:
-    if module.device.kind != "cpu":
+    if module.device.kind != "cpu" or module.binary.runner.remote:
         return _with_iree(module, scratch, journal)
     threads = flags.threads(module.device, module.run_flags)
     with machine_lock.exclusive():
@@ -67,9 +67,12 @@ def with_numpy(threads: int) -> Peaks:
 
 def _with_iree(module: Module, scratch: Path, journal: Journal) -> Peaks:
     side, length = (256, 2**20) if module.device.software else (4096, 2**26)
+    if module.device.kind == "cpu":  # a board's
+        side, length = 512, 2**23
     mlir, probes = scratch / "probes.mlir", scratch / "probes.vmfb"
     mlir.write_text(_PROBES.replace("N", str(side)).replace("M", str(length)))
-    options = flags.compile_flags(Program("", "", "auto", None, ()), "auto", module.device, ())
+    chip = [flag for flag in module.compile_flags if flag.startswith("--iree-llvmcpu-target-")]
+    options = flags.compile_flags(Program("", "", "auto", None, ()), "auto", module.device, chip)
     with machine_lock.shared():
         compiler.compile_file(module.tools, mlir, options, probes, journal)
     binary = dataclasses.replace(module.binary, path=probes, run_flags=(), archives=())

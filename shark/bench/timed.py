@@ -66,7 +66,9 @@ def module(job: Job, path: Path, device: str, flags: list[str]) -> Sampled:
     archives = [(scope, job.entry / file) for scope, file in job.program.archives]
     function = job.program.function_of(job.program.sets[0])
     loaded, inputs = Loaded(path, archives, function, device, flags), job.arrays()
-    return _sample(job, _generator(job, loaded) if job.steps else lambda _: loaded(inputs))
+    if job.steps:
+        return _sample(job, _generator(job, loaded))
+    return _sample(job, lambda _: loaded(inputs), inputs=inputs)
 
 
 def _generator(job: Job, loaded: Any) -> Round:
@@ -102,7 +104,7 @@ def baseline(job: Job, request: Request, threads: int, device: str, tf32: bool) 
         prepare = preload_generation(request).prepare
         return _sample(job, *prepare(request, prompt, len(job.steps), threads, device, tf32))
     native = _model(request).native(threads, device, tf32)
-    return _sample(job, lambda _: native.call(inputs).values(), native.device)
+    return _sample(job, lambda _: native.call(inputs).values(), native.device, inputs)
 
 
 def traces(job: Job, request: Request, threads: int, names_from: str) -> list[Trace]:
@@ -145,8 +147,10 @@ def _limit_threads(threads: int) -> None:
     os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"), str(threads)))
 
 
-def _sample(job: Job, run: Round, device: str = "") -> Sampled:
+def _sample(job: Job, run: Round, device: str = "", inputs: list[Array] | None = None) -> Sampled:
+    """Of `inputs`, those that the model overwrites are put back before each call, off the clock."""
     plan = job.plan
+    originals = {n: inputs[n] for n in job.program.timed_set.overwrites} if inputs else {}
     kept: list[Array] = []
 
     def repeat(count: float, budget: float | None) -> tuple[list[float], list[float]]:
@@ -155,6 +159,9 @@ def _sample(job: Job, run: Round, device: str = "") -> Sampled:
         samples: list[float] = []
         deadline = time.perf_counter() + (budget or math.inf)
         while len(samples) < count and time.perf_counter() < deadline:
+            for position, array in originals.items():
+                assert inputs
+                inputs[position] = array.copy()
             outputs, seconds = _clocked(run)
             if job.steps:
                 first_tokens.append(seconds[0])

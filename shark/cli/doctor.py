@@ -14,7 +14,7 @@ _TOOLS = ("iree-compile", "iree-run-module", "iree-benchmark-module", "iree-prof
 
 
 def declare(commands: Any) -> None:
-    parser = shared.command(commands, "doctor", doctor, ("iree_dir", "local_tank_cache"))
+    parser = shared.command(commands, "doctor", doctor, ("models", "iree_dir", "local_tank_cache"))
     shared.declare_output(parser, "shark_doctor")
 
 
@@ -22,12 +22,15 @@ def doctor(arguments: argparse.Namespace) -> int:
     """Show the tools, frameworks and devices that are found, and how to get the rest.
 
     On each device it compiles, runs and times a tiny program. Exits with 1 if that fails.
+    That includes the emulators, and the boards of the list's devices.toml.
     """
-    from shark.diagnose.doctor import try_device, write_reports
+    from shark.diagnose.doctor import try_device, try_runner, write_reports
     from shark.schema.frameworks import FRAMEWORKS
     from shark.store.releases import tools_of
     from shark.toolchain import devices
+    from shark.toolchain.builds import build_named
     from shark.toolchain.launch import LOCAL
+    from shark.toolchain.named_devices import read_devices
 
     settings = options.from_options(arguments)
     tools = tools_of(settings.iree_dir, settings)
@@ -70,6 +73,12 @@ def doctor(arguments: argparse.Namespace) -> int:
             rows.append(
                 [kind, f"{devices.why_absent(kind, device)}; --compile_only works without it"]
             )
+    broken = False
+    for name, build in read_devices(settings.models).items():
+        if build.runner not in ("", "local"):
+            line, fails = try_runner(build_named(name, settings), settings)
+            rows.append([name, line])
+            broken |= fails
     print(table(rows))
     problems = {kind: problem for kind, problem in problems.items() if problem}
     for problem in problems.values():
@@ -77,4 +86,4 @@ def doctor(arguments: argparse.Namespace) -> int:
     write_reports(problems, tools, arguments.output)
     if problems:
         print(f"\nto report this, attach the folder {arguments.output} to an issue of this project")
-    return int(bool(problems))
+    return int(bool(problems) or broken)

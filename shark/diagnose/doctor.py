@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from shark.errors import StageError
 from shark.pipeline import run_case
 from shark.report import terminal
 from shark.schema import tensors
@@ -20,8 +21,7 @@ from shark.settings import Settings
 from shark.store import manifests
 from shark.store.cache import Cache
 from shark.system.outputs import OutputFolder
-from shark.toolchain import devices
-from shark.toolchain.launch import LOCAL
+from shark.toolchain import devices, launch
 from shark.toolchain.tools import Tools
 
 _ROW = Row("doctor", "mlir", timeout=120)
@@ -60,6 +60,19 @@ def try_device(kind: str, settings: Settings, folder: Path) -> str:
     return ""
 
 
+def try_runner(build: Build, settings: Settings) -> tuple[str, bool]:
+    """A line on a device that is emulated or elsewhere, and whether anything there is broken."""
+    if build.runner == "qemu":  # which may be absent, as a GPU may
+        try:
+            _, emulator = launch.qemu(build.triple, build.target or "", build.features)
+        except StageError as error:
+            return str(error), False
+        return f"{emulator}: for checks, and never for timings", False
+    if (result := try_build(build, settings)).outcome != "passed":
+        return f"FAILS: {'; '.join(result.message.splitlines()[:2])}", result.red
+    return f"{result.device_name}: compiles and runs", False
+
+
 def write_reports(problems: Mapping[str, str], tools: Tools, root: Path) -> None:
     """For each kind of device, all else that it takes to understand its problem from afar."""
 
@@ -69,9 +82,9 @@ def write_reports(problems: Mapping[str, str], tools: Tools, root: Path) -> None
 
     folder = OutputFolder(root, "doctor", of_earlier_release)
     for kind, problem in problems.items():
-        facts = {**LOCAL.describe(), "IREE": tools.compiler_version(), "host": ""}
+        facts = {**launch.LOCAL.describe(), "IREE": tools.compiler_version(), "host": ""}
         lines = [problem, "", *(f"{name}: {value}" for name, value in facts.items() if value)]
-        lines += ["", devices.dump(kind, functools.partial(LOCAL.dump_devices, tools))]
+        lines += ["", devices.dump(kind, functools.partial(launch.LOCAL.dump_devices, tools))]
         folder.write(f"{kind}.txt", "\n".join(lines).encode())
 
 

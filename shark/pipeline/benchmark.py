@@ -3,16 +3,16 @@
 import dataclasses
 import functools
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from types import NoneType
 
-from shark.bench import engines, gap, profile, stats
+from shark.bench import board_baseline, engines, gap, profile, stats
 from shark.bench.engines import ONNX_RUNTIME, Engine
 from shark.bench.forks import Forks, loading
 from shark.bench.stats import Plan
-from shark.bench.timed import Job
+from shark.bench.timed import Job, Sampled
 from shark.errors import MissingFramework, StageError
 from shark.frontends import requirements
 from shark.frontends.protocol import Request, call_worker
@@ -32,6 +32,7 @@ from shark.system import machine_lock, packages
 from shark.system.log import Progress, Waypoint, log
 from shark.text import first_line
 from shark.toolchain import compiler, flags, runner
+from shark.toolchain.board import Board
 from shark.toolchain.module import Module
 
 _TRACES = "shark.bench.timed:traces"
@@ -42,7 +43,7 @@ _ROUND_S, _MOST_CALLS = 0.5, 10
 def time_engines(module: Module, case: Case, context: Context) -> tuple[Timing, ...] | None:
     """With --benchmark: the module's speed, beside its framework's."""
     settings, journal = context.settings, context.journal
-    if not settings.benchmark:
+    if not (settings.benchmark and _is_timed(module, case)):
         return None
     if not (names := _engine_names(case.row, settings)):
         log.warning(f"--engines names none that runs {case.row.framework} rows: they are not timed")
@@ -53,12 +54,17 @@ def time_engines(module: Module, case: Case, context: Context) -> tuple[Timing, 
         def prepare(name: str) -> Engine:
             if name == NATIVE:
                 return engines.native(module, journal)
+            if name == engines.PYTHON and not module.binary.runner.plain:
+                return Engine(name, None, note="missing: this device runs IREE's tools alone")
             if name == engines.PYTHON:
                 # It is never forked: how a process lies in memory is part of what it samples.
                 own = (module.path, module.device.uri, module.run_flags)
                 sample = engines.in_child("module", own, module, scratch, Forks(None, journal))
                 return Engine(name, sample)
             try:
+                if isinstance(board := module.runner, Board):
+                    sample = _on_board(name, board, module, case, context, scratch)
+                    return Engine(name, sample, baseline=True)
                 request, forks = _load_baseline(name, module, case, context, loaded)
             except MissingFramework as error:
                 return Engine(name, None, note=f"missing: {first_line(error)}")
@@ -78,6 +84,12 @@ def time_engines(module: Module, case: Case, context: Context) -> tuple[Timing, 
             engines.interleave(chosen, plans, fault, journal)
         wanted = sum(plan.iterations for plan in plans)
         return tuple(engines.timing_of(x, module, wanted, settings.enable_tf32) for x in chosen)
+
+
+def _is_timed(module: Module, case: Case) -> bool:
+    if why := module.binary.runner.untimed:
+        log.warning(f"{case.device} is checked and not timed, since {why}")
+    return not why
 
 
 def _engine_names(row: Row, settings: Settings) -> list[str]:
@@ -109,7 +121,7 @@ def _fault(module: Module, row: Row, scratch: Path, saved: Sequence[Tensor]) -> 
 def time_dispatches(module: Module, case: Case, context: Context) -> Profile | None:
     """With --dispatch_benchmarks: where in the module the time goes."""
     numbers, journal = context.settings.dispatch_benchmarks, context.journal
-    if numbers is None:
+    if numbers is None or not _is_timed(module, case):
         return None
     with journal.stage("benchmark"), context.cache.scratch() as scratch:
         folder = profile.benchmarks_folder(context.settings.dispatch_benchmarks_dir / case.folder)
@@ -142,6 +154,8 @@ def layer_gap(engine: str, module: Module, case: Case, context: Context) -> Gap:
     row, journal, program = case.row, context.journal, module.program
     if case.kind != "cpu":
         raise MissingFramework("layers are compared on cpu only")
+    if module.binary.runner.remote or module.binary.runner.untimed:
+        raise MissingFramework("layers are compared on this machine's own CPU only")
     if program.carried or len(program.functions) > 1:
         raise MissingFramework("layers are compared only for a model with one function")
     if engine not in (ONNX_RUNTIME, row.framework):
@@ -190,6 +204,21 @@ def _load_baseline(
     return request, held.enter_context(loading(preload, request, module.device, context.journal))
 
 
+def _on_board(
+    engine: str, board: Board, module: Module, case: Case, context: Context, scratch: Path
+) -> Callable[[Plan], Sampled]:
+    """The model is loaded here, and goes to the board as one file."""
+    kind = "onnx" if engine == ONNX_RUNTIME else engine
+    with engines.dispensable():
+        board_baseline.require(kind, board, context.journal)
+        request = _request_for(engine, module, case, context)
+        if kind == "onnx":  # its weights may be in files of their own
+            request = _converted(kind, "save_own", module, case, context, request)
+    return board_baseline.sampler(
+        kind, Path(request.source), module, board, scratch, context.journal
+    )
+
+
 def _request_for(engine: str, module: Module, case: Case, context: Context) -> Request:
     """`engine` is the row's framework or ONNX Runtime. Raises MissingFramework if it cannot run."""
     row, framework = case.row, FRAMEWORKS[case.row.framework]
@@ -215,11 +244,14 @@ def _source(module: Module, case: Case, context: Context) -> Request:
         return locate(case.row, scratch, context.journal, module.entry.manifest.recipe.revision)
 
 
-def _converted(into: str, task: str, module: Module, case: Case, context: Context) -> Request:
+def _converted(
+    into: str, task: str, module: Module, case: Case, context: Context, given: Request | None = None
+) -> Request:
+    """From the row's source, or else from what is `given`."""
     row, file = case.row, f"model.{into}"
 
     def convert(folder: Path) -> None:
-        arguments = (_source(module, case, context), case.shape, folder / file)
+        arguments = (given or _source(module, case, context), case.shape, folder / file)
         with context.cache.scratch() as scratch:
             call_worker(f"shark.bench.timed:{task}", NoneType, scratch, context.journal, *arguments)
 
@@ -227,5 +259,7 @@ def _converted(into: str, task: str, module: Module, case: Case, context: Contex
     converters = packages.versions(FRAMEWORKS[row.framework].to_onnx)
     key = [module.entry.digest, row.source, requirements.exporter(row), converters]
     name = f"{row.folder}_{case.shape}_{into}"
+    if given:
+        name += "_whole"
     item = modules.converted(context.cache, name, key, convert, context.held)
     return Request(row.name, into, str(item / file), "", str(row.home))

@@ -104,7 +104,7 @@ class Module:
             device=self.device,
             run_flags=self.run_flags,
             archives=tuple(self.archives),
-            runner=self.runner if isinstance(self.runner, Runner) else LOCAL,
+            runner=self.runner or LOCAL,
         )
 
     def call(self, each: InputSet, state: Path | None = None) -> Call:

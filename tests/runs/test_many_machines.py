@@ -3,11 +3,8 @@
 import contextlib
 import getpass
 import os
-import shutil
 import signal
-import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -15,9 +12,9 @@ from hypothesis import strategies as st
 
 from shark.runs.shards import assign
 from tests import stored_runs
+from tests.boards import make_key, serve_ssh
 from tests.programs import X, binary
-from tests.servers import free_port, listening
-from tests.suite import needs, wait_for
+from tests.suite import wait_for
 
 
 @pytest.mark.slow
@@ -88,11 +85,7 @@ def test_merge_refuses_runs_that_do_not_belong(suite, facts, words):
 @pytest.fixture
 def workers(suite):
     """xdist's options for two real sshd servers on loopback, each with a home of its own."""
-    sshd = needs(shutil.which("sshd", path="/usr/sbin:/usr/local/sbin"), "sshd")
-    if os.geteuid() == 0:
-        Path("/run/sshd").mkdir(exist_ok=True)  # as root, sshd insists on it
-    key = suite.root / "key"
-    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
+    key = make_key(suite.root / "key")
     config, options = suite.root / "ssh_config", []
     lines = [
         f"IdentityFile {key}",
@@ -103,18 +96,8 @@ def workers(suite):
     lines += ["StrictHostKeyChecking no", "UserKnownHostsFile /dev/null", "LogLevel ERROR"]
     with contextlib.ExitStack() as servers:
         for name in ("one", "two"):
-            port, home = free_port(), suite.root / name
+            port, home = servers.enter_context(serve_ssh(key)), suite.root / name
             home.mkdir()
-            chosen = [
-                f"ListenAddress=127.0.0.1:{port}",
-                f"AuthorizedKeysFile={key}.pub",
-                "PidFile=none",
-            ]
-            chosen += ["StrictModes=no", "UsePAM=no", "PasswordAuthentication=no"]
-            command = [sshd, "-D", "-f", os.devnull, "-h", key, *(f"-o{x}" for x in chosen)]
-            server = servers.enter_context(subprocess.Popen(command))
-            servers.callback(server.kill)
-            wait_for(lambda port=port: listening(port))
             lines += [f"Host {name}", f"Port {port}"]
             spec = f"ssh={name}//ssh_config={config}//python={sys.executable}//chdir={suite.root}"
             options += ["--tx", f"{spec}//env:HOME={home}//env:TMPDIR={home}"]
