@@ -30,7 +30,7 @@ def arm_runtime(tmp_path_factory):
         prefix, _ = launch.qemu("aarch64-unknown-linux-gnu", "cortex-a76", "")
     except StageError as error:
         needs(False, str(error))
-    settings = Settings(local_tank_cache=tmp_path_factory.mktemp("arm"))
+    settings = Settings(local_tank_cache=tmp_path_factory.getbasetemp() / "arm")
     return releases.runtime_for(
         "aarch64", Tools().package_version("iree-compile"), settings
     ), prefix
