@@ -60,6 +60,7 @@ def serve_ssh(key):
     port = free_port()
     chosen = [f"ListenAddress=127.0.0.1:{port}", f"AuthorizedKeysFile={key}.pub", "PidFile=none"]
     chosen += ["StrictModes=no", "UsePAM=no", "PasswordAuthentication=no"]
+    chosen.append(f"SetEnv=HOME={key.parent}")  # the user's own login scripts may take seconds
     command = [sshd, "-D", "-f", os.devnull, "-h", key, *(f"-o{x}" for x in chosen)]
     with subprocess.Popen(command) as server:
         try:
@@ -145,6 +146,7 @@ def board(suite, monkeypatch):
     lines = ["Host Pi", "HostName 127.0.0.1", "HostKeyAlias pi", f"User {getpass.getuser()}"]
     lines += [f"IdentityFile {key}", f"UserKnownHostsFile {suite.root}/known_hosts"]
     (suite.root / "ssh_config").write_text("\n".join(lines))
+    (suite.root / ".bashrc").write_text("echo Welcome; echo 'to the board' >&2\n")
     bin_folder.mkdir()
     ssh = needs(shutil.which("ssh"), "ssh")
     (bin_folder / "ssh").write_text(f'#!/bin/sh\nexec {ssh} -F "{suite.root}/ssh_config" "$@"')

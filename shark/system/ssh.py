@@ -22,7 +22,7 @@ from shark.system.journal import Journal
 from shark.text import excerpt
 
 FORM = "ssh://[USER@]HOST[:PORT][/FOLDER][?limit=SIZE&python=PROGRAM]"
-_NAME = re.compile(r"[\w:][\w.:%+@-]*")  # no option of ssh's, and nothing that a ProxyCommand expands
+_NAME = re.compile(r"[\w:][\w.:%+@-]*")  # no option of ssh's, and no text for a ProxyCommand
 # Nobody is there to answer a prompt, and a connection that falls silent has to end.
 _OPTIONS = (
     "BatchMode=yes",

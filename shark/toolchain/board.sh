@@ -1,5 +1,5 @@
 # What a board does for the suite. board.py sends this with each request, followed by a call.
-# It needs a POSIX shell and its tools, tar and flock: BusyBox has them all.
+# It needs a POSIX shell and its tools, tar and flock. BusyBox's will do.
 #
 #   FOLDER/shark-board-1/files/DIGEST-SIZE.SUFFIX   what was sent, by its content
 #                        run-ID/                    one request's list of files, and its outputs

@@ -170,7 +170,7 @@ def test_a_run_flag_arrives_as_it_was_written_with_the_file_that_it_names(suite,
     assert f"--flagfile=../../files/{sent.name}" in words and sent.read_text() == named.read_text()
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @needs_framework("onnx")
 def test_a_baseline_is_taken_on_the_board_or_not_at_all(suite, board):
     import onnx
