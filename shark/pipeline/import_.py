@@ -70,8 +70,10 @@ def validate_goldens(entry: Entry, shape: str, row: Row, extreme: bool = False) 
         _name_unused_data(entry.manifest, row)
         for sets in program.functions.values():
             typical = [each for each in sets if each.ring == "typical" and each.goldens]
-            if expected := [goldens.load(entry, program, each, row) for each in typical]:
-                _require_able_to_fail(expected, entry.manifest, row)
+            expected = [goldens.load(entry, program, each, row) for each in typical]
+            is_sound = expected and _is_able_to_fail(expected, entry.manifest, row)
+            if is_sound and idle_outputs(expected):
+                _name_idle_outputs([goldens.load(entry, program, x, row) for x in sets], row)
     for function, sets in program.functions.items():
         if positions := sorted({position for each in sets for position in each.unchecked}):
             outputs = ", ".join(f"output {position}" for position in positions)
@@ -109,7 +111,8 @@ def _nan_outputs(sets: list[list[Expected]]) -> list[str]:
     return [each.name for each in outputs if each.position not in with_numbers]
 
 
-def _require_able_to_fail(sets: list[list[Expected]], manifest: Manifest, row: Row) -> None:
+def _is_able_to_fail(sets: list[list[Expected]], manifest: Manifest, row: Row) -> bool:
+    """Raises if it is not, unless the goldens are the user's."""
     if manifest.goldens_by != "user" and (names := _nan_outputs(sets)):
         raise StageError(
             f'the entry is refused, since {row.framework} itself gives only NaN for "{names[0]}"',
@@ -130,7 +133,10 @@ def _require_able_to_fail(sets: list[list[Expected]], manifest: Manifest, row: R
         )
     if weakness:
         log.warning(f"{row.name}: weak goldens at {row.rule}: {weakness}")
-        return
+    return not weakness
+
+
+def _name_idle_outputs(sets: list[list[Expected]], row: Row) -> None:
     for name in idle_outputs(sets):
         log.warning(
             f'{row.name}: the output "{name}" is the same for every input set, '
