@@ -1,6 +1,6 @@
-"""This checkout beside an earlier commit, in turns: a warm run, and a three-model benchmark.
+"""This checkout beside an earlier commit, in turns: warm runs, and a three-model benchmark.
 
-python -m benchmarks.beside_release warm|benchmark|intervals [COMMIT]
+python -m benchmarks.beside_release warm|models|benchmark|intervals [COMMIT]
 """
 
 import json
@@ -46,7 +46,29 @@ def warm(suite, sides):
         x = rotation(8 + n)
         suite.plain(f"m{n}", matmuls(8 + n, 2), [x], [x @ x @ x])
     words = ["test", "-q", "--device=cpu", "-k", "static", *suite.options()]
-    rounds = [[shark(code, *words) for code in sides.values()] for _ in range(12)][1:]
+    in_turns(sides, lambda code: shark(code, *words))
+
+
+def models(suite, sides):
+    """The command of `make models`, in each checkout with a cache of its own."""
+
+    def run(code):
+        argv = [sys.executable, "-m", "pytest", "--quiet", "--numprocesses=2", "-m", "smoke", "-k"]
+        argv += ["cpu or (vulkan and small)", f"--results_dir={suite.root / 'results' / code.name}"]
+        argv.append(f"--local_tank_cache={suite.cache / code.name}")
+        env = os.environ | {"PYTHONPATH": str(code)}
+        seconds, ran = timed(
+            subprocess.run, argv, cwd=code, env=env, capture_output=True, text=True
+        )
+        assert ran.returncode == 0, ran.stdout + ran.stderr
+        return seconds
+
+    in_turns(sides, run)
+
+
+def in_turns(sides, run):
+    rounds = [[run(code) for code in sides.values()] for _ in range(12)]
+    print("cold, once:", *(f"{x}: {y:.0f} s" for x, y in zip(sides, rounds.pop(0), strict=True)))
     for name, seconds in zip(sides, zip(*rounds, strict=True), strict=True):
         print(f"{name}: {statistics.median(seconds):.2f} s")
     print(f"median ratio of 11 pairs: {statistics.median(new / old for old, new in rounds):.2f}")
@@ -91,6 +113,6 @@ def intervals(suite, sides):
 
 
 if __name__ == "__main__":
-    part = {"warm": warm, "benchmark": benchmark, "intervals": intervals}[sys.argv[1]]
+    part = {x.__name__: x for x in (warm, models, benchmark, intervals)}[sys.argv[1]]
     with scratch_suite() as suite:
         part(suite, checkouts(suite, [*sys.argv[2:], "d3a6cf2"][0]))
