@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from shark.frontends import reference
-from shark.frontends.conditions import Outline, branch_name
+from shark.frontends.conditions import LOOP_WAYS, Outline, branch_name
 from shark.frontends.model import Choice, Model, Observed, Outputs
 from shark.schema.tensors import Array, widened
 
@@ -36,21 +36,24 @@ _CLAMPS = {
     *("max", "min", "maximum", "minimum", "clip", "clipbyvalue", "sign"),
     *("relu", "relu6", "relun1to1", "relu0to1", "thresholdedrelu", "hardsigmoid", "shrink"),
 }
+_INTERPOLATIONS = {"resize", "upsample", "gridsample", "resizebilinear", "resizebicubic"}
 _SCATTERS = {"scatter", "scatterelements", "scatternd", "tensorscatterupdate"}
 _PARTIAL_ON_NUMBERS = {*_DIVISIONS, *_SHIFTS, *_CASTS, *_SCATTERS, "pow", "dynamicquantizelinear"}
 # Those that have no specified answer for some operands.
-PARTIAL = {*_PARTIAL_ON_NUMBERS, *_ORDERINGS, *_CLAMPS}
+PARTIAL = {*_PARTIAL_ON_NUMBERS, *_ORDERINGS, *_CLAMPS, *_INTERPOLATIONS}
 _MAKE_NAN = {
     *("realdiv", "reciprocal", "sqrt", "rsqrt", "log", "log1p", "exp", "reducelogsum"),
     *("acos", "asin", "acosh", "atanh", "lpnormalization", "meanvariancenormalization"),
 }
+_MOST_TRIPS = 4096  # of a loop, or as many as an input is long
 _ORDINARY = 1e4  # inputs below this overflow no sum or product
 
 
 class Watch:
     """What one run has done so far."""
 
-    def __init__(self, *, other_ties: bool = False) -> None:
+    def __init__(self, inputs: Sequence[Array], *, other_ties: bool = False) -> None:
+        self._most_trips = max([_MOST_TRIPS, *(size for x in inputs for size in x.shape)])
         self.other_ties = other_ties
         self.undefined = ""  # an operator that had no specified answer
         self._branches: set[str] = set()
@@ -59,6 +62,12 @@ class Watch:
 
     def take(self, fork: str, way: str) -> None:
         self._branches.add(branch_name(fork, way))
+
+    def go_round(self, trips: int) -> None:
+        """Raises for a loop that may never end, as one that doubles a zero until it is large."""
+        if trips > self._most_trips:
+            self.undefined = "loop"
+            raise OverflowError(f"a loop has not ended after {trips} trips")
 
     def choose(self, keys: Array, axis: int, indices: Array) -> Array:
         """Note a choice, and give the indices to go on with."""
@@ -146,6 +155,8 @@ def _are_undefined(kind: str, operands: Sequence[Array], axis: int) -> bool:
         return bool(((operands[1] < 0) | (operands[1] >= 8 * first.itemsize)).any())
     if kind == "dynamicquantizelinear":  # its scale would be zero, or infinite
         return not (first.any() and np.isfinite(first).all())
+    if kind in _INTERPOLATIONS:  # a neighbour with no weight may be left out, or multiplied by zero
+        return not np.isfinite(first).all()
     return kind in _ORDERINGS and _has_nan(first)
 
 
@@ -169,6 +180,8 @@ def _fits(values: Array, integers: Array) -> bool:
 
 class GraphModel(Model):
     """A model whose graph can be read, and run one operator at a time."""
+
+    clamps_overflow = False  # its kernels give the largest float where IEEE 754 has an infinity
 
     @abstractmethod
     def outline(self) -> Outline: ...
@@ -198,12 +211,12 @@ class GraphModel(Model):
     def observe(self, inputs: Sequence[Array]) -> Observed:
         if not (self._has_choices or self._branches):
             return Observed()
-        watch = Watch()
+        watch = Watch(inputs)
         seen = watch.observed(self._watched(inputs, watch))
         return Observed(seen.branches.intersection(self._branches), seen.choices)
 
     def why_undefined(self, inputs: Sequence[Array]) -> str:
-        watch = Watch()
+        watch = Watch(inputs)
         if self._may_be_undefined(inputs):
             with self.keeping_state():
                 self._watched(inputs, watch)
@@ -217,14 +230,15 @@ class GraphModel(Model):
 
     def _may_be_undefined(self, inputs: Sequence[Array]) -> bool:
         kinds = self._outline.kinds
-        if kinds & _PARTIAL_ON_NUMBERS:
+        if kinds & _PARTIAL_ON_NUMBERS or any(x.ways == LOOP_WAYS for x in self._outline.forks):
             return True
         floats = (widened(x) for x in inputs if x.dtype.kind in "fV")
         is_ordinary = all((np.abs(x) < _ORDINARY).all() for x in floats)
-        return bool(kinds & PARTIAL and (kinds & _MAKE_NAN or not is_ordinary))
+        is_exposed = self.clamps_overflow or kinds & PARTIAL
+        return bool(is_exposed and (kinds & _MAKE_NAN or not is_ordinary))
 
     def run_with_other_ties(self, inputs: Sequence[Array]) -> Outputs:
         if not self._has_choices:
             return self.run(inputs)
-        outputs = self.step_through(inputs, Watch(other_ties=True))
+        outputs = self.step_through(inputs, Watch(inputs, other_ties=True))
         return {name: np.asarray(value) for name, value in outputs.items()}

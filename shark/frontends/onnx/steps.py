@@ -134,6 +134,8 @@ class Stepper:
             going, *results = self._graph(body, [count, going, *carried], scope, within)
             carried, scanned = results[: len(carried)], results[len(carried) :]
             trips.append(scanned)
+            if self._watch:
+                self._watch.go_round(len(trips))
         self._take(name, SOME_TRIPS if trips else NO_TRIPS)
         if trips:
             return [*carried, *map(np.stack, zip(*trips, strict=True))]

@@ -23,7 +23,7 @@ from shark.schema.tensors import Array
 _NARROW = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16)
 # ONNX's evaluator takes these an element at a time, in Python. They round little, and stay in f32.
 _SLOW = {"AveragePool", "LpPool", "Resize", "Upsample", "ConvTranspose", "Col2Im", "MaxUnpool"}
-_SLOW |= {"GridSample", "RoiAlign", "DeformConv", "LRN", "NonMaxSuppression"}
+_SLOW |= {"GridSample", "RoiAlign", "DeformConv", "NonMaxSuppression"}
 _Attributes = Mapping[str, Any]
 
 
@@ -144,6 +144,14 @@ def _gelu(given: _Attributes, x: Array) -> Any:
     return x / 2 * (1 + erf(x / math.sqrt(2)))
 
 
+def _lrn(given: _Attributes, x: Array) -> Any:
+    """ONNX Runtime keeps a running sum, which a large value spoils for the channels after it."""
+    size = given["size"]
+    squares = np.pad(x * x, [(0, 0), ((size - 1) // 2, size // 2), *[(0, 0)] * (x.ndim - 2)])
+    mean = np.lib.stride_tricks.sliding_window_view(squares, size, 1).mean(-1)
+    return x / (given.get("bias", 1) + given.get("alpha", 1e-4) * mean) ** given.get("beta", 0.75)
+
+
 def _spread(parameter: Array | None, x: Array, axis: int, block_size: int = 0) -> Array:
     """A scale or a zero point, in a shape that broadcasts over `x`."""
     values = np.asarray(0 if parameter is None else parameter).astype(np.float64)
@@ -216,6 +224,7 @@ _OWN: dict[str, Callable[..., Any]] = {
     "Conv": _conv,
     "Erf": lambda _given, x: erf(x),
     "Gelu": _gelu,
+    "LRN": _lrn,
     "QuantizeLinear": _quantise,
     "DequantizeLinear": _dequantise,
     "DynamicQuantizeLinear": _quantise_dynamically,

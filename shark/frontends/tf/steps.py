@@ -100,11 +100,13 @@ class Stepper:
             within = conditions.inside(name, node.ways[way])
             return self._graph(node.graphs[way], operands[1:], within)
         if node.type == "While":
-            (test, body), way = node.graphs, NO_TRIPS
+            (test, body), trips = node.graphs, 0
             within = conditions.inside(name, SOME_TRIPS)
             while self._graph(test, operands, within)[0]:
-                operands, way = self._graph(body, operands, within), SOME_TRIPS
-            self._take(name, way)
+                operands, trips = self._graph(body, operands, within), trips + 1
+                if self._watch:
+                    self._watch.go_round(trips)
+            self._take(name, SOME_TRIPS if trips else NO_TRIPS)
             return operands
         return _watched(node, operands, self._watch) if self._watch else _in_f64(node, operands)
 

@@ -74,6 +74,7 @@ def _through_onnx(model: "TFLiteModel") -> Callable[[Sequence[Array]], Outputs]:
 
 class TFLiteModel(GraphModel):
     no_dynamic = "TFLite models are converted at one size"
+    clamps_overflow = True
     redraws = False  # a new interpreter starts a seeded operator again
 
     def __init__(self, content: bytes, original: Model | None = None) -> None:
@@ -136,7 +137,7 @@ class TFLiteModel(GraphModel):
     def step_through(self, inputs: Sequence[Array], watch: Watch) -> Outputs:
         stepper = steps.Stepper(self._flat) if self.stateful else self._stepper
         for earlier in self._calls:
-            stepper.run(earlier, Watch())
+            stepper.run(earlier, Watch(earlier))
         outputs = stepper.run(inputs, watch)
         if self.stateful:
             self._calls = [*self._calls, inputs]
@@ -204,7 +205,7 @@ class TFLiteModel(GraphModel):
                 str(each["index"]),
                 each["op_name"],
                 [self._names.get(index, "") for index in each["inputs"]],
-                [self._names[index] for index in each["outputs"]],
+                [self._names.get(index, "") for index in each["outputs"]],
             )
             for each in self._operators
         ]
@@ -256,8 +257,10 @@ class TFLiteModel(GraphModel):
         interpreter = self._interpreter(**_REFERENCE, experimental_preserve_all_tensors=True)
         _invoke(interpreter, inputs)
         for operator in interpreter._get_ops_details():
-            arrays = [interpreter.get_tensor(index) for index in operator["outputs"]]
-            keep(self._names[operator["outputs"][0]].partition(";")[0], arrays)
+            # A loop's unused results have no tensor, and nor has an assignment.
+            if outputs := [index for index in operator["outputs"] if index >= 0]:
+                arrays = [interpreter.get_tensor(index) for index in outputs]
+                keep(self._names[outputs[0]].partition(";")[0], arrays)
 
     def native(self, threads: int, device: str, tf32: bool) -> Native:
         return Native(functools.partial(_invoke, self._interpreter(num_threads=threads)), "cpu")

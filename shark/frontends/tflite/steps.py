@@ -40,8 +40,10 @@ class Node:
         return []
 
     def is_stored(self, number: int) -> bool:
-        tensor = self.graph.tensors[number]
-        return tensor.isVariable or flats.is_constant(self.flat, tensor)
+        return self.is_variable(number) or flats.is_constant(self.flat, self.graph.tensors[number])
+
+    def is_variable(self, number: int) -> bool:
+        return bool(self.graph.tensors[number].isVariable)
 
     def run(self, values: "_Scope") -> list[Array]:
         interpreter, given = self._alone
@@ -123,11 +125,12 @@ class Stepper:
             self._watch.take(name, IF_WAYS[way])
             within = conditions.inside(name, IF_WAYS[way])
             return self._graph(node.subgraphs[way], operands[1:], within)
-        (test, body), trips = node.subgraphs, NO_TRIPS
+        (test, body), trips = node.subgraphs, 0
         within = conditions.inside(name, SOME_TRIPS)
         while self._graph(test, operands, within)[0].item():
-            operands, trips = self._graph(body, operands, within), SOME_TRIPS
-        self._watch.take(name, trips)
+            operands, trips = self._graph(body, operands, within), trips + 1
+            self._watch.go_round(trips)
+        self._watch.take(name, SOME_TRIPS if trips else NO_TRIPS)
         return operands
 
     def _variable(self, node: Node, operands: _Values) -> _Values:
@@ -149,6 +152,9 @@ def _watched(node: Node, values: _Scope, watch: Watch) -> list[Array]:
     results = node.run(values)
     if operands:
         watch.after(node.kind, operands, results[0])
+    given = (values[number] for number in node.inputs if not node.is_variable(number))
+    if any(map(_has_largest_float, results)) and not any(map(_has_largest_float, given)):
+        watch.undefined = node.kind
     if node.kind in PICKS:
         axis, position = -1 if node.kind == "topk" else operands[1].item(), PICKS[node.kind]
         results[position] = watch.choose(operands[0], axis, results[position])
@@ -156,6 +162,11 @@ def _watched(node: Node, values: _Scope, watch: Watch) -> list[Array]:
     elif node.kind in PASSES_ON:
         watch.pass_on(values[node.inputs[0]], results[0])
     return results
+
+
+def _has_largest_float(array: Array) -> bool:
+    """An operator with no fused activation still clamps its result to these."""
+    return array.dtype == np.float32 and bool((np.abs(array) == np.finfo(np.float32).max).any())
 
 
 def outline(stepper: Stepper) -> Outline:
