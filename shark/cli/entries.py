@@ -1,12 +1,9 @@
-"""shark list, status, build, fetch, coverage and scan"""
+"""shark list, status, build, fetch and coverage"""
 
 import argparse
 import collections
 import dataclasses
-import shlex
-import tempfile
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 from shark import settings as options
@@ -23,7 +20,7 @@ from shark.text import scaled, table
 from shark.toolchain.builds import builds_of
 from shark.toolchain.devices import Device
 
-_NAMES_SHOWN, _FILES_SHOWN = 4, 10
+_NAMES_SHOWN = 4
 _PLANS = {
     "use": "",
     "fetch": "fetch, then compile: ",
@@ -44,14 +41,6 @@ def declare(commands: Any) -> None:
     shared.declare_rows(parser)
     text = "also list every operation, with the rows that have it"
     parser.add_argument("--operations", action="store_true", help=text)
-
-    parser = shared.command(commands, "scan", scan, ("stage_timeout",))
-    parser.add_argument("folder", type=Path, metavar="FOLDER", help="searched to any depth")
-    text = "the list to write (all_models.csv)"
-    parser.add_argument(
-        "-o", "--output", type=Path, default=Path("all_models.csv"), metavar="LIST", help=text
-    )
-    parser.add_argument("--force", action="store_true", help="replace the list if it exists")
 
 
 def list_rows(arguments: argparse.Namespace) -> int:
@@ -186,44 +175,4 @@ def coverage(arguments: argparse.Namespace) -> int:
     print(f"{len(idle)} rows add none: {' '.join(idle)}" if idle else "every row adds one")
     if unread:
         print(f"{unread} rows have no entry, and are not counted")
-    return 0
-
-
-def scan(arguments: argparse.Namespace) -> int:
-    """Write a list with a row for each MLIR case in a folder.
-
-    A case is an MLIR file, and a flag file or arrays beside it. One that cannot be run is left
-    out, and named with the reason.
-    """
-    from shark.frontends.mlir.scan import Scan, list_of
-    from shark.frontends.protocol import call_worker
-    from shark.system.files import write_atomically
-    from shark.system.journal import Journal
-
-    folder, output = arguments.folder, arguments.output
-    if not folder.is_dir():
-        raise UsageError(f"{folder} is not a folder")
-    if output.exists() and not arguments.force:
-        raise UsageError(f"{output} exists; choose another with -o, or replace it with --force")
-    journal = Journal("scan", options.from_options(arguments).stage_timeout)
-    with tempfile.TemporaryDirectory() as scratch:
-        task = "shark.frontends.mlir.scan:scan"
-        found = call_worker(task, Scan, Path(scratch), journal, bytes(folder.resolve()))
-    cases = found.cases
-    skipped = [f"skipped {place}: {problem}" for place, problem in found.skipped.items()]
-    for line in skipped:
-        print(line)
-    if found.others:
-        shown = ", ".join(found.others[:_FILES_SHOWN]) + (
-            ", …" if found.others[_FILES_SHOWN:] else ""
-        )
-        print(f"{len(found.others)} files are neither MLIR nor data: {shown}")
-    if not cases:
-        reason = "every case was skipped" if skipped else "it has no .mlir or .mlirbc file"
-        raise UsageError(f"found no case in {folder}: {reason}")
-    output.parent.mkdir(parents=True, exist_ok=True)
-    comments = [*skipped, *(f"not data: {file}" for file in found.others)]
-    write_atomically(output.resolve(), list_of(cases, comments, folder, output.resolve().parent))
-    print(f"{output}: {len(cases)} listed, {len(skipped)} skipped")
-    print(f"run it: shark test --models {shlex.quote(str(output))}")
     return 0

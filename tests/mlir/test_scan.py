@@ -78,6 +78,7 @@ def test_a_peers_suite_runs_as_it_lies(suite):
         "onnx/test_add": ("../peer/onnx/test_add/run_module_io_flags.txt", 1e-4),
         "sets": ("../peer/sets", 1e-4),
         "torch/AB": ("../peer/torch/AB/run_module_io.json", 0.002),
+        "torch/far": ("../peer/torch/far/run_module_io.json", 0.002),
     }
     skipped = dict(x.split(": ", 1) for x in ran.output.splitlines() if x.startswith("skipped"))
     reasons = {
@@ -86,7 +87,6 @@ def test_a_peers_suite_runs_as_it_lies(suite):
         "misfit/flags.txt": "expected f32[5], found f32[4]",
         "garbled/model.mlir": "cannot parse",
         "garbled/flags.txt": "garbled/model.mlir, which is skipped",
-        "torch/far/run_module_io.json": "download it",
     }
     assert len(skipped) == len(reasons)
     assert all(reason in skipped[f"skipped {name}"] for name, reason in reasons.items())

@@ -5,7 +5,7 @@ import csv
 import io
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,6 +29,7 @@ class Scanned:
     data: str
     rtol: str
     atol: str
+    timed_only: bool = False  # it has no goldens
 
 
 @dataclass(frozen=True)
@@ -132,10 +133,16 @@ def _cases_of(
     cases = {}
     for place in places:
         try:
-            data = read_data(place)
+            data = read_data(place, download=False)
             read[place] = set(map(_real, data.files))
-            tolerance = _tolerance(data, checked_calls(interface, data))
-            cases[place] = Scanned(str(module), str(place), *tolerance)
+            rtol, atol = _tolerance(data, checked_calls(interface, data))
+            cases[place] = Scanned(
+                source=str(module),
+                data=str(place),
+                rtol=rtol,
+                atol=atol,
+                timed_only=all(each.timed_only for each in data.sets),
+            )
         except UsageError as error:
             skipped[place] = str(error)
     return cases
@@ -171,8 +178,17 @@ def _number(text: str) -> str:
         raise UsageError(f"expected a number for a tolerance, found {text!r}") from None
 
 
-def list_of(cases: Sequence[Scanned], comments: Sequence[str], root: Path, home: Path) -> bytes:
-    """The cases' paths start at `root`, and the list's will start at `home`."""
+def list_of(
+    cases: Sequence[Scanned],
+    further: Mapping[str, Sequence[str]],
+    comments: Sequence[str],
+    root: Path,
+    home: Path,
+) -> bytes:
+    """The cases' paths start at `root`, and the list's will start at `home`.
+
+    `further` has more columns, each with a cell for every case.
+    """
 
     def cell(name: str) -> str:
         path = os.path.relpath(root.resolve() / name, home)
@@ -182,9 +198,10 @@ def list_of(cases: Sequence[Scanned], comments: Sequence[str], root: Path, home:
 
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["model_name", "source", "data", "rtol", "atol"])
-    for name, case in zip(_names(cases, root.resolve().name), cases, strict=True):
-        writer.writerow([name, cell(case.source), cell(case.data), case.rtol, case.atol])
+    writer.writerow(["model_name", "source", "data", "rtol", "atol", *further])
+    names = _names(cases, root.resolve().name)
+    for name, case, *more in zip(names, cases, *further.values(), strict=True):
+        writer.writerow([name, cell(case.source), cell(case.data), case.rtol, case.atol, *more])
     text.writelines(f"# {first_line(comment)}\n" for comment in comments)
     return text.getvalue().encode()
 
