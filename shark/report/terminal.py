@@ -89,7 +89,9 @@ def grid(results: Sequence[CaseResult], markdown: bool = False) -> str:
     ]
     head = [["model", "framework", *(" ".join(each) for each in columns)]]
     if any(result.device_kind for result in shown):
-        chips = {result.device: result.target for result in shown if result.target}
+        chips = {
+            x.device: textwrap.shorten(x.target, 24, placeholder=" …") for x in shown if x.target
+        }
         head.append(["compiled for", "", *(chips.get(device, "") for device, _ in columns)])
     return table([*head, *rows], markdown)
 

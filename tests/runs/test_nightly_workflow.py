@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from shark.runs import archive
+from shark.runs import archive, record
 from shark.store import snapshots
 from shark.store.remote import Remote
 from tests.programs import DOUBLE
@@ -100,8 +100,11 @@ def test_a_night_on_hosted_runners(suite, bucket, vulkan, kind):
     (project / "m.mlir").write_text(DOUBLE)
     (project / "m.flags").write_text("--input=4xf32=1 2 3 4\n--expected_output=4xf32=2 4 6 8")
     (project / "all_models.csv").write_text(
-        "model_name,source,data,tags\nm,m.mlir,m.flags,small night\n"
+        "model_name,source,data,tags\nm,m.mlir,m.flags,small night\nn,m.mlir,m.flags,pr night\n"
     )
+    # Timing each level of x86 would take long, and QEMU has tests of its own.
+    unrun = ("x86-64-v2", "x86-64-v3", "x86-64-v4", "arm64", "arm64-sve")
+    (project / "devices.toml").write_text("".join(f"[{x}]\ncompile_only = true\n" for x in unrun))
     commit = "git init -q && git add . && git -c user.name=t -c user.email=t@x.invalid commit -qm m"
     subprocess.run(commit, shell=True, check=True, cwd=project)
     (suite.root / "bin").mkdir()
@@ -118,9 +121,12 @@ def test_a_night_on_hosted_runners(suite, bucket, vulkan, kind):
     tank = runner.values["needs.tank.result"] = runner.job("tank")
     assert tank == ("success" if urls else "skipped")
     assert not list(suite.cache.rglob("*.mlir"))  # it keeps nothing
-    assert [runner.job("models"), runner.job("close")] == ["success"] * 2
+    assert [runner.job(name) for name in ("models", "devices", "close")] == ["success"] * 3
     summary = (suite.root / "summary").read_text()
     assert "The run is green" in summary and "| pass | compiled | pass |" in summary
+    results = record.read_run(suite.root / "artifacts/night/results").results
+    named = {(x.model, x.device) for x in results if x.device_kind and x.tried}
+    assert named == {*(("m", x) for x in ("o3", *unrun)), ("n", "o3"), ("n", "x86-64-v3")}
     assert (suite.root / "artifacts/night/site/index.html").exists()
     mirrors = [suite.root / f"{tool}.log" for tool in ("gcloud", "aws")]
     assert [log.exists() for log in mirrors] == [kind == "gs", kind == "s3"]
@@ -133,7 +139,7 @@ def test_a_night_on_hosted_runners(suite, bucket, vulkan, kind):
     for folder in ("jobs/close", "artifacts/night", "artifacts/part-cpu-3"):
         shutil.rmtree(suite.root / folder)
     assert runner.job("close") == "failure"
-    assert "only 11 of 12 parts" in (suite.root / "summary").read_text()
+    assert "only 13 of 14 parts" in (suite.root / "summary").read_text()
 
 
 @pytest.mark.parametrize("asked", ["", "true"])
@@ -148,7 +154,7 @@ def test_no_artifact_holds_models_unless_that_is_asked_for(tmp_path, asked):
     assert runner.text(NIGHTLY["env"]["UPLOAD_MODELS"]) == ("--upload_models" if asked else "")
 
 
-@pytest.mark.parametrize("name", ["tank", "models", "close"])
+@pytest.mark.parametrize("name", ["tank", "models", "devices", "close"])
 def test_each_job_that_writes_can_sign_in_to_aws_or_use_its_runners_credentials(tmp_path, name):
     job = NIGHTLY["jobs"][name]
     runner = Runner(tmp_path, {"RUNNER": "ours", "AWS_ROLE": "arn"})

@@ -16,7 +16,14 @@ from shark.schema.result import Accuracy, Checked
 from shark.verify.failures import failure_of
 from shark.verify.marks import judge
 from tests import stored_runs
+from tests.suite import needs_framework
 
+CLAMPED = """func.func @graph(%x: tensor<64xf32>) -> tensor<64xf32> {
+  %limit = arith.constant dense<LIMIT> : tensor<64xf32>
+  %0 = arith.minimumf %x, %limit : tensor<64xf32>
+  %1 = arith.negf %0 : tensor<64xf32>
+  return %1 : tensor<64xf32>
+}"""
 SETS = {"noise": "typical", "zeros": "edge", "n=1": "edge", "NaN": "extreme", "inf": "extreme"}
 
 
@@ -145,3 +152,26 @@ def test_only_stages_that_have_inputs_have_rings(cell):
 )
 def test_a_failure_that_spreads_is_a_new_one(base, new, finding):
     assert changes.finding(result(*base), result(*new)) == finding
+
+
+@pytest.mark.slow
+@needs_framework("onnx")
+def test_a_run_marks_a_fault_that_only_large_values_show(suite):
+    from tests.graphs import parsed
+
+    parsed(suite.root / "m.onnx", "(float[64] x) => (float[64] y) { y = Neg(x) }")
+    suite.row("m", framework="onnx", source="m.onnx")
+
+    def wrong_above(limit):
+        (mlir := suite.root / "clamped.mlir").write_text(CLAMPED.replace("LIMIT", limit))
+        swap = f"""case "$1" in */static.mlir) shift; set -- '{mlir}' "$@";; esac"""
+        suite.wrap("iree-compile", f'# {limit}\n{swap}\nexec "$REAL" "$@"')
+        return suite.case("m", "--tank_url=")
+
+    assert (first := wrong_above("30.0")).ring == "edge", first.message
+    ran = suite.test("--tank_url=", "--update_xfails")
+    assert "FAIL edge:compare" in ran.output and "xfail_cpu is now edge:compare" in ran.output
+    assert wrong_above("30.0").outcome == "xfailed"
+    worse = wrong_above("0.5")
+    assert worse.outcome == "failed" and "now typical inputs fail" in worse.message
+    assert wrong_above("1.0e+30").outcome == "xpassed"

@@ -12,7 +12,8 @@ from pathlib import Path
 from shark.errors import UsageError
 from shark.frontends.data import data_files, files_in, holds_tensors, read_data
 from shark.frontends.data.arrays import Data, printable
-from shark.frontends.mlir.entry import FittedCall, checked_calls
+from shark.frontends.mlir.calls import FittedCall
+from shark.frontends.mlir.entry import checked_calls
 from shark.frontends.mlir.interface import read_interface
 from shark.text import first_line
 
