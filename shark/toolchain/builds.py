@@ -104,7 +104,7 @@ def flags_text(build: Build) -> str:
 
 
 def encode_flags(build: Build) -> bytes:
-    return encode(_SavedFlags(build.kind, build.flags or (), build.run_flags or ()))
+    return encode(_SavedFlags(build.column, build.flags or (), build.run_flags or ()))
 
 
 def _with_file(builds: list[Build], path: Path) -> list[Build]:
@@ -117,7 +117,7 @@ def _with_file(builds: list[Build], path: Path) -> list[Build]:
     except (FormatError, OSError) as error:
         hint = "it must be a flag set from `shark tune --save`, or a .mlir tuning spec"
         raise UsageError(f"--model_config_path: {error}; {hint}") from error
-    if all(each.kind != saved.device for each in builds):
+    if all(each.column != saved.device for each in builds):
         raise UsageError(f"{path} holds flags for {saved.device}; give --device {saved.device}")
     text = shlex.join([*saved.flags, *saved.run_flags])
-    return [with_flags(each, text) if each.kind == saved.device else each for each in builds]
+    return [with_flags(each, text) if each.column == saved.device else each for each in builds]

@@ -164,7 +164,8 @@ def test_a_run_marks_a_fault_that_only_large_values_show(suite):
 
     def wrong_above(limit):
         (mlir := suite.root / "clamped.mlir").write_text(CLAMPED.replace("LIMIT", limit))
-        swap = f"""case "$1" in */static.mlir) shift; set -- '{mlir}' "$@";; esac"""
+        auto = "--iree-input-type=auto"
+        swap = f"""case "$1" in */static.mlir) shift; set -- '{mlir}' "$@" {auto};; esac"""
         suite.wrap("iree-compile", f'# {limit}\n{swap}\nexec "$REAL" "$@"')
         return suite.case("m", "--tank_url=")
 
