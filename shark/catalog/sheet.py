@@ -5,6 +5,7 @@ import csv
 import difflib
 import io
 import itertools
+import os
 import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from shark.errors import UsageError
 from shark.schema.names import column_spelling
 from shark.schema.row import COLUMNS, Column, columns_with
 from shark.system.files import write_atomically
+from shark.system.user_text import read_text
 from shark.toolchain.named_devices import FILE, read_devices
 
 MAX_BYTES = 32 << 20
@@ -72,15 +74,9 @@ def refuse_conflict(path: Path, lines: Iterable[str]) -> None:
 
 
 def _read_text(path: Path) -> str:
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise UsageError(f"{path}: a model list may have at most {MAX_BYTES >> 20} MiB")
-        return path.read_bytes().decode("utf-8-sig")
-    except OSError as error:
-        raise UsageError(f"cannot read the model list {path}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise UsageError(f'{path}:{line}: not UTF-8 text; save the list as "CSV UTF-8"') from error
+    if os.path.isfile(path) and path.stat().st_size > MAX_BYTES:  # noqa: PTH113  (it never raises)
+        raise UsageError(f"{path}: a model list may have at most {MAX_BYTES >> 20} MiB")
+    return read_text(path, "the model list", '"CSV UTF-8"')
 
 
 def _is_comment(line: str) -> bool:

@@ -11,7 +11,8 @@ import msgspec
 from shark.errors import UsageError
 from shark.schema.case import Build
 from shark.schema.names import DEVICES, device_kind
-from shark.toolchain.named_devices import parse_devices, read_text
+from shark.system.user_text import read_text
+from shark.toolchain.named_devices import parse_devices
 
 # Those suites read JSON5, of which their files use comments and trailing commas.
 _STRING = r'("(?:[^"\\]|\\.)*")'

@@ -239,7 +239,7 @@ class CaseResult:
     def target(self) -> str:
         """The chip that it was compiled for, with any further CPU features."""
         chips = (_TARGET.fullmatch(flag) for flag in self.flags)
-        return " ".join(dict(chip.groups() for chip in chips if chip).values())
+        return " ".join({chip[1]: chip[2] for chip in chips if chip}.values())
 
     def ran(self, ring: Ring) -> bool:
         """Whether it had input sets of this ring, if it came as far as running them."""

@@ -17,6 +17,7 @@ from shark.schema.names import DEVICES, PRESETS, column_spelling, device_kind
 from shark.schema.values import RELEASE
 from shark.system import machine
 from shark.system.ssh import parse_url
+from shark.system.user_text import read_text
 from shark.text import redact
 
 FILE, FORMAT = "devices.toml", 1
@@ -53,18 +54,9 @@ def read_devices(models: Path) -> dict[str, Build]:
     return parse_devices(read_text(path) if path.exists() else "", path)
 
 
-def read_text(path: Path) -> str:
-    try:
-        return path.read_bytes().decode("utf-8-sig")
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise UsageError(f"{path}:{line}: not UTF-8 text; save the file as UTF-8") from error
-
-
 def parse_devices(text: str, path: Path) -> dict[str, Build]:
-    text = re.sub(r"\r\n?", "\n", text)
+    # Text that is pasted from a web page has no-break spaces.
+    text = re.sub(r"\r\n?", "\n", text).replace("\N{NO-BREAK SPACE}", " ")
     try:
         document = tomllib.loads(text)
         if (found := document.pop("format", FORMAT)) != FORMAT:

@@ -97,7 +97,7 @@ def test_a_vendor_has_its_own_compiler_flags_and_driver(suite):
     assert "builds/acme" not in suite.case("m").commands[0]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_gate_checks_each_device_on_both_sides(suite):
     suite.plain("m")
     wrong_where(suite, "*=O3*")

@@ -117,7 +117,7 @@ def test_a_bad_file_is_refused_with_its_line(added, line, said):
 
 def test_a_file_as_windows_saves_it_gives_the_same_devices(suite):
     usual = case(suite, "pi5").build
-    (suite.root / "devices.toml").write_text(FILE, "utf-8-sig", newline="\r\n")
+    (suite.root / "devices.toml").write_text(FILE.replace(" ", "\xa0"), "utf-8-sig", newline="\r\n")
     assert builds_of(from_words(["--device=pi5"])) == [usual]
 
 

@@ -18,7 +18,7 @@ from shark.verify.marks import judge
 from tests import stored_runs
 from tests.suite import needs_framework
 
-CLAMPED = """func.func @graph(%x: tensor<64xf32>) -> tensor<64xf32> {
+CLAMPED = """func.func @main(%x: tensor<64xf32>) -> tensor<64xf32> {
   %limit = arith.constant dense<LIMIT> : tensor<64xf32>
   %0 = arith.minimumf %x, %limit : tensor<64xf32>
   %1 = arith.negf %0 : tensor<64xf32>
