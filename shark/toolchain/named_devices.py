@@ -149,7 +149,7 @@ def _truth(value: object) -> bool:
 _KEYS: dict[str, Callable[[object], object]] = {
     "device": _text,
     "target": _matching(r"\w[\w.+:-]*", "a chip's name, such as cortex-a76 or sm_86"),
-    "triple": _matching(r"\w+(-[\w.]+){1,4}", f"an LLVM triple, such as {_ARM}"),
+    "triple": _matching(r"\w+(-[\w.]+){0,4}", f"an LLVM triple, such as {_ARM}"),
     "features": _matching(r"[+-][\w.-]+(,[+-][\w.-]+)*", "CPU features, such as +sve,+i8mm"),
     "flags": _flags,
     "run_flags": lambda value: cells.run_flags(shlex.join(_words(value))),

@@ -8,7 +8,9 @@ import pytest
 from shark.catalog.read import read_rows
 from shark.errors import UsageError
 from shark.pipeline.commands import command_for
+from shark.runs.nightly.timing import earlier_build
 from shark.schema.case import Case
+from shark.schema.night import Reference
 from shark.settings import from_words
 from shark.toolchain.builds import builds_of
 from shark.toolchain.named_devices import parse_devices
@@ -119,6 +121,15 @@ def test_a_file_as_windows_saves_it_gives_the_same_devices(suite):
     usual = case(suite, "pi5").build
     (suite.root / "devices.toml").write_text(FILE.replace(" ", "\xa0"), "utf-8-sig", newline="\r\n")
     assert builds_of(from_words(["--device=pi5"])) == [usual]
+
+
+def test_an_earlier_night_is_built_with_the_flags_that_the_device_had_then(suite):
+    now = case(suite, "pi5-one-core")
+    flags = (now.flags[0], "--iree-opt-level=O1")
+    old = Reference(started="", commit="", toolchain=None, flags=flags, run_flags=())
+    earlier = now.built_as(earlier_build(now, old))
+    assert ({*earlier.flags}, earlier.run_flags) == ({*flags}, ())
+    assert earlier.build.runner == now.build.runner
 
 
 def test_a_command_to_paste_gives_the_same_case(suite):
