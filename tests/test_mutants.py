@@ -7,8 +7,10 @@ import pytest
 
 from benchmarks.mutants import probes
 from benchmarks.mutants.__main__ import main
+from benchmarks.mutants.conditional import CONDITIONAL
 from benchmarks.mutants.mutations import UNCHANGED, bundle, draw, find_mutations
 from benchmarks.mutants.mutators import FAULTS
+from shark.schema.entry import InputSet, Program, Signature, Tensor
 
 # min(max(x + x, 0), 1e20). The entry's inputs are all positive, so they never try the max.
 RELU = """#same = affine_map<(i) -> (i)>
@@ -55,6 +57,20 @@ func.func @forward(%x: !image, %mask: tensor<1x4x4x2xi1>) -> !image {
   return %y : !image
 }"""
 
+# tanh(max(x, x * x)), at any size.
+DYNAMIC = """!matrix = tensor<?x?xf32>
+func.func @forward(%x: !matrix) -> !matrix {
+  %y = linalg.generic {indexing_maps = [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (i, j)>],
+      iterator_types = ["parallel", "parallel"]} ins(%x : !matrix) outs(%x : !matrix) {
+  ^bb0(%in: f32, %out: f32):
+    %square = arith.mulf %in, %in : f32
+    %larger = arith.maximumf %in, %square : f32
+    %tanh = math.tanh %larger : f32
+    linalg.yield %tanh : f32
+  } -> !matrix
+  return %y : !matrix
+}"""
+
 
 @pytest.mark.slow
 def test_a_mutant_is_red_its_control_green_and_a_miss_is_told_from_an_equivalent(suite, capsys):
@@ -88,6 +104,35 @@ def test_each_kind_of_fault_gives_other_valid_programs(kind):
     mutations = find_mutations(BLOCK, [kind])
     programs = {bundle(BLOCK, [each], "forward") for each in [UNCHANGED, *mutations]}
     assert len(programs) == len(mutations) + 1 > 1
+
+
+@pytest.mark.parametrize("kind", [*CONDITIONAL, "tail"])
+def test_each_conditional_fault_fits_a_dynamic_program_and_bundles(kind):
+    mutations = find_mutations(DYNAMIC, [kind])
+    programs = {bundle(DYNAMIC, [each, each], "forward") for each in [UNCHANGED, *mutations]}
+    assert len(programs) == len(mutations) + 1 > 1
+
+
+@pytest.mark.slow
+def test_the_probes_show_what_single_calls_on_positive_values_miss(suite):
+    suite.entry("relu", RELU)
+    log = suite.root / "trials.jsonl"
+    kinds = [f"--kind={kind}" for kind in ("state", "overwrite", "equal", "negative")]
+    main([f"--models={suite.list}", "--count=5", *kinds, f"--trials={log}", *suite.options()])
+    verdicts = {}
+    for trial in map(json.loads, log.read_text().splitlines()):
+        verdicts.setdefault(trial["mutation"]["kind"], set()).add(trial["verdict"])
+    assert (verdicts["state"], verdicts["overwrite"]) == ({"missed"}, {"red"})
+    assert verdicts["control"] == verdicts["equal"] == {"equivalent"}
+
+
+def test_the_probes_take_each_size_that_a_range_holds(tmp_path):
+    np.ones((4, 4), np.float32).tofile(tmp_path / "x.bin")
+    only = InputSet((Tensor("x", "f32", (4, 4), "x.bin"),), ())
+    signature = Signature(dims=(("h", "w"),), ranges={"h": (1, None), "w": (3, 9)})
+    program = Program("", "f", "auto", None, (only,), signatures={"f": signature})
+    shapes = {each.inputs[0].shape for each in probes.write_probes(program, tmp_path)}
+    assert {1, 3, 32, 67} < {h for h, _ in shapes} and {w for _, w in shapes} == {3, 4, 5, 8, 9}
 
 
 def test_the_draw_follows_its_seed_and_a_larger_one_starts_alike():

@@ -7,26 +7,27 @@ import sys
 
 from benchmarks.mutants import tables
 from benchmarks.mutants.campaign import Plan, run_campaign
-from benchmarks.mutants.mutators import FAULTS
+from benchmarks.mutants.mutators import KINDS
 from shark import settings as options
 from shark.catalog.read import amend_row, read_rows, select_rows
-from shark.errors import SharkError, UsageError
+from shark.errors import SharkError, Skip, UsageError
 from shark.schema import values
 from shark.schema.case import Case
-from shark.schema.row import COLUMNS
+from shark.schema.names import SHAPES
+from shark.schema.row import COLUMNS, Row
 from shark.toolchain.builds import builds_of
 
-# The campaign of docs/mutants.md. The counts follow what a mutant costs to compile and run.
+# The campaign of docs/mutants.md. A count is for each case, and follows what a mutant costs there.
 CAMPAIGN = (
-    "conv-attention=220",
-    "masked-encoder=230",
-    "gated-cnn=190",
-    "separable-cnn=185",
-    "separable-cnn-int8=150",
-    "sentence-transformers/all-MiniLM-L6-v2=12",
-    "Xenova/all-MiniLM-L6-v2=12",
+    "conv-attention=45",
+    "masked-encoder=60",
+    "gated-cnn=38",
+    "separable-cnn=24",
+    "separable-cnn-int8=24",
+    "sentence-transformers/all-MiniLM-L6-v2=2",
 )
 _SUITE_OPTIONS = ("models", "device", "local_tank_cache", "tank_url", "iree_dir", "stage_timeout")
+_TOLERANCE = ("rtol", "atol", "has_tolerance", "min_snr", "min_cosine")
 _COUNT = values.number(int, 0)
 
 
@@ -52,9 +53,16 @@ def _parser():
         metavar="MODEL[=COUNT]",
         help="rows of the list (every row of --models, or else the campaign of docs/mutants.md)",
     )
-    add("--count", type=_COUNT, default=100, help="mutants for a model without a count (100)")
+    add(
+        "--count",
+        type=_COUNT,
+        default=100,
+        help="mutants for each case of a model without a count (100)",
+    )
     add("--tag", help="only the rows of --models that have this tag")
-    add("--kind", action="append", choices=FAULTS, help="only this kind of fault; may be repeated")
+    add("--kind", action="append", choices=KINDS, help="only this kind of fault; may be repeated")
+    add("--shape", action="append", choices=SHAPES, help="only the cases of this shape")
+    add("--default_tolerance", action="store_true", help="as if no row had a tolerance of its own")
     add("--seed", type=int, default=0, help="chooses the mutants (0)")
     add(
         "--set",
@@ -87,20 +95,34 @@ def _cases(arguments, settings):
         raise UsageError("--device names several devices; give one")
     return [
         (
-            Case(amend_row(row, dict(arguments.set)), "static", builds_of(settings)[0]),
+            Case(_amended(row, arguments), shape, builds_of(settings)[0]),
             arguments.count if count is None else count,
         )
         for name, count in names
         for row in select_rows(rows, [name])
+        for shape in arguments.shape or SHAPES
     ]
+
+
+def _amended(row, arguments):
+    if arguments.default_tolerance:
+        row = dataclasses.replace(row, **{name: getattr(Row(), name) for name in _TOLERANCE})
+    return amend_row(row, dict(arguments.set))
+
+
+def _trials(case, settings, count, plan):
+    try:
+        yield from run_campaign(case, settings, count, plan)
+    except Skip as why:
+        print(f"{case} is left out: {why}", file=sys.stderr)
 
 
 def main(words=None):
     arguments = _parser().parse_args(words)
     settings, trials = options.from_options(arguments), []
-    plan = Plan(arguments.seed, tuple(dict.fromkeys(arguments.kind or FAULTS)), arguments.bundle)
+    plan = Plan(arguments.seed, tuple(dict.fromkeys(arguments.kind or KINDS)), arguments.bundle)
     for case, count in _cases(arguments, settings):
-        for trial in run_campaign(case, settings, count, plan):
+        for trial in _trials(case, settings, count, plan):
             trials.append(trial)
             kind = trial.mutation.kind
             print(f"{trial.verdict:10} {trial.entry}, {kind}: {trial.mutation}", file=sys.stderr)

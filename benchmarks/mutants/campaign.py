@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 from benchmarks.mutants import probes
 from benchmarks.mutants.mutations import UNCHANGED, Mutation, bundle, draw, function_for
-from benchmarks.mutants.mutators import CONTROL, FAULTS
+from benchmarks.mutants.mutators import CONTROL, KINDS
 from shark.errors import StageError, UsageError
 from shark.pipeline import run_case
 from shark.pipeline.compile import plan_module
 from shark.pipeline.context import command_context
 from shark.pipeline.device import find_device
-from shark.pipeline.import_ import program_of
+from shark.pipeline.import_ import program_of, validate_goldens
 from shark.pipeline.obtain import obtain
 from shark.schema.entry import Entry, File
 from shark.toolchain.compiler import compile_file
@@ -45,7 +45,7 @@ class Plan:
     """What to try on each case."""
 
     seed: int = 0
-    kinds: tuple[str, ...] = tuple(FAULTS)
+    kinds: tuple[str, ...] = KINDS
     bundle: int = 25  # how many mutants are compiled together, at most
 
 
@@ -79,10 +79,10 @@ class _Subject:
 
     def __init__(self, case, context, folder):
         self._case, self._context, self._folder = case, context, folder
-        self.name = f"{case.row.name} ({case.row.framework})"
+        self.name = f"{case.row.name} ({case.row.framework}, {case.shape})"
         self._entry = obtain(case.row, [case.shape], context)
         self._device = find_device(case, context)
-        self._program = program_of(self._entry, case.shape)
+        self._program = validate_goldens(self._entry, case.shape, case.row)
         if len(self._program.functions) > 1:
             raise UsageError(f"{self.name} has several functions; mutants are made for one")
         for file in self._program.files:
@@ -92,7 +92,7 @@ class _Subject:
         result = run_case(case, context.settings, entry=unchanged)
         if result.outcome != "passed":
             raise StageError(f"the unmutated program does not pass: {result.message}", "setup")
-        self._reference = probes.Reference(self._module(unchanged), folder)
+        self._reference = probes.Reference(self._module(unchanged), folder, context)
 
     def trials(self, mutations):
         """A bundle is halved if it does not compile, or if its mutants disturb one another."""
@@ -112,11 +112,8 @@ class _Subject:
         result = run_case(self._case, self._context.settings, entry=entry)
         if result.outcome != "passed" and result.stage != "compare":
             return Trial(self.name, mutation, BROKEN, message=f"{result.stage}: {result.message}")
-        journal, red = self._context.journal, result.outcome != "passed"
-        module = self._module(entry)
-        with journal.stage("run"):
-            distance, probe = self._reference.first_change(module, journal)
-        verdict = _VERDICTS[probe is not None, red]
+        distance, probe = self._reference.first_change(self._module(entry), result.failed_sets[:1])
+        verdict = _VERDICTS[probe is not None, result.outcome != "passed"]
         return Trial(self.name, mutation, verdict, distance, probe, result.message)
 
     def _module(self, entry):
@@ -138,7 +135,10 @@ class _Subject:
         files = {**manifest.files, _MUTANTS: File(hashlib.sha256(text).hexdigest(), len(text))}
         sets = tuple(dataclasses.replace(each, function="") for each in self._program.sets)
         program = dataclasses.replace(self._program, mlir=_MUTANTS, dialect="linalg", sets=sets)
+        signature = program.signatures.get(function)
         for number in range(len(mutations)):
-            mutant = dataclasses.replace(program, function=function_for(function, number))
+            name = function_for(function, number)
+            signatures = {name: signature} if signature else {}
+            mutant = dataclasses.replace(program, function=name, signatures=signatures)
             programs = {self._case.shape: mutant}
             yield Entry(self._folder, dataclasses.replace(manifest, programs=programs, files=files))

@@ -5,6 +5,8 @@ from iree.compiler.dialects import linalg
 
 # What a value can be computed from.
 FLOAT_INPUT, INTEGER_INPUT, WEIGHT = "float input", "integer input", "weight"
+FUNCTIONS = ("func.func", "util.func")
+_SIZES = ("tensor.dim", "hal.buffer_view.dim")  # which read none of a tensor's values
 
 
 def operations(module):
@@ -20,11 +22,20 @@ def operations(module):
 
 
 def is_structured(op):
-    """A linalg operation that computes tensors of a fixed, nonzero size."""
+    """A linalg operation that computes tensors that are not empty."""
     if op is None or not op.name.startswith("linalg.") or not len(op.regions):
         return False
     kinds = [x.type for x in op.operands if isinstance(x.type, ir.RankedTensorType)]
-    return op.name != "linalg.fill" and all(x.has_static_shape and all(x.shape) for x in kinds)
+    return op.name != "linalg.fill" and all(all(x.shape) for x in kinds)
+
+
+def dynamic_axes(value):
+    rank = value.type.rank if isinstance(value.type, ir.RankedTensorType) else 0
+    return [axis for axis in range(rank) if value.type.is_dynamic_dim(axis)]
+
+
+def is_static(op):
+    return not any(map(dynamic_axes, op.operands))
 
 
 def is_scalar(op):
@@ -76,6 +87,29 @@ def outside(value):
     return value
 
 
+def is_maximum(value):
+    """Whether a scalar is read from the result of a reduction to the largest value."""
+    op = producer(outside(value))
+    while op is not None and op.name in ("tensor.expand_shape", "tensor.collapse_shape"):
+        op = producer(op.operands[0])
+    if not (is_structured(op) and reduction_loops(op)):
+        return False
+    return any(x.operation.name == "arith.maximumf" for x in op.regions[0].blocks[0])
+
+
+def function_of(op):
+    return op if op.name in FUNCTIONS else function_of(op.parent)
+
+
+def tensor_arguments(op):
+    """The positions of the tensors and buffers that the operation's function takes."""
+    return [
+        each.arg_number
+        for each in function_of(op).regions[0].blocks[0].arguments
+        if isinstance(each.type, ir.RankedTensorType) or str(each.type) == "!hal.buffer_view"
+    ]
+
+
 def constant(value):
     """The number that a scalar, or every element of a tensor, is known to be. Otherwise None."""
     op = producer(value)
@@ -108,7 +142,7 @@ def origins(value):
         elif op.name == "util.global.load" or _is_table(op):
             found.add(WEIGHT)
         else:
-            todo += op.operands
+            todo += [] if op.name in _SIZES else op.operands
             if is_structured(op):  # a gather reads its table from inside the body
                 body = op.regions[0].blocks[0]
                 todo += [x.operands[0] for x in body if x.operation.name == "tensor.extract"]

@@ -3,14 +3,16 @@
 New operations go to the current insertion point, which is just before the mutated one.
 """
 
+import functools
 import math
 
 from iree.compiler import ir
-from iree.compiler.dialects import arith, linalg, tensor
+from iree.compiler.dialects import arith, hal, linalg, tensor
 
 from benchmarks.mutants import dataflow
 
 _MANTISSA_BITS = {"f64": 52, "f32": 23, "f16": 10, "bf16": 7}
+LEFT_BEHIND = "left_behind"  # leads the name of a global that a mutant adds
 
 
 def create(name, kind, *operands):
@@ -29,6 +31,93 @@ def _attribute(kind, value):
     if isinstance(kind, ir.FloatType):
         return ir.FloatAttr.get(kind, float(value))
     return ir.IntegerAttr.get(kind, value)
+
+
+def _like(value, other):
+    return other if isinstance(other, ir.Value) else number(value.type, other)
+
+
+def apply(name, value, *others):
+    """An operation whose operands and result have one type. Plain numbers become constants."""
+    return create(name, value.type, value, *(_like(value, each) for each in others))
+
+
+def compare(predicate, value, other):
+    if isinstance(value.type, ir.FloatType):
+        return arith.cmpf(arith.CmpFPredicate[predicate.upper()], value, _like(value, other))
+    return arith.cmpi(arith.CmpIPredicate[predicate], value, _like(value, other))
+
+
+def both(*conditions):
+    return functools.reduce(arith.andi, conditions)
+
+
+def select(condition, chosen, other):
+    return create("arith.select", chosen.type, condition, chosen, other)
+
+
+def sizes_of(value):
+    index = ir.IndexType.get()
+    return [tensor.dim(value, number(index, axis)) for axis in range(value.type.rank)]
+
+
+def _empty_like(value):
+    sizes, dynamic = sizes_of(value), dataflow.dynamic_axes(value)
+    shape = [sizes[x] if x in dynamic else size for x, size in enumerate(value.type.shape)]
+    return tensor.empty(shape, value.type.element_type)
+
+
+def zeroed_where(value, rule):
+    """`rule` takes an element's indices and the tensor's sizes, and gives a condition."""
+    rank, element, sizes = value.type.rank, value.type.element_type, sizes_of(value)
+    same = ir.AffineMapAttr.get(ir.AffineMap.get_identity(rank))
+    maps, loops = ir.ArrayAttr.get([same, same]), _iterators(["parallel"] * rank)
+    generic = linalg.GenericOp([value.type], [value], [_empty_like(value)], maps, loops)
+    body = generic.regions[0].blocks.append(element, element)
+    with ir.InsertionPoint(body):
+        lost = rule([linalg.IndexOp(axis).result for axis in range(rank)], sizes)
+        linalg.yield_([select(lost, number(element, 0), body.arguments[0])])
+    return generic.result
+
+
+def is_last(axes, indices, sizes):
+    return both(*(compare("eq", apply("arith.addi", indices[x], 1), sizes[x]) for x in axes))
+
+
+class Variable:
+    """A new global of the module that an operation is in. It starts at zero."""
+
+    def __init__(self, op, name, kind):
+        name = f"{LEFT_BEHIND}_{name}"
+        zero = f"dense<{_attribute(kind.element_type, 0).value}>" if _is_tensor(kind) else "0"
+        made = ir.Operation.parse(f"util.global private mutable @{name} = {zero} : {kind}")
+        ir.InsertionPoint(dataflow.function_of(op)).insert(made)
+        self._kind, self._named = kind, {"global": ir.FlatSymbolRefAttr.get(name)}
+
+    def load(self):
+        return ir.Operation.create("util.global.load", [self._kind], [], self._named).result
+
+    def store(self, value):
+        ir.Operation.create("util.global.store", [], [value], self._named)
+
+
+def _is_tensor(kind):
+    return isinstance(kind, ir.RankedTensorType)
+
+
+def through_input(value, op, position):
+    """The same tensor, whose first element has been stored in an input's buffer on the way."""
+    buffer = dataflow.function_of(op).regions[0].blocks[0].arguments[position]
+    if _is_tensor(buffer.type):
+        sizes = [sizes_of(buffer)[axis] for axis in dataflow.dynamic_axes(buffer)]
+        buffer = hal.tensor_export(
+            ir.Type.parse("!hal.buffer_view"), buffer, ir.TypeAttr.get(buffer.type), sizes
+        )
+    zeros, ones = [0] * value.type.rank, [1] * value.type.rank
+    kind = ir.RankedTensorType.get(ones, value.type.element_type)
+    first = tensor.ExtractSliceOp(kind, value, [], [], [], zeros, ones, ones).result
+    stored = hal.tensor_alias(first, [], buffer)
+    return tensor.insert_slice(stored, value, [], [], [], zeros, ones, ones)
 
 
 def bypass(op, value):
@@ -66,12 +155,13 @@ def change_result(op, change, *arguments):
 def with_axes_swapped(value, first, second):
     order = list(range(value.type.rank))
     order[first], order[second] = second, first
-    empty = tensor.empty(value.type.shape, value.type.element_type)
-    return linalg.transpose(value, outs=[empty], permutation=order).results[0]
+    return linalg.transpose(value, outs=[_empty_like(value)], permutation=order).results[0]
 
 
 def with_last_zeroed(value, axes):
     """Zero where the index along each of `axes` is the last."""
+    if dataflow.dynamic_axes(value):
+        return zeroed_where(value, functools.partial(is_last, axes))
     shape = value.type.shape
     offsets = [size - 1 if axis in axes else 0 for axis, size in enumerate(shape)]
     sizes = [1 if axis in axes else size for axis, size in enumerate(shape)]
@@ -107,6 +197,10 @@ def narrowed(value, narrow):
     return create("arith.bitcast", value.type, rounded)
 
 
+def _iterators(loops):
+    return ir.ArrayAttr.get([ir.Attribute.parse(f"#linalg.iterator_type<{x}>") for x in loops])
+
+
 def generalize(op):
     """Write a named operation as a linalg.generic. The text of a named one has no body to alter."""
     if op.name == "linalg.generic":
@@ -119,7 +213,7 @@ def generalize(op):
         ins,
         list(op.operands)[len(ins) :],
         ir.ArrayAttr.get([ir.AffineMapAttr.get(each) for each in maps]),
-        ir.ArrayAttr.get([ir.Attribute.parse(f"#linalg.iterator_type<{x}>") for x in loops]),
+        _iterators(loops),
         ip=ir.InsertionPoint(op),
     )
     op.regions[0].blocks[0].append_to(generic.regions[0])

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from iree.compiler import ir
 
 from benchmarks.mutants import dataflow, edits
-from benchmarks.mutants.mutators import CONTROL, FAULTS, MUTATORS
+from benchmarks.mutants.mutators import CONTROL, KINDS, MUTATORS
 from shark.toolchain.mlir import layer_of
 
 
@@ -34,7 +34,7 @@ def _parsed(mlir):
         yield ir.Module.parse(mlir)
 
 
-def find_mutations(mlir, kinds=tuple(FAULTS)):
+def find_mutations(mlir, kinds=KINDS):
     """Every mutation of these kinds that fits the program."""
     with _parsed(mlir) as module:
         return [
@@ -93,19 +93,19 @@ def bundle(mlir, mutations, function):
     """
     with _parsed(mlir) as module:
         mutants = [_mutated(module, mutation) for mutation in mutations]
-        for op in _functions(module):
+        for op in _own_symbols(module):
             op.erase()
         for number, mutant in enumerate(mutants):
-            functions = _functions(mutant)
-            for op in functions:
+            symbols = _own_symbols(mutant)
+            for op in symbols:
                 name = op.attributes["sym_name"].value
                 if name != function:
                     op.attributes["sym_visibility"] = ir.StringAttr.get("private")
                 renamed = function_for(name, number)
-                for user in functions:
+                for user in symbols:
                     ir.SymbolTable.replace_all_symbol_uses(name, renamed, user)
                 ir.SymbolTable.set_symbol_name(op, renamed)
-            for op in functions:
+            for op in symbols:
                 module.body.append(op)
         _forget_converter(module.operation.attributes)
         module.operation.verify()
@@ -116,9 +116,15 @@ def function_for(name, number):
     return f"{name}_{number}"
 
 
-def _functions(module):
-    body = module.operation.regions[0].blocks[0]
-    return [op.operation for op in body if op.operation.name in ("func.func", "util.func")]
+def _own_symbols(module):
+    """What each mutant has a copy of: the functions, and the globals that it added."""
+    body = [op.operation for op in module.operation.regions[0].blocks[0]]
+    return [op for op in body if op.name in dataflow.FUNCTIONS or _is_added(op)]
+
+
+def _is_added(op):
+    is_global = op.name == "util.global"
+    return is_global and op.attributes["sym_name"].value.startswith(edits.LEFT_BEHIND)
 
 
 def _mutated(module, mutation):

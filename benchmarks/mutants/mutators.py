@@ -5,12 +5,12 @@ description and a function that plants it.
 """
 
 import itertools
-import math
 from functools import partial
 
 from iree.compiler import ir
 
 from benchmarks.mutants import dataflow, edits
+from benchmarks.mutants.conditional import CONDITIONAL
 from benchmarks.mutants.dataflow import FLOAT_INPUT, INTEGER_INPUT, WEIGHT
 
 _MISTAKEN_FOR = {
@@ -59,7 +59,7 @@ def swapped_operands(op):
         yield "has its operands swapped", partial(edits.swap_operands, op, 0, 1)
     if dataflow.is_scalar(op) and op.name == "arith.select":
         yield "has its branches swapped", partial(edits.swap_operands, op, 1, 2)
-    is_product = dataflow.is_structured(op) and "matmul" in op.name
+    is_product = dataflow.is_structured(op) and "matmul" in op.name and dataflow.is_static(op)
     if is_product and op.operands[0].type == op.operands[1].type:
         yield "has its operands swapped", partial(edits.swap_operands, op, 0, 1)
 
@@ -88,7 +88,7 @@ def _near(value, kind):
 
 
 def wrong_stride(op):
-    if dataflow.is_structured(op) and "strides" in op.attributes:
+    if dataflow.is_structured(op) and "strides" in op.attributes and dataflow.is_static(op):
         for name in ("strides", "dilations"):
             for axis, step in enumerate(op.attributes[name]):
                 if _steps_taken(op, name, axis) == 0:
@@ -173,7 +173,7 @@ def _set_padding(op, axis, low, high):
 def wrong_axis(op):
     if not dataflow.is_structured(op):
         return
-    if op.name == "linalg.transpose":
+    if op.name == "linalg.transpose" and dataflow.is_static(op):
         yield "is taken for a reshape", partial(_reshape_instead, op)
     # A pool's second operand only gives the size of its window.
     read = dataflow.inputs(op)[:1] if "pooling" in op.name else dataflow.inputs(op)
@@ -210,7 +210,7 @@ def dropped_bias(op):
     for index, origins, other in _terms(op):
         if origins <= {WEIGHT} and _is_activation(dataflow.origins(other)):
             yield f"loses operand {index}", partial(edits.bypass, op, other)
-    if dataflow.is_structured(op) and dataflow.reduction_loops(op):
+    if dataflow.is_structured(op) and dataflow.reduction_loops(op) and dataflow.is_static(op):
         start = dataflow.producer(op.operands[-1])
         if start is not None and start.name in ("linalg.broadcast", "linalg.generic"):
             yield "starts from zero", partial(edits.set_number, op, len(op.operands) - 1, 0)
@@ -236,9 +236,8 @@ def wrong_tail(op):
     """A loop that stops one step early."""
     if not dataflow.is_structured(op):
         return
-    shape = op.results[0].type.shape
-    long = [axis for axis, size in enumerate(shape) if size > 1]
-    if math.prod(shape) > 1:
+    long = [axis for axis, size in enumerate(op.results[0].type.shape) if size != 1]
+    if long:
         yield "leaves its last element zero", partial(_zero_result, op, long)
     if len(long) > 1:
         for axis in long:
@@ -288,4 +287,5 @@ FAULTS = {
     "accumulator": narrower_accumulator,
 }
 CONTROL = "control"
-MUTATORS = {**FAULTS, CONTROL: harmless_rewrite}
+KINDS = (*FAULTS, *CONDITIONAL)
+MUTATORS = {**FAULTS, **CONDITIONAL, CONTROL: harmless_rewrite}

@@ -3,7 +3,7 @@
 import collections
 
 from benchmarks.mutants.campaign import BROKEN, EQUIVALENT, MISSED, RED, RED_ANYWAY
-from benchmarks.mutants.mutators import CONTROL, FAULTS
+from benchmarks.mutants.mutators import CONTROL, KINDS
 from benchmarks.mutants.probes import THRESHOLD
 from shark.text import first_line
 
@@ -65,7 +65,7 @@ def _slight(trials):
 
 def report(trials):
     mutants = _mutants(trials)
-    by_kind = {kind: [x for x in mutants if x.mutation.kind == kind] for kind in FAULTS}
+    by_kind = {kind: [x for x in mutants if x.mutation.kind == kind] for kind in KINDS}
     by_entry = {}
     for trial in mutants:
         by_entry.setdefault(trial.entry, []).append(trial)
