@@ -20,13 +20,16 @@ from shark.pipeline.context import case_context
 from shark.schema.case import Build, Case, cases_of
 from shark.settings import Settings
 from shark.text import scaled, table
+from shark.toolchain.builds import build_named
 from shark.verify.marks import applying_marks
+
+DEVICES = ("cpu", "vulkan", "o3", "x86-64-v2", "x86-64-v3", "x86-64-v4", "arm64", "arm64-sve")
 
 
 def distinct_cases():
     rows = sorted(read_rows(CATALOGUE), key=lambda row: row.param_count or math.inf)
     found = {}
-    for case in cases_of(rows, [Build(), Build(device="vulkan")]):
+    for case in cases_of(rows, [build_named(name, Settings()) for name in DEVICES]):
         for mark in applying_marks(case, software=case.kind == "vulkan"):
             errors = [x.failure.diagnostic for x in case.known_failures if not x.failure.outputs]
             if mark.stage == "compare" or errors:
@@ -50,6 +53,8 @@ def main():
             compiled_module(case, context)
         words = [case.row.folder, f"--models={CATALOGUE}", f"--device={case.device}"]
         words += ["--dynamic"] if case.shape == "dynamic" else []
+        rings = {mark.ring for mark in applying_marks(case, software=True)}
+        words += ["--extreme"] if rings == {"extreme"} else []
         words += [f"--{column}={text}" for column, text in case.row.typed_cells]
         found = measure(sys.executable, words, arguments.output / case.folder)
         print(found.output, file=sys.stderr, flush=True)

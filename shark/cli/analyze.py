@@ -40,13 +40,17 @@ def analyze(arguments: argparse.Namespace) -> int:
     from shark.bench import cost
     from shark.diagnose import analyze as analysis
     from shark.diagnose.outputs import analysis_folder
+    from shark.diagnose.timing import why_untimed
     from shark.pipeline.context import command_context
 
     case, settings = shared.case_of(arguments)
+    untimed = why_untimed(case.build, settings)
     rules, folder = cost.load_rules(arguments.rules), arguments.output / case.folder
     if arguments.against or arguments.extract:
         if settings.compile_only:
             raise UsageError("--against and --extract run the model, and --compile_only does not")
+        if untimed:
+            raise UsageError(f"--against and --extract time the model, and {untimed}")
         if arguments.against:
             _against(arguments.against, case, settings, folder)
         if arguments.extract:
@@ -59,7 +63,9 @@ def analyze(arguments: argparse.Namespace) -> int:
         output.clear()
         output.write("operators.csv", analysis.costs_csv(costs))
         data = {"format": FORMAT, "case": case.id, "total": cost.total_of(costs)}
-        if not settings.compile_only:
+        if untimed and not settings.compile_only:
+            print(f"there is no roofline, since {untimed}\n")
+        elif not untimed:
             peaks, points = analysis.roofline_of(case, rules, context)
             data |= {"peaks": peaks, "dispatches": points}
             print(analysis.losses_text(peaks, points), end="\n\n")

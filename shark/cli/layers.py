@@ -19,7 +19,7 @@ def declare(commands: Any) -> None:
     )
     parser.add_argument("--threshold", type=number(float, 1), metavar="DB", help=text)
     text = (
-        "what gives right values: `framework`, a release, a build folder, or flags as in "
+        "what gives right values: `framework`, a device, a release, a build folder, or flags as in "
         "--against=data-tiling (default: the framework, or with none, cpu with no tuning flags)"
     )
     parser.add_argument("--against", metavar="SIDE", help=text)
@@ -44,7 +44,7 @@ def layers(arguments: argparse.Namespace) -> int:
 
     case, settings = shared.case_of(arguments)
     generates = parse_source(case.row.source).task == "generate"  # which is refused at once
-    check_against(case, FRAMEWORK if generates else arguments.against)
+    check_against(case, FRAMEWORK if generates else arguments.against, settings)
     output = analysis_folder((arguments.output / case.folder).absolute(), "layers")
     with command_context(case, settings) as context:
         trials = TrialRunner(case, compiled_module(case, context), context)

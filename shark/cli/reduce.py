@@ -37,9 +37,9 @@ def declare(commands: Any) -> None:
     text = f"a new folder for the reproducer (default: {_FOLDER}/<case>)"
     parser.add_argument("-o", "--output", type=Path, metavar="DIR", help=text)
     text = (
-        "for a mismatch, what gives right values: `framework`, a release, a build folder, or flags "
-        "as in --against=data-tiling (default: cpu with no tuning flags, or the framework if that "
-        "is wrong too)"
+        "for a mismatch, what gives right values: `framework`, a device, a release, a build "
+        "folder, or flags as in --against=data-tiling (default: cpu with no tuning flags, or the "
+        "framework if that is wrong too)"
     )
     parser.add_argument("--against", metavar="SIDE", help=text)
     text = (
@@ -63,7 +63,7 @@ def reduce(arguments: argparse.Namespace) -> int:
     from shark.diagnose.reference import check_against
 
     subject = _subject(arguments)
-    check_against(subject.case, arguments.against)
+    check_against(subject.case, arguments.against, subject.settings)
     _require_room(folder := arguments.output or _FOLDER / subject.case.folder)
     done = reduce_failure(subject, folder, arguments.budget, arguments.against, arguments.jobs)
     print(

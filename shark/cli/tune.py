@@ -41,7 +41,11 @@ def tune(arguments: argparse.Namespace) -> int:
 
     Several models are tuned in turn. If one cannot be, the others still are.
     """
+    from shark.diagnose.timing import why_untimed
+
     cases, settings = _cases(arguments)
+    if why := why_untimed(cases[0].build, settings):
+        raise UsageError(f"{why}, so it cannot be tuned")
     listed = read_rows(settings.models) if settings.models.exists() else []
     if arguments.write and any(case.row not in listed for case in cases):
         raise UsageError("--write needs a row of the list as it stands; --save takes any model")
@@ -133,7 +137,7 @@ def _write_row(case: Case, build: Build, models: Path) -> None:
     # The list is read again, since it may have been edited during the search.
     lines = [row.line for row in read_rows(models) if row.folder == case.row.folder]
     cells = {
-        f"flags_{case.kind}": shlex.join(build.flags or ()),
-        f"run_flags_{case.kind}": shlex.join(build.run_flags or ()),
+        f"flags_{case.build.column}": shlex.join(build.flags or ()),
+        f"run_flags_{case.build.column}": shlex.join(build.run_flags or ()),
     }
     edit_cells(models, dict.fromkeys(lines, cells))

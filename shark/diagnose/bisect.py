@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from shark.bench.paired import Limits
+from shark.diagnose.timing import why_untimed
 from shark.errors import SharkError
 from shark.pipeline import run_case
 from shark.report.comparison import paired_text
@@ -50,7 +51,9 @@ def bisect(case: Case, names: Sequence[str], settings: Settings, limits: Limits)
     if not judged(good):
         raise SharkError(f"{names[0]} cannot judge the case: {_reason(good)}")
     log.info(f"{names[0]}: good ({_reason(good)})" if good.red else f"{names[0]}: good")
-    is_timed = good.gave_right_outputs and bad.gave_right_outputs
+    both_pass = good.gave_right_outputs and bad.gave_right_outputs
+    if both_pass and (why := why_untimed(cases[names[0]].build, settings)):
+        raise SharkError(f"the case passes at {names[0]} and at {names[-1]}, and {why}")
 
     def judgement(name: str) -> tuple[Judgement, str]:
         result = bad if name == names[-1] else run_case(cases[name], settings, marked=False)
@@ -58,7 +61,7 @@ def bisect(case: Case, names: Sequence[str], settings: Settings, limits: Limits)
             return "skipped", _reason(result)
         if finding(good, result) == "new failure":
             return "bad" if same_fault(result, bad) else "skipped", _reason(result)
-        if not is_timed:
+        if not both_pass:
             return "good", ""
         try:
             latency = time_cases(cases[names[0]], cases[name], settings, limits)

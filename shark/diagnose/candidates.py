@@ -4,47 +4,77 @@ import dataclasses
 import itertools
 import math
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from shark.errors import StageError
 from shark.frontends.protocol import call_worker
 from shark.graph import CannotEdit, Cut, Editor, Graph, Value
-from shark.pipeline.compare import Mismatch, compare
 from shark.pipeline.context import Context
-from shark.pipeline.outcome import Attempt, result_of
-from shark.pipeline.reproducer import write_reproducer
-from shark.pipeline.run import RunOutputs
 from shark.schema import tensors
 from shark.schema.case import Case
-from shark.schema.entry import Entry, InputSet, Program, Tensor
+from shark.schema.entry import InputSet, Program, Ranking, Rounding, Tensor
+from shark.schema.result import Accuracy
 from shark.schema.row import Tolerance
 from shark.schema.tensors import Array
 from shark.system.files import sha256_of
 from shark.system.journal import Journal
 from shark.toolchain import compiler, runner
 from shark.toolchain.module import Argument, Call, Module, buffer_type
+from shark.toolchain.runner import Answer
 from shark.verify import auto_tolerance
-from shark.verify.compare import Expected
+from shark.verify.allowance import allowance
+from shark.verify.compare import Expected, compare_output
 
 MLIR = "reduced.mlir"
 INPUT_TYPE = "--iree-input-type"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class RightValue:
     """What the framework or a second build gives for a value. Files have their full paths."""
 
-    layer: str
+    layer: str = ""
     golden: Tensor
+    earlier: tuple[Tensor, ...] = ()  # what it was in each call before the one that is judged
     wide: Tensor | None = None  # under atol=auto, the framework's in a wider type
+    rounding: Rounding | None = None  # on an edge set, how far rounding alone moves it
+    coarse: bool = False  # its model is quantised, or of a narrow type
+    ranking: Ranking | None = None  # for indices, the values that they point at
 
     def expected(self, tolerance: Tolerance) -> Expected:
-        if not self.wide:
-            return Expected(self.layer, tensors.load(Path(), self.golden), tolerance)
-        only = InputSet((), (self.golden,), references=(self.wide,))
-        return auto_tolerance.expected(Path(), only, 0, [only], tolerance)
+        if self.wide:
+            only = InputSet((), (self.golden,), references=(self.wide,))
+            found = auto_tolerance.expected(Path(), only, 0, [only], tolerance)
+        else:
+            found = Expected(self.layer, tensors.load(Path(), self.golden), tolerance)
+        if self.rounding:
+            allowed = allowance(tolerance, self.rounding, "edge", self.coarse)
+            found = dataclasses.replace(
+                found, allowance=allowed, any_answer=self.rounding.any_answer
+            )
+        if self.ranking:
+            keys = tensors.load(Path(), self.ranking.keys)
+            found = dataclasses.replace(found, keys=keys, axis=self.ranking.axis)
+        return found
+
+    def accuracy(self, actual: Array, tolerance: Tolerance) -> Accuracy:
+        """It has `passed_by` wherever rounding or ties explain it, even within the tolerance."""
+        found = compare_output(actual, self.expected(tolerance))
+        if found.passed and not found.passed_by and (self.rounding or self.ranking):
+            strictly = compare_output(actual, self.expected(Tolerance(0, 0)))
+            return dataclasses.replace(found, passed_by=strictly.passed_by)
+        return found
+
+
+@dataclass(frozen=True)
+class EarlierCall:
+    """One that is made before a candidate's own, on the same loaded module."""
+
+    inputs: tuple[Tensor, ...]
+    function: str = ""  # if it is not the candidate's
+    output_types: tuple[str, ...] = ()  # likewise
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +90,15 @@ class Candidate:
     right: Mapping[Value, RightValue] = field(default_factory=dict)  # those that are known
     judged: tuple[int, ...] = ()  # the outputs that may be wrong, and later the one that is
     atol: float = 0.0  # the least that `reduce` holds them to
+    earlier: tuple[EarlierCall, ...] = ()
+    watched: int | None = None  # where the fault is that an input is overwritten, its position
+
+    def with_inputs(self, change: Callable[[tuple[Tensor, ...]], Iterable[Tensor]]) -> "Candidate":
+        """With the same change to the inputs of each of its calls."""
+        if self.inputs is None:
+            return self
+        earlier = (dataclasses.replace(x, inputs=(*change(x.inputs),)) for x in self.earlier)
+        return dataclasses.replace(self, inputs=(*change(self.inputs),), earlier=(*earlier,))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,9 +137,15 @@ class TrialRunner:
         own = self.context.journal
         return Journal(own.label, min(own.timeout, longest), own.folders)
 
-    def whole(self, each: InputSet | None = None) -> Candidate:
-        """The case's own program, with one input set or with none."""
+    def whole(self, numbers: Sequence[int] = ()) -> Candidate:
+        """The case's own program, with calls on these input sets, of which the last is judged."""
         module, program = self.module, self.module.program
+        each, earlier = program.sets[numbers[-1]] if numbers else None, []
+        for before in (program.sets[number] for number in numbers[:-1]):
+            call, inputs = module.call(before), within(module.entry.path, before.inputs)
+            is_alike = each and call.function == program.function_of(each)
+            other = EarlierCall(inputs, call.function, call.output_types)
+            earlier.append(EarlierCall(inputs) if is_alike else other)
         with module.mlir.open("rb") as file:
             graph = Graph(lines=sum(1 for _ in file))
         first_function = next(iter(program.functions), program.function)
@@ -112,35 +157,50 @@ class TrialRunner:
             run_flags=module.run_flags,
             inputs=within(module.entry.path, each.inputs) if each else None,
             output_types=module.call(each).output_types if each else (),
+            earlier=tuple(earlier),
         )
 
     def edited(self, base: Candidate, edit: str, *arguments: object) -> Candidate:
         """Raises CannotEdit. The outputs keep their right values, though the edit may not."""
+        if any(call.function for call in base.earlier):
+            raise CannotEdit("the failure needs calls of several functions, so it is kept whole")
         target = self.folder() / MLIR
         graph = self.editor.edit(base.mlir, base.function, target, edit, *arguments)
-        inputs = base.inputs
-        if inputs is not None:
-            if None in graph.arguments:  # such as a tuple, which is several inputs
-                raise CannotEdit("the function takes something other than tensors")
-            inputs = tuple(inputs[index] for index in graph.kept_arguments)
+        if base.inputs is not None and None in graph.arguments:  # such as a tuple
+            raise CannotEdit("the function takes something other than tensors")
+        kept = graph.kept_arguments
         outputs = zip(base.graph.outputs, graph.outputs, strict=False)
         return dataclasses.replace(
-            base,
+            base.with_inputs(lambda inputs: (inputs[index] for index in kept)),
             mlir=target,
             graph=graph,
-            inputs=inputs,
+            watched=kept.index(base.watched) if base.watched in kept else None,
             output_types=tuple(x.element if x else "" for x in map(graph.type_of, graph.outputs)),
             right={new: base.right[old] for old, new in outputs if old in base.right},
         )
 
     def cut(self, base: Candidate, cut: Cut, fix_sizes: bool = False) -> Candidate:
         """A part of `base`, fed with its inputs and right values."""
-        inputs = None
-        if (given := base.inputs) is not None:
-            inputs = tuple(given[x[1]] if x[0] < 0 else base.right[x].golden for x in cut.sources)
+
+        def fed_in(call: int, given: Sequence[Tensor]) -> tuple[Tensor, ...]:
+            rights = {x: (*base.right[x].earlier, base.right[x].golden) for x in computed}
+            return tuple(given[x[1]] if x[0] < 0 else rights[x][call] for x in cut.sources)
+
+        computed = [value for value in cut.sources if value[0] >= 0]
+        inputs = None if base.inputs is None else fed_in(-1, base.inputs)
+        earlier = [
+            dataclasses.replace(call, inputs=fed_in(number, call.inputs))
+            for number, call in enumerate(base.earlier)
+        ]
         shapes = [each.shape for each in inputs] if inputs and fix_sizes else []
-        graph = dataclasses.replace(base.graph, outputs=cut.outputs)
-        fed = dataclasses.replace(base, graph=graph, inputs=inputs)
+        watched = (n for n, source in enumerate(cut.sources) if source == (-1, base.watched))
+        fed = dataclasses.replace(
+            base,
+            graph=dataclasses.replace(base.graph, outputs=cut.outputs),
+            inputs=inputs,
+            earlier=tuple(earlier),
+            watched=next(watched, None),
+        )
         return self.edited(fed, "cut", cut.ops, cut.sources, cut.outputs, shapes)
 
     def compile(
@@ -170,16 +230,33 @@ class TrialRunner:
     def run(
         self, candidate: Candidate, journal: Journal, build: Module | None = None
     ) -> list[Array]:
+        """The outputs of the call that is judged."""
+        return self.answers(candidate, journal, build)[-1].outputs
+
+    def answers(
+        self, candidate: Candidate, journal: Journal, build: Module | None = None
+    ) -> list[Answer]:
+        """Those of each of its calls."""
         module, folder = self.compile(candidate, journal, build), self.folder()
-        inputs = tuple(Argument(buffer_type(x), Path(x.file)) for x in candidate.inputs or ())
-        call = Call(candidate.function, inputs, candidate.output_types)
+        calls = [
+            Call(
+                each.function or candidate.function,
+                tuple(Argument(buffer_type(x), Path(x.file)) for x in each.inputs),
+                each.output_types if each.function else candidate.output_types,
+            )
+            for each in (*candidate.earlier, EarlierCall(candidate.inputs or ()))
+        ]
         with journal.stage("run"), runner.load(module.binary, journal) as loaded:
-            [arrays] = loaded.call([call], folder)
+            if candidate.watched is None:
+                answers = list(map(Answer, loaded.call(calls, folder)))
+            else:
+                answers = loaded.call_watched(calls, folder)
         shutil.rmtree(folder)
-        for index, wanted in enumerate(candidate.output_types[: len(arrays)]):
-            if wanted == f"u{tensors.type_of(arrays[index])}":  # IREE's integers are signless
-                arrays[index] = arrays[index].view(tensors.dtype_of(wanted))
-        return arrays
+        for call, arrays in zip(calls, (each.outputs for each in answers), strict=True):
+            for index, wanted in enumerate(call.output_types[: len(arrays)]):
+                if wanted == f"u{tensors.type_of(arrays[index])}":  # IREE's integers are signless
+                    arrays[index] = arrays[index].view(tensors.dtype_of(wanted))
+        return answers
 
     def saved(self, arrays: Iterable[Array]) -> tuple[Tensor, ...]:
         folder = self.folder()
@@ -202,63 +279,6 @@ class TrialRunner:
                 archives.append((scope, copy.name))
         dialect = "auto" if candidate.lowered else self.module.program.dialect
         return Program(mlir.name, candidate.function, dialect, None, (), tuple(archives))
-
-    def write_entry(self, failing: Failing, mlir: Path, shape: str) -> Entry:
-        """In the folder of `mlir`. It has no checksums."""
-        candidate, folder = failing.candidate, mlir.parent
-
-        def local(tensor: Tensor, name: str) -> Tensor:
-            shutil.copyfile(tensor.file, folder / f"{name}.bin")
-            return dataclasses.replace(tensor, name=name, file=f"{name}.bin")
-
-        if candidate.inputs is None:
-            shutil.copyfile(candidate.mlir, mlir)
-            program = Program(mlir.name, candidate.function, "auto", None, ())
-        else:
-            right, count = failing.right, len(failing.outputs or candidate.output_types)
-            only = InputSet(
-                inputs=tuple(local(x, f"input{n}") for n, x in enumerate(candidate.inputs)),
-                goldens=(local(right.golden, "golden"),) if right else (),
-                references=(local(right.wide, "wide"),) if right and right.wide else (),
-                unchecked=tuple(each for each in range(count) if each not in candidate.judged),
-            )
-            program = dataclasses.replace(self.write_program(candidate, mlir), sets=(only,))
-        whole = self.module.entry.manifest
-        manifest = dataclasses.replace(whole, programs={shape: program}, plain=False, files={})
-        return Entry(folder, manifest)
-
-    def write_reproducer(
-        self, failing: Failing, entry: Entry, case: Case, facts: Mapping[str, str]
-    ) -> Path:
-        """Returns a new folder. `case` has the tolerance that the entry's golden is held to."""
-        program = entry.manifest.programs[case.shape]
-        module = dataclasses.replace(
-            self.planned(failing.candidate), entry=entry, program=program, path=failing.module
-        )
-        # The commands and times of the search are not the reproducer's.
-        context = dataclasses.replace(self.context, journal=self.journal())
-        error, outputs = failing.error, None
-        if error:
-            error.log = error.log.replace(f"{failing.candidate.mlir.parent}/", "")
-        else:
-            outputs = RunOutputs([[tensors.load(Path(), each) for each in failing.outputs]])
-            try:
-                compare(outputs, module, case.row, context)
-            except Mismatch as mismatch:
-                error = mismatch
-        attempt = Attempt(
-            case=case,
-            device=module.device,
-            entry=entry,
-            program=program,
-            module=module,
-            outputs=outputs,
-            error=error,
-        )
-        source = entry.manifest.recipe.source
-        result = dataclasses.replace(result_of(attempt, context), source=source, entry="")
-        write_reproducer(folder := self.folder(), result, attempt, context, facts)
-        return folder
 
 
 def within(folder: Path, found: Sequence[Tensor]) -> tuple[Tensor, ...]:

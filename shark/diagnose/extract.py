@@ -36,7 +36,9 @@ def extract(trials: TrialRunner, layers: Collection[str], folder: Path) -> float
         f"{', '.join(layers)} of {module.entry.manifest.model}",
         f"IREE {module.tools.compiler_version()}, on {module.device.name}",
     ]
-    if module.device.kind == "cpu":
+    if module.device.machine:
+        notes.append(module.device.machine)
+    elif module.device.kind == "cpu":
         notes.append(" ".join(machine.cpu_features()))
     lines = [
         "#!/bin/sh",

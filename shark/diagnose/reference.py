@@ -1,43 +1,38 @@
-"""Where right values come from, a second build or the framework, and what is only rounding."""
+"""Which reference gives right values, those of a second build, and what is only rounding."""
 
-import collections
 import dataclasses
-import itertools
 import math
 import textwrap
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from shark.diagnose.candidates import RightValue, TrialRunner, within
+from shark.diagnose.candidates import Candidate, RightValue, TrialRunner
 from shark.errors import SharkError, StageError, UsageError
-from shark.frontends import requirements
-from shark.frontends.inputs.prepare import prepared_model
-from shark.frontends.model import Keep
-from shark.frontends.protocol import Request, call_worker
-from shark.frontends.reference import answer
-from shark.frontends.requirements import locate
-from shark.graph import Graph, Value
-from shark.pipeline import commands
-from shark.pipeline.compare import Mismatch, compare, compare_set
+from shark.frontends.rounding import rounding_of
+from shark.pipeline.compare import Mismatch
 from shark.pipeline.compile import compile_module, plan_module
 from shark.pipeline.device import find_device
-from shark.pipeline.run import run
+from shark.pipeline.reproducer.calls import try_calls
 from shark.schema import tensors
 from shark.schema.case import Build, Case
-from shark.schema.entry import InputSet, Tensor
+from shark.schema.entry import Ring, Rounding, Tensor
 from shark.schema.frameworks import FRAMEWORKS
 from shark.schema.result import Accuracy
 from shark.schema.row import Row
 from shark.schema.source import parse_source
 from shark.schema.tensors import Array
-from shark.toolchain.builds import with_side
+from shark.settings import Settings
+from shark.system.journal import Journal
+from shark.toolchain.builds import build_named, device_names, with_side
 from shark.toolchain.module import Module
 from shark.verify.compare import ROUNDING_DB
 
 FRAMEWORK = "framework"  # as --against names it
+NUDGES = 2  # how many runs on inputs with other last bits measure the rounding on an edge set
+_LAST_BITS = {"f16": 2**-10, "bf16": 2**-7, "f32": 2**-21, "f64": 2**-50}
 _LEAST_LEVELS = 8  # fewer, and floats may be a mask or a class
 _SLACK = 0.05  # of a step, for the float arithmetic that turns steps into values
 _RARE = 0.02  # a wrong rule for rounding moves far more of the values than ties do
@@ -52,7 +47,7 @@ class NoReference(SharkError):
         super().__init__(
             f"{self.reason}, so it cannot tell right values from wrong:\n"
             f"{textwrap.indent(error.diagnostic, '  ')}\n"
-            "name a release, a build folder or flags that pass, with --against"
+            "name a device, a release, a build folder or flags that pass, with --against"
         )
 
 
@@ -72,36 +67,43 @@ def why_no_framework(row: Row) -> str:
     return ""
 
 
-def check_against(case: Case, against: str | None) -> None:
+def check_against(case: Case, against: str | None, settings: Settings) -> None:
     """Refuse a wrong one before any work is done."""
     if against != FRAMEWORK:
-        _second_builds(case, against)
+        _second_builds(case, against, settings)
     elif why := why_no_framework(case.row):
         raise UsageError(why)
 
 
-def _second_builds(case: Case, against: str | None) -> dict[str, Build]:
+def _second_builds(case: Case, against: str | None, settings: Settings) -> dict[str, Build]:
     """By name, in the order in which they are tried."""
+    if against in device_names(settings):
+        if not (build := build_named(against, settings)).runner:
+            raise UsageError(f"--against: {against} is only compiled for, so it gives no values")
+        return {against: build}
     if against is not None:
-        return {against or f"{case.kind} with no flags": with_side(case.build, against)}
-    cpu = Build(iree=case.build.iree)
+        return {against or f"{case.device} with no flags": with_side(case.build, against)}
+    cpu = build_named("cpu", settings) if case.build.name else Build(iree=case.build.iree)
     plain = dataclasses.replace(cpu, row_flags=False, flags=(), run_flags=())
     builds = {"cpu with no tuning flags": plain}
-    if case.kind != "cpu" and cpu.flags_for(case.row):
+    if case.device != "cpu" and cpu.flags_for(case.row):
         builds["cpu with the row's flags"] = cpu  # some rows do not compile without them
     return builds
 
 
-def second_build(trials: TrialRunner, against: str | None, proven: bool = True) -> Reference:
-    """The first that compiles, which must give the goldens. Unless `proven`, it is only planned."""
+def second_build(trials: TrialRunner, against: str | None, calls: Sequence[int]) -> Reference:
+    """The first that compiles, which must pass these input sets. With none it is only planned."""
     case, own, context = trials.case, trials.module, trials.context
-    for name, build in _second_builds(case, against).items():
+    for name, build in _second_builds(case, against, context.settings).items():
         other = case.built_as(build)
         module = plan_module(own.entry, own.program, find_device(other, context), other, context)
         try:
-            if proven:
+            if calls:
                 module = compile_module(module, case.row, context)
-                compare(run(module, context), module, case.row, context)
+                if (failing := try_calls(module, calls, case.row, context)) and (
+                    failing.wrong or not failing.overwritten
+                ):
+                    raise failing.error
             trials.reuse(module)
             return Reference(name, module)
         except StageError as raised:
@@ -109,6 +111,49 @@ def second_build(trials: TrialRunner, against: str | None, proven: bool = True) 
         if error.stage != "compile":
             break
     raise NoReference(name, error) from error
+
+
+def second_builds_values(
+    trials: TrialRunner, candidate: Candidate, build: Module | None, ring: Ring, journal: Journal
+) -> list[RightValue]:
+    """For each of a candidate's outputs. Outside the typical ring they have their rounding."""
+    *earlier, last = (each.outputs for each in trials.answers(candidate, journal, build))
+    before = [trials.saved(each) for each in earlier]
+    roundings: Sequence[Rounding | None] = [None] * len(last)
+    if ring != "typical":
+        nudged = (_nudged(trials, candidate, seed) for seed in range(NUDGES))
+        others = [trials.run(each, journal, build) for each in nudged]
+        roundings = [
+            rounding_of(own, [x[at] for x in others if x[at].shape == own.shape])
+            for at, own in enumerate(last)
+        ]
+    return [
+        RightValue(
+            golden=golden,
+            earlier=tuple(each[at] for each in before),
+            rounding=roundings[at],
+            coarse=is_coarse(trials.module),
+        )
+        for at, golden in enumerate(trials.saved(last))
+    ]
+
+
+def _nudged(trials: TrialRunner, candidate: Candidate, seed: int) -> Candidate:
+    """With other last bits in its inputs. A zero inside a model is exact, and stays."""
+    rng = np.random.default_rng(seed)
+
+    def nudge(tensor: Tensor) -> Array:
+        array = tensors.load(Path(), tensor)
+        if tensor.type not in _LAST_BITS:
+            return array
+        factors = 1 + _LAST_BITS[tensor.type] * rng.choice((-1.5, -1, 1, 1.5), array.shape)
+        return np.asarray(tensors.widened(array) * factors).astype(array.dtype)
+
+    return candidate.with_inputs(lambda inputs: trials.saved(map(nudge, inputs)))
+
+
+def is_coarse(module: Module) -> bool:
+    return module.entry.manifest.quantised or bool(module.program.element_types & {"f16", "bf16"})
 
 
 def snr(accuracy: Accuracy) -> float:
@@ -119,6 +164,8 @@ def snr(accuracy: Accuracy) -> float:
 
 def is_poor(accuracy: Accuracy, threshold: float | None = None) -> bool:
     """Whether a value is under the threshold, or by default further off than rounding takes it."""
+    if accuracy.passed_by:
+        return False
     by_framework_error = accuracy.framework_max_error is not None
     if threshold is None and (by_framework_error or accuracy.type not in ROUNDING_DB):
         return not accuracy.passed
@@ -151,116 +198,3 @@ def _step(golden: Array) -> float:
     levels = np.unique(golden[np.isfinite(golden)])
     dequantised = _LEAST_LEVELS <= len(levels) <= min(256, golden.size // 2)
     return float(np.diff(levels).min()) if dequantised else 0
-
-
-Calls = dict[str, list[list[Tensor]]]  # by layer, in the order of their ends: each call's outputs
-
-
-@dataclass(frozen=True)
-class Tapped:
-    outputs: list[Tensor]
-    layers: Calls
-    wide_layers: Calls  # the same in f64, for atol=auto
-
-
-def tap(request: Request, shape: str, entry: Path, each: InputSet, folder: Path) -> Tapped:
-    """This runs in the framework's process."""
-    numbers = itertools.count()
-
-    def save(name: str, array: tensors.Array) -> Tensor:
-        return tensors.save(folder, str(folder / f"{next(numbers)}.bin"), name, array)
-
-    def keeper(calls: Calls) -> Keep:
-        def keep(name: str, arrays: Iterable[tensors.Array]) -> None:
-            calls.setdefault(name, []).append([save(name, array) for array in arrays])
-
-        return keep
-
-    model = prepared_model(request, each.function)
-    inputs = [tensors.load(entry, tensor) for tensor in each.inputs]
-    tapped = Tapped([save(*output) for output in answer(model, inputs).items()], {}, {})
-    if request.references:
-        with model.keeping_state():
-            model.run_wide(inputs, keeper(tapped.wide_layers))
-    model.tap(inputs, shape, keeper(tapped.layers))
-    return tapped
-
-
-def framework_values(trials: TrialRunner, number: int, graph: Graph) -> dict[Value, RightValue]:
-    """On one input set, for the outputs and each layer whose value can be told for certain."""
-    case, module, context, folder = trials.case, trials.module, trials.context, trials.folder()
-    row, journal, each = case.row, context.journal, module.program.sets[number]
-    requirements.require(row)
-    with journal.stage("import"):
-        request = locate(row, folder, journal, module.entry.manifest.recipe.revision)
-        arguments = (request, case.shape, module.entry.path, each, folder)
-        tapped = call_worker(f"{__name__}:tap", Tapped, folder, journal, *arguments)
-        own = [tensors.load(folder, output) for output in tapped.outputs]
-        if not all(x.passed for x in compare_set(own, number, module, row)):
-            advice = commands.rebuilding(row, context.settings)
-            raise StageError("the source does not give the entry's goldens", "setup", advice=advice)
-    wide = _wide_values(tapped)
-    references = within(module.entry.path, each.references)
-    for position, tensor in zip(each.positions, references, strict=False):
-        wide[tapped.outputs[position]] = tensor
-    found = list(_layer_values(graph, module.program.dialect, tapped.layers))
-    for value, golden in zip(graph.outputs, tapped.outputs, strict=True):
-        found.append((value, f'the output "{golden.name}"', golden))
-    right: dict[Value, RightValue] = {}
-    for value, name, golden in found:  # inner layers end first, so they name a value first
-        if row.atol != "auto":
-            right.setdefault(value, RightValue(name, golden))
-        elif golden in wide:
-            right.setdefault(value, RightValue(name, golden, wide[golden]))
-    return right
-
-
-def _wide_values(tapped: Tapped) -> dict[Tensor, Tensor]:
-    """For each of the framework's values, the one that the same call gave in the wide run."""
-    return {
-        own: wide
-        for name, calls in tapped.layers.items()
-        for outputs, wide_outputs in zip(calls, tapped.wide_layers.get(name, ()), strict=False)
-        for own, wide in zip(outputs, wide_outputs, strict=False)
-        if own.shape == wide.shape
-    }
-
-
-def _layer_values(graph: Graph, dialect: str, layers: Calls) -> Iterator[tuple[Value, str, Tensor]]:
-    live, owned = graph.live, collections.defaultdict(set)
-    for index in live:
-        for owner in _owners(graph.ops[index].layer, dialect):
-            owned[owner].add(index)
-    for name, calls in layers.items():
-        spans = [sorted(owned[name])]
-        if len(calls) > 1:  # each call owns an unbroken run of operations
-            runs = itertools.groupby(live, owned[name].__contains__)
-            spans = [list(run) for inside, run in runs if inside]
-        if len(spans) == len(calls):
-            for turn, (span, outputs) in enumerate(zip(spans, calls, strict=True), 1):
-                label = name if len(calls) == 1 else f"{name} (call {turn})"
-                yield from _paired(graph, live, label, span, outputs)
-
-
-def _owners(location: str, dialect: str) -> Iterable[str]:
-    """The layers that an operation belongs to, from the name in its location."""
-    if dialect == "torch":
-        return itertools.accumulate(location.split("."), lambda outer, inner: f"{outer}.{inner}")
-    return location.split("/")[:-1] if dialect == "stablehlo" else [location]
-
-
-def _paired(
-    graph: Graph, live: Sequence[int], name: str, span: Sequence[int], outputs: Sequence[Tensor]
-) -> list[tuple[Value, str, Tensor]]:
-    """One call's outputs, with the values that its operations give."""
-
-    def fits(value: Value, tensor: Tensor) -> bool:
-        return bool((kind := graph.type_of(value)) and kind.holds(tensor))
-
-    values = [(op, result) for op in span for result in range(len(graph.ops[op].results))]
-    if len(span) == 1 and len(values) == len(outputs) > 1:
-        pairs = zip(values, outputs, strict=True)
-        return [(x, f"{name}:{x[1]}", tensor) for x, tensor in pairs if fits(x, tensor)]
-    taken = {x for op in set(live) - set(span) for x in graph.ops[op].operands}.union(graph.outputs)
-    leaving = [value for value in values if value in taken and outputs and fits(value, outputs[0])]
-    return [(leaving[0], name, outputs[0])] if len(leaving) == 1 else []

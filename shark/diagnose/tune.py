@@ -19,7 +19,7 @@ from shark.schema.case import Build, Case, for_shape
 from shark.schema.names import SHAPES
 from shark.schema.result import CaseResult, Profile
 from shark.settings import Settings
-from shark.system import machine, machine_lock
+from shark.system import machine_lock
 from shark.system.log import log
 from shark.text import first_line
 from shark.toolchain.builds import flags_text, with_flags
@@ -60,21 +60,25 @@ _PATIENCE, _LEAST_DEADLINE_S = 4, 20  # a stage may take so many times the start
 
 def starting_build(case: Case) -> Build:
     """The case's own, with the row's flags for its device and shape written out."""
-    flags = for_shape(case.row.device_flags.get(case.kind, ()), case.shape)
-    return dataclasses.replace(case.build, flags=flags, run_flags=case.run_flags)
+    flags = for_shape(case.row.device_flags.get(case.build.column, ()), case.shape)
+    run_flags = case.run_flags[len(case.build.device_run_flags) :]
+    return dataclasses.replace(case.build, flags=flags, run_flags=run_flags)
 
 
-def moves(best: Build, convolutions: bool, profile: Profile) -> list[str]:
+def moves(best: Build, convolutions: bool, profile: Profile, cores: int) -> list[str]:
     """Flags to try. Those that bear on most of the time come first, and those of `best` last."""
     targets = dict(_ANY_DEVICE)
     if best.kind == "cpu":
-        half = f"--task_topology_group_count={max(machine.cores() // 2, 1)}"
+        half = f"--task_topology_group_count={max(cores // 2, 1)}"
         targets = _CPU | targets | {half: _BETWEEN}
     if convolutions:  # the layout counts even once they have become products
         targets["nhcw-nhwc"] = "conv|pool|im2col|pack|transpose"
     else:
         targets = {move: names for move, names in targets.items() if names != _CONVOLUTIONS}
-    return sorted(targets, key=lambda move: (_has(best, move), -_share(targets[move], profile)))
+    # What a named device sets is what makes it that device.
+    fixed = set(map(_group, (*best.device_flags, *best.device_run_flags)))
+    free = [move for move in targets if fixed.isdisjoint(map(_group, shlex.split(move)))]
+    return sorted(free, key=lambda move: (_has(best, move), -_share(targets[move], profile)))
 
 
 def _share(names: str, profile: Profile) -> float:
@@ -90,15 +94,17 @@ def _has(build: Build, move: str) -> bool:
     return set(shlex.split(move)) <= {*(build.flags or ()), *(build.run_flags or ())}
 
 
+def _group(flag: str) -> str:
+    """Two flags of one group exclude each other."""
+    return "tiling" if flag in _TILINGS else flag.partition("=")[0]
+
+
 def step(best: Build, move: str) -> Build:
     """Add the move's flags in place of their rivals, or take them out if all are there."""
 
-    def group(flag: str) -> str:
-        return "tiling" if flag in _TILINGS else flag.partition("=")[0]
-
     def merged(have: Sequence[str] | None, wanted: Sequence[str] | None) -> tuple[str, ...]:
-        rivals = set(map(group, wanted or ()))
-        kept = tuple(flag for flag in have or () if group(flag) not in rivals)
+        rivals = set(map(_group, wanted or ()))
+        kept = tuple(flag for flag in have or () if _group(flag) not in rivals)
         return kept if _has(best, move) else (*kept, *(wanted or ()))
 
     added = with_flags(best, move)
@@ -116,9 +122,13 @@ class _Search:
         usual = max(module.cost.seconds if module.cost else 0, context.journal.seconds["run"])
         self.patience = min(max(_PATIENCE * usual, _LEAST_DEADLINE_S), self._timeout)
         self._keep(case.build, module)
+        self.cores = int(module.binary.runner.describe()["cores"])
         self.convolutions = True
         with if_readable():
             self.convolutions = any(re.search(r"(?i)conv(?!er)", x) for x in names_in(module.mlir))
+
+    def moves(self) -> list[str]:
+        return moves(self.best, self.convolutions, self.profile, self.cores)
 
     def attempt(self, candidate: Build, deadline: float) -> str:
         """Says how it went. Raises StageError if it fails: a wrong answer is never timed."""
@@ -164,9 +174,7 @@ def search_flags(case: Case, settings: Settings, budget: float) -> Build:
         search, tried = _Search(case, context), list[str]()
         end = time.monotonic() + budget
         # Each new leader's profile orders the moves anew.
-        while untried := [
-            x for x in moves(search.best, search.convolutions, search.profile) if x not in tried
-        ]:
+        while untried := [move for move in search.moves() if move not in tried]:
             if (left := end - time.monotonic()) <= 0:
                 log.info("the budget is spent")
                 break
@@ -193,7 +201,7 @@ def for_both_shapes(case: Case, winner: Build, settings: Settings) -> Build | Ca
     """
     [shape] = (each for each in SHAPES if each != case.shape)
     other = Case(case.row, shape, case.build)
-    cell, own = case.row.device_flags.get(case.kind, ()), winner.flags or ()
+    cell, own = case.row.device_flags.get(case.build.column, ()), winner.flags or ()
     # What was for one shape alone stays so.
     shared = [flag for flag in own if f"{case.shape}:{flag}" not in cell]
     shared += [flag for flag in for_shape(cell, shape) if flag not in cell]

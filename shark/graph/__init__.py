@@ -55,6 +55,7 @@ class Op:
     weight: bool  # it gives stored numbers, which are not all alike
     places: tuple[str, ...]  # the names and source lines in its location
     layer: str
+    needs: tuple[int, ...] = ()  # where it reads the module's state: the operations that write it
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,10 @@ class Graph:
     @property
     def computing(self) -> list[int]:
         return [index for index, op in enumerate(self.ops) if op.computes]
+
+    @property
+    def has_state(self) -> bool:
+        return any(op.needs for op in self.ops)
 
     @property
     def varying(self) -> list[int]:
@@ -114,16 +119,24 @@ class Graph:
         self, outputs: Sequence[Value], stops: Collection[Value] = (), keep: Iterable[int] = ()
     ) -> Cut:
         """What it takes to compute `outputs` and run the operations `keep`, from `stops`."""
-        ops, sources = {*keep, *(op for op, _ in outputs if op >= 0)}, set()
+        ops, sources = set[int](), set()
         todo = [value for value in outputs if value[0] < 0]
-        todo += [value for op in ops for value in self.ops[op].operands]
+
+        def take(op: int) -> None:
+            if op not in ops:
+                ops.add(op)
+                todo.extend(self.ops[op].operands)
+                for writer in self.ops[op].needs:
+                    take(writer)
+
+        for op in (*keep, *(op for op, _ in outputs if op >= 0)):
+            take(op)
         while todo:
             value = todo.pop()
             if value[0] < 0 or (value in stops and value not in outputs):
                 sources.add(value)
-            elif value[0] not in ops:
-                ops.add(value[0])
-                todo += self.ops[value[0]].operands
+            else:
+                take(value[0])
         return Cut(tuple(sorted(ops)), tuple(sorted(sources)), tuple(dict.fromkeys(outputs)))
 
     def part(self, chosen: Collection[int]) -> Cut:

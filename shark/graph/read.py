@@ -57,7 +57,8 @@ def graph_of(function: Any, lines: int, kept_arguments: tuple[int, ...]) -> Grap
         moves = op.name.startswith(("tensor.", "flow.tensor."))
         if ".empty" in op.name or (moves and unwritten.intersection(op.operands)):
             unwritten.update(op.results)
-    ops = tuple(_op_of(op, ids, unwritten) for op in body)
+    written = [_globals(op, "store") for op in body]
+    ops = tuple(_op_of(op, ids, unwritten, written) for op in body)
     shapes = [value.type.shape for value in ids if isinstance(value.type, ir.RankedTensorType)]
     scalars = [key for value, key in ids.items() if isinstance(value.type, _SCALAR_TYPES)]
     return Graph(
@@ -73,7 +74,16 @@ def graph_of(function: Any, lines: int, kept_arguments: tuple[int, ...]) -> Grap
     )
 
 
-def _op_of(op: Any, ids: dict[Any, Value], unwritten: set[Any]) -> Op:
+def _globals(op: Any, access: str) -> set[str]:
+    """Those that an operation loads or stores."""
+    names = (f"util.global.{access}", f"ml_program.global_{access}")
+    return {str(x.attributes["global"]) for x in (op, *nested(op)) if x.name in names}
+
+
+def _op_of(op: Any, ids: dict[Any, Value], unwritten: set[Any], written: list[set[str]]) -> Op:
+    """`written` has the globals that each operation of the function stores."""
+    read = _globals(op, "load")
+    needs = tuple(index for index, names in enumerate(written) if read & names) if read else ()
     name, whole = name_of(op), [op, *nested(op)]
     results = tuple(None if x in unwritten else _tensor_type(x.type) for x in op.results)
     if results:
@@ -88,9 +98,10 @@ def _op_of(op: Any, ids: dict[Any, Value], unwritten: set[Any]) -> Op:
         operands=tuple(dict.fromkeys(ids[x] for each in whole for x in each.operands if x in ids)),
         results=results,
         computes=computes,
-        weight=stored and bool(results[0] and not results[0].may_be_shape),
+        weight=stored and not needs and bool(results[0] and not results[0].may_be_shape),
         places=place_names(whole),
         layer=layer_of(op),
+        needs=needs,
     )
 
 

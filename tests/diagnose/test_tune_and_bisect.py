@@ -148,7 +148,7 @@ def test_layouts_are_tried_only_where_there_is_a_convolution(suite, monkeypatch)
     x, seen = np.ones((1, 4, 4, 1), np.float32), []
     suite.plain("plain")
     suite.plain("conv", CONVOLUTION, [x], [2 * x])
-    monkeypatch.setattr(tune, "moves", lambda _, convolutions, __: seen.append(convolutions) or [])
+    monkeypatch.setattr(tune, "moves", lambda _, convolutions, *__: seen.append(convolutions) or [])
     assert suite.shark("tune", "plain", "conv").status == 0 and seen == [False, True]
 
 
@@ -163,7 +163,7 @@ def test_layouts_are_tried_only_where_there_is_a_convolution(suite, monkeypatch)
 )
 def test_the_profile_orders_the_candidates(name, call, first):
     profile = Profile("profile", call, (Dispatch(0, f"main_dispatch_0_{name}", 1, 1, 1),))
-    moves = tune.moves(Build(), "conv" in name, profile)
+    moves = tune.moves(Build(), "conv" in name, profile, 2)
     assert first in moves[0]
 
 

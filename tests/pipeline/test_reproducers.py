@@ -51,7 +51,7 @@ def test_a_reproducer_works_from_anywhere_without_the_tank_or_cache(suite):
     for folder in (suite.tank, suite.cache, suite.root / "maker"):
         shutil.rmtree(folder)
     right, wrong = (moved / f"{name}_torch_static_cpu" for name in ("right", "wrong"))
-    assert {"static.mlir", "weights.irpa", "module.vmfb", "actual1_0.bin", "case.log"} <= {
+    assert {"static.mlir", "weights.irpa", "module.vmfb", "actual0_0.bin", "case.log"} <= {
         path.name for path in wrong.iterdir()
     }
     assert (
@@ -118,7 +118,7 @@ def test_the_comparison_needs_only_numpy_and_without_it_nothing_passes(suite):
     ran = replay(folder, PYTHON=str(bare), PYTHONPATH=str(packages))
     assert ran.returncode == 0 and sorted(folder.iterdir()) == before, ran.stderr
     ran = replay(folder, PYTHON=str(bare))
-    assert ran.returncode == 2 and "nothing was checked: set PYTHON" in ran.stderr
+    assert ran.returncode == 2 and "was not checked: set PYTHON" in ran.stderr
 
 
 def test_a_compile_failure_names_its_pass_and_brings_a_dispatch_that_fails_alone(suite):

@@ -16,31 +16,33 @@ from pathlib import Path
 import numpy as np
 
 from shark.diagnose.candidates import Candidate, Failing, RightValue, TrialRunner
+from shark.diagnose.framework_values import framework_values
 from shark.diagnose.reference import (
     FRAMEWORK,
     Reference,
     are_ties,
-    framework_values,
     is_poor,
     one_step_off,
     second_build,
+    second_builds_values,
     snr,
     why_no_framework,
 )
-from shark.errors import StageError, UsageError
+from shark.diagnose.saving import write_entry, write_reproducer
+from shark.errors import SharkError, StageError, UsageError
 from shark.graph import Value
-from shark.pipeline.compare import Mismatch, compare
-from shark.pipeline.run import run
+from shark.pipeline.commands import command_for
+from shark.pipeline.reproducer.calls import failing_calls
 from shark.schema import tensors
-from shark.schema.case import Case
-from shark.schema.entry import FORMAT, Manifest
+from shark.schema.case import Case, for_shape
+from shark.schema.entry import FORMAT, Manifest, Ring
 from shark.schema.inputs import element_bytes
 from shark.schema.result import Accuracy
 from shark.schema.row import Row
 from shark.store import manifests
 from shark.system.log import log
 from shark.text import first_line
-from shark.verify.compare import accuracy_of, compare_output
+from shark.verify.compare import accuracy_of
 
 _SHARP_DROP_DB, _CEILING_DB, _ALIKE_DB = 25, 125, 6
 _MARGIN_DB = 6  # a saved layer asks for so much more than it has
@@ -131,7 +133,7 @@ class Prober:
     def _reading(self, value: Value, actual: tensors.Array) -> Reading:
         right, tolerance = self.whole.right[value], self.trials.case.row.tolerance
         expected, axis = right.expected(tolerance), self.channel_axis
-        accuracy = compare_output(actual, expected)
+        accuracy = right.accuracy(actual, tolerance)
         actual = actual.view(tensors.dtype_of(expected.type))
         channels = []
         if axis is not None and -actual.ndim <= axis < actual.ndim:
@@ -160,7 +162,8 @@ def search_layers(prober: Prober, fails: bool, threshold: float | None) -> Findi
 
     def drops(reading: Reading) -> bool:
         before = (snr(readings[each].accuracy) for each in prober.feeding(reading.value))
-        if reading.accuracy.framework_max_error is not None and reading.accuracy.passed:
+        by_framework = reading.accuracy.framework_max_error is not None
+        if reading.accuracy.passed_by or (by_framework and reading.accuracy.passed):
             return False  # the framework's own rounding loses as much here
         return fails and min([_CEILING_DB, *before]) - snr(reading.accuracy) >= _SHARP_DROP_DB
 
@@ -174,7 +177,11 @@ def search_layers(prober: Prober, fails: bool, threshold: float | None) -> Findi
     culprit = None
     for suspect in queue[:_MAX_TRIED_ALONE]:
         tried = readings[suspect.value] = prober.with_alone(suspect)
-        if (own := tried.alone) and not only_rounds(tried.steps_off_alone, own):
+        if (
+            (own := tried.alone)
+            and not own.passed_by
+            and not only_rounds(tried.steps_off_alone, own)
+        ):
             repeats = drops(suspect) and snr(own) <= snr(suspect.accuracy) + _ALIKE_DB
             if is_poor(own, threshold) or repeats:
                 culprit = tried
@@ -212,25 +219,26 @@ def _by_cutting(prober: Prober, threshold: float | None) -> Finding:
 def prepare(trials: TrialRunner, against: str | None) -> tuple[Candidate, str]:
     """The model with its layers' right values, and how it fails its comparison, if it does."""
     case, module, context = trials.case, trials.module, trials.context
-    fault, number = "", 0
     if module.program.carried:
         raise UsageError("layers are compared in one call, and this model's calls share state")
-    outputs = run(module, context)
-    try:
-        compare(outputs, module, case.row, context)
-    except StageError as error:
-        accuracy = error.accuracy if isinstance(error, Mismatch) else ()
-        fault, number = str(error), next((x.input_set for x in accuracy if not x.passed), 0)
-    whole = trials.edited(trials.whole(module.program.sets[number]), "isolate")
+    calls = failing_calls(module, case, context)
+    if calls and not calls.outputs:
+        raise calls.error
+    if calls and calls.overwritten and not calls.wrong:
+        command = command_for("reduce", case, context.settings)
+        raise SharkError(f"{case} fails: {calls.error}\nits values are right, so try: {command}")
+    numbers = calls.numbers if calls else (0,)
+    whole = trials.edited(trials.whole(numbers), "isolate")
     if against == FRAMEWORK or (against is None and not why_no_framework(case.row)):
-        right = framework_values(trials, number, whole.graph)
+        right = framework_values(trials, numbers, whole.graph)
     else:
-        right = _second_builds_values(trials, whole, second_build(trials, against))
-    return dataclasses.replace(whole, right=right), fault
+        second = second_build(trials, against, numbers)
+        right = _named_values(trials, whole, second, module.program.sets[numbers[-1]].ring)
+    return dataclasses.replace(whole, right=right), str(calls.error) if calls else ""
 
 
-def _second_builds_values(
-    trials: TrialRunner, whole: Candidate, second: Reference
+def _named_values(
+    trials: TrialRunner, whole: Candidate, second: Reference, ring: Ring
 ) -> dict[Value, RightValue]:
     """A layer is a run of operations with one name in their locations, or one line of MLIR."""
     if second.module and second.module.binary == trials.module.binary:
@@ -240,8 +248,9 @@ def _second_builds_values(
     for layer, ops in itertools.groupby(graph.live, lambda op: graph.ops[op].layer):
         if values := graph.cut_points(op for op in ops if graph.ops[op].computes):
             names[values[-1]] = layer or graph.ops[values[-1][0]].name
-    arrays = trials.run(trials.cut(whole, graph.cut(list(names))), journal, second.module)
-    return {x: RightValue(names[x], y) for x, y in zip(names, trials.saved(arrays), strict=True)}
+    exposed = trials.cut(whole, graph.cut(list(names)))
+    rights = second_builds_values(trials, exposed, second.module, ring, journal)
+    return {x: dataclasses.replace(y, layer=names[x]) for x, y in zip(names, rights, strict=True)}
 
 
 def save_layer(prober: Prober, culprit: Reading, folder: Path) -> str:
@@ -255,6 +264,10 @@ def save_layer(prober: Prober, culprit: Reading, folder: Path) -> str:
         min_snr = round(own.snr_db + _MARGIN_DB)  # later layers enlarge a small error
     row = Row("layer", case.row.framework, rtol=case.row.rtol, atol=atol, min_snr=min_snr)
     layer, alone = Case(row, "static", case.build), prober.candidate([culprit.value], alone=True)
+    if alone.earlier and not alone.graph.has_state:
+        once = dataclasses.replace(alone, earlier=())
+        if is_poor(right.accuracy(trials.run(once, journal)[0], case.row.tolerance)):
+            alone = once
     failing = Failing(
         candidate=dataclasses.replace(alone, judged=(0,)),
         module=trials.compile(alone, journal).path,
@@ -263,8 +276,8 @@ def save_layer(prober: Prober, culprit: Reading, folder: Path) -> str:
     )
     slot = cache.entry_slot("layers", case.row.folder)
     with ExitStack() as held, cache.scratch() as scratch, cache.filling(slot):
-        entry = trials.write_entry(failing, scratch / "static.mlir", layer.shape)
-        written = trials.write_reproducer(failing, entry, layer, {"layer": right.layer})
+        entry = write_entry(trials, failing, scratch / "static.mlir", layer.shape)
+        written = write_reproducer(trials, failing, entry, layer, {"layer": right.layer})
         shutil.move(written, folder / layer.folder)
         manifest = Manifest(FORMAT, row.name, row.framework, entry.manifest.programs)
         sealed = manifests.seal(cache, scratch, manifest, slot, held)
@@ -275,9 +288,12 @@ def save_layer(prober: Prober, culprit: Reading, folder: Path) -> str:
         "rtol": row.rtol,
         "atol": row.atol,
         "min_snr": row.min_snr,
-        "flags": shlex.join(case.flags),
-        f"run_flags_{case.kind}": shlex.join(case.run_flags),
+        "flags": shlex.join(for_shape(case.build.flags_for(case.row), case.shape)),
     }
+    if right.rounding and row.tolerance == Row().tolerance:  # then rounding is allowed for
+        cells |= {"rtol": "", "atol": ""}
+    if run_flags := case.run_flags[len(case.build.device_run_flags) :]:
+        cells[f"run_flags_{case.build.column}"] = shlex.join(run_flags)
     with (folder / "layer.csv").open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([cells, cells.values()])
     return layer.folder

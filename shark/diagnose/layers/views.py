@@ -1,11 +1,12 @@
 """Views of `shark layers`: a verdict, a table, CSV and a plot."""
 
+import dataclasses
 import math
 from collections.abc import Sequence
 from pathlib import Path
 
 from shark.diagnose.layers import Finding, Reading
-from shark.diagnose.reference import snr
+from shark.diagnose.reference import is_poor, snr
 from shark.schema.case import Case
 from shark.schema.result import Accuracy
 from shark.schema.tensors import describe
@@ -13,6 +14,7 @@ from shark.system.files import encode
 from shark.text import csv_bytes, table
 
 FORMAT = 1
+_EXPLAINED = "~"
 _EXACT_DB = 160  # where the plot draws a layer that has no error
 
 
@@ -27,13 +29,17 @@ def layers_text(finding: Finding, context: int | None) -> str:
     if any(each.accuracy.framework_max_error is not None for each in readings):
         columns.insert(columns.index("cosine"), "framework")
     rows = [[cells[name] for name in columns] for cells in lines]
-    return f"{len(rows)} of {len(finding.readings)} layers\n{table([columns, *rows])}"
+    text = f"{len(rows)} of {len(finding.readings)} layers\n{table([columns, *rows])}"
+    if any(cells[""] == _EXPLAINED for cells in lines):
+        text += f"\n{_EXPLAINED} on this input, rounding or ties move the right value as far"
+    return text
 
 
 def _cells(reading: Reading, finding: Finding) -> dict[str, str]:
     accuracy = reading.accuracy
+    is_explained = accuracy.passed_by and is_poor(dataclasses.replace(accuracy, passed_by=""))
     return {
-        "": ">" if reading is finding.culprit else "",
+        "": ">" if reading is finding.culprit else _EXPLAINED if is_explained else "",
         "layer": reading.layer[-60:],
         "output": describe(accuracy.type, accuracy.shape),
         "SNR dB": _decibels(accuracy),

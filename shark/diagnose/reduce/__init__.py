@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Literal
 
 from shark.diagnose.candidates import MLIR, Candidate, Failing, TrialRunner
+from shark.diagnose.framework_values import framework_values
 from shark.diagnose.reduce.search import Judge, OutOfBudget, Search, severity_of
 from shark.diagnose.reduce.strategy import search_all
 from shark.diagnose.reduce.subject import NotReducible, Original, Subject, observe
@@ -22,10 +23,10 @@ from shark.diagnose.reference import (
     FRAMEWORK,
     NoReference,
     Reference,
-    framework_values,
     second_build,
     why_no_framework,
 )
+from shark.diagnose.saving import write_entry, write_reproducer
 from shark.errors import StageError, UsageError
 from shark.pipeline.context import command_context
 from shark.pipeline.reproducer import move_reproducer
@@ -38,6 +39,7 @@ from shark.system import machine, machine_lock, process
 from shark.system.journal import Journal
 from shark.system.log import Progress, log
 from shark.toolchain import compiler, runner
+from shark.toolchain.builds import device_names
 from shark.toolchain.diagnostics import compile_failure, run_failure
 from shark.verify.failures import describe_failure, failure_of, same_failure
 
@@ -79,6 +81,8 @@ def reduce_failure(
             _require_time(context.journal.timeout, budget)
             jobs = 1  # a trial that shares the cores could be late for that reason alone
         trials = TrialRunner(case, original.module, context)
+        if against is None and original.calls.wrong:
+            against = _passing_device(subject)
         judge = _judge(original, trials, against)
         first = _first_failing(original, judge)
         if not all_in_budget:
@@ -121,58 +125,76 @@ def _require_time(deadline: float, budget: float) -> None:
         )
 
 
+def _passing_device(subject: Subject) -> str | None:
+    """One on which the case passed in the run that it failed in."""
+    names = device_names(subject.settings)
+    passed = subject.recorded.passes_on if subject.recorded else ()
+    return next((name for name in passed if name in names), None)
+
+
 def _judge(original: Original, trials: TrialRunner, against: str | None) -> Judge:
     """A second build is the better reference: it has every value, and after any edit."""
-    row, module, failure, wrong = trials.case.row, trials.module, original.failure, original.wrong
+    row, module, failure, calls = trials.case.row, trials.module, original.failure, original.calls
+    wrong = calls.wrong
     if against is not None and (failure.stage == "compile" or (against == FRAMEWORK and not wrong)):
         log.warning(f"--against has no effect on this failure at {failure.stage}")
         against = None
     if failure.stage == "compile":
         return Judge(trials, failure, None, None)
     if not wrong:  # the second build only computes what a cut is fed
-        return Judge(trials, failure, second_build(trials, against, proven=False), None)
+        feeder = second_build(trials, against, ())
+        return Judge(trials, failure, feeder, None, overwrites=bool(calls.overwritten))
     reference = Reference(row.framework)
     if against != FRAMEWORK:
         try:
-            reference = second_build(trials, against)
+            reference = second_build(trials, against, calls.numbers)
         except NoReference as error:
             if against is not None or why_no_framework(row):
                 raise
             log.info(f"{error.reason}, so right values are taken from {reference.name}")
     each = module.program.sets[wrong.input_set]
     golden = tensors.load(module.entry.path, each.goldens[each.positions.index(wrong.output)])
-    return Judge(trials, failure, reference, severity_of(wrong, golden))
+    return Judge(trials, failure, reference, severity_of(wrong, golden), ring=each.ring)
 
 
 def _first_failing(original: Original, judge: Judge) -> Failing:
     """The whole program, and one call of it that fails."""
     trials, module, journal = judge.trials, original.module, judge.trials.context.journal
+    calls = original.calls
     if not judge.reference:
         whole = dataclasses.replace(trials.whole(), run_flags=())
-        return Failing(candidate=whole, module=module.path, error=original.error)
+        return Failing(candidate=whole, module=module.path, error=calls.error)
     *earlier, call = _calls(original, judge, journal)
-    if not original.wrong:
-        return Failing(candidate=call, module=module.path, error=original.error)
+    if judge.overwrites:
+        call = dataclasses.replace(call, watched=calls.overwritten[0])
+        return Failing(candidate=call, module=module.path, outputs=trials.saved(calls.outputs))
+    if not calls.wrong:
+        return Failing(candidate=call, module=module.path, error=calls.error)
     if judge.by_framework:
         call = trials.edited(call, "isolate")
-        right = framework_values(trials, original.input_set, call.graph)
+        right = framework_values(trials, calls.numbers, call.graph)
         call = dataclasses.replace(call, right=right)
     if module.program.carried:  # the fault may be in what an earlier call handed on
         found = next(filter(None, (judge.examine(x, journal) for x in (*earlier, call))), None)
     else:
-        found = judge.mismatched(call, module.path, original.outputs, journal)
+        found = judge.mismatched(call, module.path, calls.outputs, journal)
     if not found:
         raise NotReducible("its outputs differ from the reference's by no more than rounding")
     return found
 
 
 def _calls(original: Original, judge: Judge, journal: Journal) -> Iterator[Candidate]:
-    """The call that fails, after any that it depends on. What they carry over is an input."""
-    program, wrong, last = original.module.program, original.wrong, original.input_set
+    """The call that fails. In generation, each call up to it, with what is carried as an input."""
+    program, wrong, numbers = original.module.program, original.calls.wrong, original.calls.numbers
+    if not program.carried:
+        judged = [wrong.output] if wrong else []
+        yield dataclasses.replace(judge.trials.whole(numbers), judged=tuple(judged))
+        return
     state: dict[str, Tensor] = {}
-    for number in range(0 if program.carried else last, last + 1):
+    last = numbers[-1]
+    for number in numbers:
         each = program.sets[number]
-        call = judge.trials.whole(each)
+        call = judge.trials.whole([number])
         inputs = zip(each.inputs, call.inputs or (), strict=True)
         judged = list(range(each.output_count - len(each.carried), each.output_count))
         if wrong and number == last:
@@ -202,10 +224,10 @@ def _write(search: Search, ending: Ending) -> tuple[Path, Ending]:
         wide = failing.right and failing.right.wide
         row = Row(case.row.name, case.row.framework, rtol=0.0, atol="auto" if wide else best.atol)
         mlir = trials.folder() / (MLIR if best.graph.ops else best.mlir.name)
-        entry = trials.write_entry(failing, mlir, case.shape)
-        written = trials.write_reproducer(failing, entry, Case(row, case.shape, case.build), facts)
+        entry = write_entry(trials, failing, mlir, case.shape)
+        written = write_reproducer(trials, failing, entry, Case(row, case.shape, case.build), facts)
         try:
-            if ending == "interrupted" or _script_fails(judge, written):
+            if ending == "interrupted" or _fails_again(judge, failing, written):
                 return written, ending
         except KeyboardInterrupt:
             return written, "interrupted"
@@ -223,22 +245,31 @@ def _layers(found: Sequence[Failing]) -> tuple[str, ...]:
     return ()
 
 
+def _fails_again(judge: Judge, failing: Failing, reproducer: Path) -> bool:
+    """A script does not reach a board, so there the trial is made once more."""
+    if judge.reference and judge.trials.module.binary.runner.remote:
+        return bool(judge.examine(failing.candidate, judge.trials.journal()))
+    return _script_fails(judge, reproducer)
+
+
 def _script_fails(judge: Judge, reproducer: Path) -> bool:
     """Whether repro.sh, run in a copy of the folder with the case's tools, has the failure."""
     copy = shutil.copytree(reproducer, judge.trials.folder() / "copy")
     (copy / compiler.MODULE).unlink(missing_ok=True)
     module, wanted = judge.trials.module, judge.failure
-    folders = [str(module.tools.path(tool).parent) for tool in (compiler.TOOL, runner.TOOL)]
-    path = os.pathsep.join([*folders, os.environ.get("PATH", os.defpath)])
+    path = [str(module.tools.path(compiler.TOOL).parent), os.environ.get("PATH", os.defpath)]
+    variables = {"PATH": os.pathsep.join(path), "DEVICE": module.device.uri}
+    if judge.reference:
+        variables["RUNTIME"] = str(module.binary.runner.path(module.tools, runner.TOOL).parent)
     journal = Journal(timeout=2 * judge.trials.context.journal.timeout + _SLACK_SECONDS)
     try:
-        ran = process.run([copy / SCRIPT], journal, env={"PATH": path, "DEVICE": module.device.uri})
+        ran = process.run([copy / SCRIPT], journal, env=variables)
     except StageError as raised:
         error = raised
     else:
         if not ran.status or wanted.kind == "timeout":
             return ran.status == TIMED_OUT
-        if judge.severity:
+        if judge.severity or judge.overwrites:
             return "[FAILED]" in ran.log  # as both the runtime's comparison and ours say
         error = run_failure(ran, runner.TOOL, False) if judge.reference else compile_failure(ran)
     failure = failure_of(error, wanted.stage, ())

@@ -14,7 +14,6 @@ from shark.diagnose.reduce.subject import Subject
 from shark.errors import UsageError, as_shark_error
 from shark.pipeline.reproducer import read_case_file, remove_reproducer
 from shark.schema.case import Build, Case
-from shark.schema.names import device_kind
 from shark.schema.night import Night
 from shark.schema.result import CaseResult
 from shark.schema.row import Row
@@ -75,7 +74,7 @@ def clear_reductions(folder: Path) -> None:
         with contextlib.suppress(OSError, FormatError):
             result = read_case_file(each).result
             row = Row(result.model, result.framework)
-            if each.name == Case(row, result.shape, Build(device=result.device)).folder:
+            if each.name == Case(row, result.shape, Build(name=result.device)).folder:
                 remove_reproducer(each)
 
 
@@ -93,7 +92,7 @@ def new_causes(night: Night, results: Sequence[CaseResult]) -> list[list[CaseRes
         if new is None or result.id in new:
             # Wrong values and timeouts all read alike, so only one model's are taken for the same.
             vague = failure.outputs or not failure.diagnostic
-            where = (result.model, result.framework, device_kind(result.device)) if vague else ()
+            where = (result.model, result.framework, result.kind) if vague else ()
             key = failure.stage, failure.kind, failure.diagnostic, where
             causes.setdefault(key, []).append(result)
     return sorted(causes.values(), key=len, reverse=True)

@@ -13,10 +13,17 @@ from typing import TypeVar
 import numpy as np
 
 from shark.diagnose.candidates import Candidate, Failing, RightValue, TrialRunner
-from shark.diagnose.reference import Reference, are_ties, is_poor, one_step_off
+from shark.diagnose.reference import (
+    Reference,
+    are_ties,
+    is_poor,
+    one_step_off,
+    second_builds_values,
+)
 from shark.errors import StageError
 from shark.graph import CannotEdit, Cut, EditorCrashed
 from shark.schema import tensors
+from shark.schema.entry import Ring
 from shark.schema.failure import Failure
 from shark.schema.result import Accuracy
 from shark.schema.row import Tolerance
@@ -26,7 +33,8 @@ from shark.system.journal import Journal
 from shark.system.log import Progress, Waypoint, log
 from shark.text import first_line
 from shark.toolchain.module import Module
-from shark.verify.compare import accuracy_of, compare_output
+from shark.toolchain.runner import Answer
+from shark.verify.compare import accuracy_of
 from shark.verify.failures import failure_of, same_failure
 
 T = TypeVar("T")
@@ -83,6 +91,8 @@ class Judge:
     failure: Failure
     reference: Reference | None  # None if nothing is run
     severity: Severity | None  # None unless the failure is a mismatch
+    ring: Ring = "typical"  # of the input set that fails
+    overwrites: bool = False  # the failure is that the call changes an input
 
     @property
     def by_framework(self) -> bool:
@@ -90,10 +100,13 @@ class Judge:
         return bool(self.reference and not self.reference.module)
 
     def examine(self, candidate: Candidate, journal: Journal) -> Failing | None:
-        module = self.trials.planned(candidate)
+        module, answer = self.trials.planned(candidate), Answer([])
+        if self.overwrites and candidate.watched is None:
+            return None
         try:
             module = self.trials.compile(candidate, journal)
-            outputs = self.trials.run(candidate, journal) if self.reference else []
+            if self.reference:
+                answer = self.trials.answers(candidate, journal)[-1]
         except StageError as error:
             failure = failure_of(error, error.stage or "run", ())
             if error.cause in ("machine", "harness"):
@@ -101,7 +114,10 @@ class Judge:
             if failure and same_failure(self.failure, failure):
                 return Failing(candidate=candidate, module=module.path, error=error)
             return None
-        return self.mismatched(candidate, module.path, outputs, journal)
+        if candidate.watched in answer.overwritten:
+            outputs = self.trials.saved(answer.outputs)
+            return Failing(candidate=candidate, module=module.path, outputs=outputs)
+        return self.mismatched(candidate, module.path, answer.outputs, journal)
 
     def mismatched(
         self, candidate: Candidate, module: Path, outputs: Sequence[Array], journal: Journal
@@ -134,10 +150,12 @@ class Judge:
             # An edit can lead to NaNs, with which backends are free to differ.
             edited_into_nan = least and np.isnan(tensors.widened(golden)).any()
             shown = self.severity.shown_by(actual, golden, atol)
-            return atol if shown and not edited_into_nan else None
+            if not shown or edited_into_nan:
+                return None
+            return None if right.accuracy(actual, Tolerance(0, atol)).passed else atol
         # No build has shown that the goldens can be met, so rounding must be ruled out here.
         try:
-            accuracy = compare_output(actual, right.expected(Tolerance(0, atol)))
+            accuracy = right.accuracy(actual, Tolerance(0, atol))
         except StageError:
             return None
         ties = are_ties(one_step_off(actual.view(golden.dtype), golden), accuracy)
@@ -155,8 +173,12 @@ class Judge:
 
     def right_outputs(self, candidate: Candidate, journal: Journal) -> list[RightValue]:
         """The second build's. With none they are the case's own, which will do for weights."""
-        arrays = self.outputs(candidate, journal, self.reference.module if self.reference else None)
-        return [RightValue("", tensor) for tensor in self.trials.saved(arrays)]
+        build = self.reference.module if self.reference else None
+        ring = self.ring if build and self.severity else "typical"
+        try:
+            return second_builds_values(self.trials, candidate, build, ring, journal)
+        except StageError:
+            return []
 
 
 class OutOfBudget(Exception):
@@ -262,4 +284,4 @@ class Search:
 
 def _identity(candidate: Candidate) -> object:
     flags = candidate.flags, candidate.run_flags
-    return sha256_of(candidate.mlir), flags, candidate.inputs, candidate.judged
+    return sha256_of(candidate.mlir), flags, candidate.inputs, candidate.earlier, candidate.judged

@@ -11,8 +11,10 @@ from shark.diagnose.reduce.search import Search
 from shark.errors import StageError
 from shark.graph import Value
 from shark.schema import tensors
+from shark.schema.entry import Tensor
 from shark.schema.inputs import element_bytes
 from shark.schema.row import Tolerance
+from shark.schema.tensors import Array
 from shark.toolchain import compiler
 from shark.verify.compare import accepts
 
@@ -25,8 +27,10 @@ _MOST_OPS = 60  # of a program whose parts are each worth a trial
 
 
 def search_all(search: Search) -> None:
+    _drop_calls(search)
     if base := _isolated(search):
         cut_down(search, base)
+    _drop_calls(search)
     _drop_flags(search)
     if not search.best.graph.ops:  # no edit has worked
         return
@@ -54,6 +58,28 @@ def _isolated(search: Search) -> Candidate | None:
     return search.best if search.first("keep one function", alone) else None
 
 
+def _drop_calls(search: Search) -> None:
+    """All the earlier calls, and then ever shorter runs of them."""
+    graph = search.best.graph
+    if search.judge.by_framework and (graph.has_state or not graph.ops):
+        return  # the framework's values hold only after those very calls
+    size = len(search.best.earlier)
+    while size:
+        starts = range(0, len(search.best.earlier), size)
+        fewer = ((True, _without_calls(search.best, start, start + size)) for start in starts)
+        if not search.first("drop earlier calls", fewer):
+            size //= 2
+
+
+def _without_calls(candidate: Candidate, start: int, end: int) -> Candidate:
+    right = {
+        value: dataclasses.replace(each, earlier=each.earlier[:start] + each.earlier[end:])
+        for value, each in candidate.right.items()
+    }
+    earlier = candidate.earlier[:start] + candidate.earlier[end:]
+    return dataclasses.replace(candidate, earlier=earlier, right=right)
+
+
 def _drop_flags(search: Search) -> None:
     """All but those that name the device."""
     needed = search.trials.module.device.backend.flags
@@ -75,7 +101,8 @@ def _simplify(search: Search) -> None:
     _fold_constants(search)
     _skip_ops(search)
     shapes = [each.shape for each in search.best.inputs or ()]
-    search.attempt("drop an input", search.edited(search.best, "share sizes", shapes))
+    if not search.best.earlier:  # whose sizes may not be equal where these are
+        search.attempt("drop an input", search.edited(search.best, "share sizes", shapes))
     _empty_bodies(search)
     # What is left of the head, such as sizes and fills, becomes arguments.
     while search.best.graph.lines > _SHORT_LINES and len(search.best.graph.ops) <= _MOST_OPS:
@@ -180,13 +207,13 @@ def _free_sizes(candidate: Candidate) -> list[int]:
 
 def _sliced(search: Search, candidate: Candidate) -> Candidate:
     """With the first corner of each input, as large as its argument now is."""
-    if not candidate.inputs:
-        return candidate
-    corners = []
-    for kind, tensor in zip(candidate.graph.arguments, candidate.inputs, strict=True):
-        corner = [slice(size) for size in (kind.dims if kind else ())]
-        corners.append(tensors.load(Path(), tensor)[(*corner, ...)])
-    return dataclasses.replace(candidate, inputs=search.trials.saved(corners))
+
+    def corners(inputs: Sequence[Tensor]) -> Iterator[Array]:
+        for kind, tensor in zip(candidate.graph.arguments, inputs, strict=True):
+            corner = [slice(size) for size in (kind.dims if kind else ())]
+            yield tensors.load(Path(), tensor)[(*corner, ...)]
+
+    return candidate.with_inputs(lambda inputs: search.trials.saved(corners(inputs)))
 
 
 def _descend(search: Search, phase: str) -> None:
@@ -212,6 +239,7 @@ def _descend(search: Search, phase: str) -> None:
 def _data_bytes(failing: Failing) -> int:
     """Of the inputs, and of the outputs and the golden that a reproducer keeps."""
     data = [*(failing.candidate.inputs or ()), *failing.outputs]
+    data += [tensor for call in failing.candidate.earlier for tensor in call.inputs]
     if failing.right:
         data.append(failing.right.golden)
     return sum(math.prod(each.shape) * element_bytes(each.type) for each in data)

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from shark.diagnose.candidates import INPUT_TYPE
 from shark.errors import SharkError, StageError, UsageError
-from shark.pipeline.compare import Mismatch, compare, compare_set
 from shark.pipeline.compile import compile_module, plan_module
 from shark.pipeline.context import Context
 from shark.pipeline.device import find_device
@@ -23,20 +22,18 @@ from shark.pipeline.reproducer import (
     Judging,
     read_case_file,
 )
-from shark.pipeline.run import RunOutputs
+from shark.pipeline.reproducer.calls import FailingCalls, failing_calls
 from shark.schema.case import Build, Case
 from shark.schema.entry import FORMAT, Entry, File, Manifest, Recipe
 from shark.schema.failure import Failure
-from shark.schema.names import device_kind
-from shark.schema.result import Accuracy, CaseResult
+from shark.schema.result import CaseResult
 from shark.schema.row import Row, Tolerance
-from shark.schema.tensors import Array
 from shark.settings import Settings
 from shark.system.files import FormatError, sha256_of
+from shark.toolchain.builds import build_named, device_names
 from shark.toolchain.devices import BACKENDS
 from shark.toolchain.module import Module
-from shark.toolchain.runner import run_sets
-from shark.verify.failures import describe_failure, failure_of, is_reducible, same_failure
+from shark.verify.failures import describe_failure, is_reducible, same_failure
 
 _NOT_EXPORTERS = ("iree-compile", "iree-base-runtime", "iree-run-module", "shark-tank")
 
@@ -56,49 +53,37 @@ class Subject:
 @dataclass(frozen=True, kw_only=True)
 class Original:
     module: Module  # compiled, unless that is what fails
-    error: StageError
     failure: Failure
-    input_set: int  # the one that fails, if the module is run
-    wrong: Accuracy | None  # for a mismatch, the first output that fails
-    outputs: Sequence[Array]  # and all those of its set
+    calls: FailingCalls  # with no numbers, if it does not compile
 
 
 def observe(subject: Subject, context: Context) -> Original:
     """Take the case through its stages, to the failure that is then kept."""
-    case, row, journal = subject.case, subject.case.row, context.journal
-    entry = subject.entry or obtain(row, [case.shape], context)
-    if not subject.entry:
-        validate_goldens(entry, case.shape, row)
-    program = program_of(entry, case.shape)
+    case, row = subject.case, subject.case.row
+    if subject.entry:
+        entry, program = subject.entry, program_of(subject.entry, case.shape)
+    else:
+        entry = obtain(row, [case.shape], context)
+        program = validate_goldens(entry, case.shape, row, context.settings.extreme)
     module = plan_module(entry, program, find_device(case, context), case, context)
-    outputs: list[list[Array]] = []
     try:
         module = compile_module(module, row, context)
+    except StageError as error:
+        calls = FailingCalls(numbers=(), error=error)
+    else:
         if not case.build.runner:
             raise NotReducible(f"{case} compiles, so there is nothing to reduce")
-        # Up to the first set that fails, since on a software device each can take minutes.
-        with context.cache.scratch() as scratch:
-            for number, each in enumerate(program.sets):
-                with journal.stage("run"):
-                    outputs += run_sets(module, [each], scratch, journal)
-                with journal.stage("compare"):
-                    if not all(x.passed for x in compare_set(outputs[-1], number, module, row)):
-                        compare(RunOutputs(outputs), module, row, context)  # which says how
-    except StageError as error:
-        accuracy = error.accuracy if isinstance(error, Mismatch) else ()
-        if not (failure := failure_of(error, error.stage or "run", accuracy)):
-            raise
-        _require_reducible(case, failure, subject.recorded)
-        wrong = next((each for each in accuracy if not each.passed), None)
-        return Original(
-            module=module,
-            error=error,
-            failure=failure,
-            input_set=wrong.input_set if wrong else len(outputs),
-            wrong=wrong,
-            outputs=outputs[-1] if wrong else (),
-        )
-    raise NotReducible(f"{case} passes, so there is nothing to reduce")
+        if not (found := failing_calls(module, case, context)):
+            raise NotReducible(f"{case} passes, so there is nothing to reduce")
+        calls = found
+    if not (failure := calls.failure(program)):
+        raise calls.error
+    recorded = subject.recorded
+    several = recorded.failed_sets if recorded and len(recorded.failed_sets) > 1 else ()
+    if not subject.entry and calls.numbers and calls.numbers[-1] in several:
+        recorded = None  # it is one of several, and the record may describe another
+    _require_reducible(case, failure, recorded)
+    return Original(module=module, failure=failure, calls=calls)
 
 
 def _require_reducible(case: Case, now: Failure, recorded: CaseResult | None) -> None:
@@ -133,14 +118,12 @@ def from_reproducer(folder: Path, settings: Settings) -> Subject:
     needed = [program.mlir] if result.stage == "compile" else program.files
     if missing := [name for name in needed if not (folder / name).is_file()]:
         raise UsageError(f"{folder} is not a whole reproducer: it lacks {', '.join(missing[:3])}")
-    device, kind = (*settings.device, result.device)[0], device_kind(result.device)
-    if kind not in BACKENDS or device_kind(device) != kind:
-        raise UsageError(f"{folder} is a reproducer for {kind}, and not for {device}")
-    backend, judging = BACKENDS[kind], record.judging or _inferred_judging(record, settings)
     flags = [_with_copied_file(flag, folder) for flag in result.flags]
+    device = _device_of(result, flags, folder, settings)
+    backend, judging = BACKENDS[device.kind], record.judging or _inferred_judging(record, settings)
     values = dict(flag.partition("=")[::2] for flag in flags)
     usual = (f"{INPUT_TYPE}=", f"{backend.target_flag}=")
-    own = tuple(x for x in flags if x not in backend.flags and not x.startswith(usual))
+    own = [x for x in flags if not x.startswith(usual) and x not in device.own_flags]
     row = Row(
         result.model,
         result.framework,
@@ -149,6 +132,7 @@ def from_reproducer(folder: Path, settings: Settings) -> Subject:
         min_snr=judging.min_snr,
         min_cosine=judging.min_cosine,
         first_output_only=judging.first_output_only,
+        has_tolerance=judging.has_tolerance,
         timeout=judging.timeout if result.cause == "timeout" else None,
     )
     mlir = folder / program.mlir
@@ -161,18 +145,39 @@ def from_reproducer(folder: Path, settings: Settings) -> Subject:
         programs={result.shape: program},
         recipe=Recipe(result.source, revision=result.revision, exporter=exporters),
         plain=judging.plain,
+        quantised=judging.quantised,
         files={program.mlir: File(sha256_of(mlir), mlir.stat().st_size)},
     )
-    build = Build(
-        device=device,
+    build = dataclasses.replace(
+        device,
         target=values.get(backend.target_flag, ""),  # it stands, even if it is none
-        iree=settings.iree_dir,
-        runner="" if result.stage == "compile" else "local",
-        flags=own,
+        iree=settings.iree_dir or device.iree,
+        runner="" if result.stage == "compile" else device.runner,
+        flags=tuple(flag for flag in own if flag not in backend.flags),
         run_flags=result.run_flags,
+        device_run_flags=(),
     )
-    settings = dataclasses.replace(settings, device=(device,))  # so one that is absent is an error
+    settings = dataclasses.replace(settings, device=(build.label,))  # so an absent one is an error
     return Subject(Case(row, result.shape, build), settings, Entry(folder, manifest), result)
+
+
+def _device_of(result: CaseResult, flags: Sequence[str], folder: Path, settings: Settings) -> Build:
+    """The one that is asked for, or the recorded one if it is known here, or its kind.
+
+    It has only those of its own flags that were recorded, since a reduction drops some.
+    """
+    is_known = not result.device_kind or result.device in device_names(settings)
+    name = (*settings.device, result.device if is_known else result.kind)[0]
+    device = build_named(name, settings) if result.kind in BACKENDS else None
+    if not device or device.kind != result.kind:
+        raise UsageError(f"{folder} is a reproducer for {result.kind}, and not for {name}")
+    triple, features = (f"--iree-llvmcpu-target-{key}=" for key in ("triple", "cpu-features"))
+    return dataclasses.replace(
+        device,
+        triple=device.triple if triple + device.triple in flags else "",
+        features=device.features if features + device.features in flags else "",
+        device_flags=tuple(flag for flag in device.device_flags if flag in flags),
+    )
 
 
 def _inferred_judging(record: CaseFile, settings: Settings) -> Judging:

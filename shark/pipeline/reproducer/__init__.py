@@ -21,6 +21,7 @@ from shark.pipeline.reproducer.readme import (
     without_model,
 )
 from shark.pipeline.reproducer.script import SCRIPT, Commands, write_script
+from shark.pipeline.reproducer.selection import Selection, select, write_steps
 from shark.schema import tensors
 from shark.schema.entry import Program
 from shark.schema.result import FORMAT, CaseResult
@@ -33,8 +34,6 @@ from shark.text import redact
 from shark.toolchain import compiler
 from shark.toolchain.flags import named_file
 from shark.toolchain.module import Module
-from shark.verify import goldens
-from shark.verify.compare import Expected, restack
 
 CASE_FILE, CASE_LOG = "case.json", "case.log"
 FLAG_FILE = "flag_"  # leads the name of a file that a flag names
@@ -50,6 +49,8 @@ class Judging:
     first_output_only: bool
     plain: bool  # the goldens may be the parts of one output
     timeout: float
+    has_tolerance: bool = True  # otherwise the framework's own rounding is allowed for
+    quantised: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,22 +110,26 @@ def write_reproducer(
     """`folder` is an empty one of the suite's own. `facts` are further lines for the bug report."""
     row, module = attempt.case.row, attempt.module
     assert module
-    expected = _copy_program(folder, attempt, module)
+    selection = select(result, attempt, context)
+    program, error = selection.program, attempt.error
+    if failing := selection.failing:  # of several failures, the report is about this one
+        error, failure = failing.error, failing.failure(module.program)
+        result = dataclasses.replace(result, stage=error.stage, cause=error.cause, failure=failure)
+    _copy_files(folder, module, selection)
     binary = dataclasses.replace(
         module.binary,
         path=Path(compiler.MODULE),
         device=dataclasses.replace(module.device, uri=module.device.uri.partition("://")[0]),
-        archives=tuple((scope, Path(file)) for scope, file in module.program.archives),
+        archives=tuple((scope, Path(file)) for scope, file in program.archives),
     )
+    is_run = result.stage != "compile"
     commands = Commands(
-        program=module.program,
-        expected=expected,
+        program=program,
+        steps=write_steps(folder, selection, attempt, context) if is_run else (),
         flags=[_carry_file(flag, folder) for flag in module.compile_flags],
         binary=binary,
-        output_counts=_output_counts(attempt, module, expected),
         timeout=context.journal.timeout if result.cause == "timeout" else None,
         repeat=context.settings.repeat,
-        run=result.stage != "compile",
         benchmark=result.stage == "benchmark",
     )
     write_script(folder, commands)
@@ -135,19 +140,21 @@ def write_reproducer(
         first_output_only=row.first_output_only,
         plain=module.entry.manifest.plain,
         timeout=context.journal.timeout,
+        has_tolerance=row.has_tolerance,
+        quantised=module.entry.manifest.quantised,
     )
     record = CaseFile(
         format=FORMAT,
         result=result,
         versions=versions_of(module),
         machine=machine.describe(),
-        program=module.program,
+        program=program,
         judging=judging,
     )
     (folder / CASE_FILE).write_bytes(encode(record))
     (folder / CASE_LOG).write_text("\n".join([*result.commands, "", result.message, ""]), "utf-8")
     diagnostic, found = result.message, FailingPart()
-    if isinstance(error := attempt.error, StageError):
+    if isinstance(error, StageError):
         diagnostic = redact(error.diagnostic)
         if error.log and not (folder / f"{result.stage}.log").exists():
             (folder / f"{result.stage}.log").write_text(redact(error.log), encoding="utf-8")
@@ -158,38 +165,17 @@ def write_reproducer(
     (folder / README).write_text(report, encoding="utf-8")
 
 
-def _copy_program(folder: Path, attempt: Attempt, module: Module) -> list[list[Expected]]:
-    """Copy what was compiled, run and compared. Returns what each set's outputs are held to."""
-    row, entry, program = attempt.case.row, module.entry, module.program
-    outputs = attempt.outputs.sets if attempt.outputs else []
-    expected = []
-    for each in program.sets:
-        wanted = goldens.load(entry, program, each, row)
-        if entry.manifest.plain and outputs:
-            wanted = restack(outputs[0][: row.judged_outputs], wanted)
-        if wanted and not wanted[0].file:
-            file = tensors.save(folder, "golden.bin", "", wanted[0].golden).file
-            wanted = [dataclasses.replace(wanted[0], file=file)]
-        expected.append(wanted[: row.judged_outputs])
-    for name in program.files:
-        shutil.copyfile(entry.path / name, folder / name)
+def _copy_files(folder: Path, module: Module, selection: Selection) -> None:
+    """What was compiled, run and compared."""
+    for name in selection.program.files:
+        shutil.copyfile(module.entry.path / name, folder / name)
     for name in (compiler.MODULE, compiler.LOG):
         if module.path.with_name(name).exists():
             shutil.copyfile(module.path.with_name(name), folder / name)
-    for number, (each, arrays) in enumerate(zip(program.sets, outputs, strict=False)):
+    for number, arrays in selection.outputs.items():
+        each = module.program.sets[number]
         for index, array in enumerate(arrays[: each.output_count - len(each.carried)]):
             tensors.save(folder, f"actual{number}_{index}.bin", "", array)
-    return expected
-
-
-def _output_counts(attempt: Attempt, module: Module, expected: list[list[Expected]]) -> list[int]:
-    """How many outputs each call should give, with those that the row does not compare."""
-    if attempt.case.row.first_output_only and attempt.outputs:
-        sets = zip(module.program.sets, attempt.outputs.sets, strict=True)
-        return [len(arrays) + len(each.carried) for each, arrays in sets]
-    if module.entry.manifest.plain and not attempt.case.row.first_output_only:
-        return [len(wanted) for wanted in expected]
-    return [each.output_count for each in module.program.sets]
 
 
 def _carry_file(flag: str, folder: Path) -> str:

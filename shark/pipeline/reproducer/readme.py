@@ -12,7 +12,6 @@ from shark.errors import StageError
 from shark.pipeline.context import Context
 from shark.pipeline.reproducer.script import SCRIPT, Commands
 from shark.schema.failure import Failure
-from shark.schema.names import device_kind
 from shark.schema.result import CaseResult
 from shark.system import machine, packages, process
 from shark.text import code_block, escape_markdown, table
@@ -53,13 +52,22 @@ def bug_report(
     if result.stage:
         parts.append(code_block(diagnostic, ""))
     parts += _listing(folder / commands.program.mlir)
-    lines = [commands.compile_command]
-    if commands.run:
-        failed = (each.input_set for each in result.accuracy if not each.passed)
-        lines.append(commands.run_command(next(failed, 0)))
+    lines = commands.compile_commands
+    if commands.steps:
+        lines += commands.run_commands(commands.steps[-1])
     if commands.packages:
-        lines.append([f"./{SCRIPT}", "--skip-compile"])  # which has the comparison
+        lines.append([f"./{SCRIPT}", "--skip-compile"])  # which has the rest of the comparison
     parts += ["To reproduce:", code_block("\n".join(map(shlex.join, lines)), "sh")]
+    if commands.steps and commands.steps[-1].drivers:
+        parts.append(
+            f"{commands.steps[-1].title}. iree-run-module makes one call, so `driver.mlir` is a "
+            "second module, which makes them and returns their outputs."
+        )
+    if commands.architecture and commands.steps:
+        parts.append(
+            f"The runtime's tools must be those for {commands.architecture}. `RUNTIME=DIR` gives "
+            f"their folder to `./{SCRIPT}`. On such a machine, `--skip-compile` needs no compiler."
+        )
     if found.dispatch_command:
         parts += ["This dispatch fails by itself:", code_block(found.dispatch_command, "sh")]
     if found.pass_name:
@@ -69,7 +77,10 @@ def bug_report(
         parts += _listing(folder / BEFORE_PASS)
     needs = "only IREE's tools on `PATH`"
     if commands.packages:
-        needs = f"IREE's tools on `PATH`, and for its comparison Python with `{commands.packages}`"
+        needs = (
+            "IREE's tools on `PATH`, and for an output that they cannot judge, "
+            f"Python with `{commands.packages}`"
+        )
     parts += [
         f"`./repro.sh` has every command. It needs {needs}. "
         "It exits with a status other than 0 while the fault remains.",
@@ -101,13 +112,17 @@ def _title(result: CaseResult, diagnostic: str, found: FailingPart) -> str:
         "signal": f"crashes: {gist(assertion)}",
         "timeout": "does not finish",
     }
-    return f"[{device_kind(result.device)}] {where} {what[failure.kind]}"[:_TITLE_CHARACTERS]
+    return f"[{result.device if result.device_kind else result.kind}] {where} {what[failure.kind]}"[
+        :_TITLE_CHARACTERS
+    ]
 
 
 def versions_of(module: Module) -> dict[str, str]:
     """Of IREE, and of the packages that exported the program."""
     versions = {"iree-compile": module.tools.compiler_version()}
-    if module.tools.find(runner.TOOL) == Tools().find(runner.TOOL):
+    if not module.binary.runner.plain:
+        versions[runner.TOOL] = "that of the device"
+    elif module.tools.find(runner.TOOL) == Tools().find(runner.TOOL):
         versions |= packages.versions(["iree-base-runtime"])
     else:
         versions[runner.TOOL] = "a build from --iree_dir"
@@ -122,11 +137,13 @@ def setting_of(result: CaseResult, module: Module, commands: Commands) -> dict[s
     facts = {"case": result.label, "source": result.source}
     if result.revision not in result.source:
         facts["revision"] = result.revision
-    if any(commands.expected) and commands.run:
+    if any(step.expected for step in commands.steps):
         facts["tolerance"] = result.rule
     facts["device"] = result.device_name or f"{result.device}, compiled only"
     facts["driver"] = device.driver
-    if device.kind == "cpu" or device.software:
+    if device.machine:
+        facts["machine"] = device.machine
+    elif device.kind == "cpu" or device.software:
         facts["CPU"] = "" if result.device_name == machine.cpu_name() else machine.cpu_name()
         facts["CPU features"] = " ".join(machine.cpu_features())
     return {**facts, "system": str(machine.describe()["system"])}
