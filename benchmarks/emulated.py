@@ -79,7 +79,6 @@ def measure(work):
 def main(names, scratch):
     rows = read_rows(CATALOGUE)
     rows = select_rows(rows, names) if names else [row for row in rows if "small" in row.tags]
-    rows = [row for row in rows if row.framework != "torch" or "#generate" not in row.source]
     settings = Settings(models=CATALOGUE, local_tank_cache=scratch / "cache")
     modules = list(modules_of(rows, settings))
     drivers = [in_one_process(module, scratch) for module in modules]

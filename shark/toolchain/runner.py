@@ -4,14 +4,12 @@ import collections
 import contextlib
 import dataclasses
 import filecmp
-import functools
 import itertools
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any, TypeVar
 
 from shark.errors import StageError
@@ -56,15 +54,6 @@ class CallFailed(StageError):
         said = driver.as_if_called_directly(str(error), sequence[number].function)
         super().__init__(said, error.cause, signal=error.signal, log=error.log)
         self.number = number  # in its sequence
-
-
-def LocalRunner(tools: Any) -> Any:
-    dump = functools.partial(launch.LOCAL.dump_devices, tools)
-    return SimpleNamespace(dump_devices=dump, describe=launch.LOCAL.describe)
-
-
-def runner_for(name: str, tools: Any) -> Any:
-    return LocalRunner(tools)
 
 
 @contextlib.contextmanager

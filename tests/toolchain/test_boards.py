@@ -148,6 +148,17 @@ def test_a_full_disk_there_is_the_machines_fault(suite, board):
     assert "the disk is full" in result.message and "on Pi" in result.message
 
 
+def test_nothing_is_sent_to_a_board_that_has_no_room(suite, board):
+    suite.plain("m")
+    (df := suite.root / "full/df").parent.mkdir()
+    df.write_text("#!/bin/sh\necho; echo disk 9000 8000 1000 89% /")
+    df.chmod(0o755)
+    (suite.root / ".bashrc").write_text(f"PATH={df.parent}:$PATH")
+    result = suite.case("m", device="pi")
+    assert result.cause == "machine" and "the disk is full" in result.message
+    assert "has 1000 KiB free" in result.message and not board.files
+
+
 def test_a_host_that_the_user_does_not_know_is_not_trusted(suite, board):
     suite.plain("m")
     (suite.root / "known_hosts").write_text("")

@@ -1,6 +1,7 @@
 """A program's sets on one loaded module: what each call gave, and which call failed."""
 
 import dataclasses
+import re
 
 import numpy as np
 import pytest
@@ -9,8 +10,9 @@ from shark.errors import StageError
 from shark.schema import tensors
 from shark.schema.entry import Entry, InputSet, Manifest, Program, Signature
 from shark.system.journal import Journal
-from shark.toolchain import compiler, devices, driver, flags
-from shark.toolchain.module import Module
+from shark.toolchain import compiler, devices, driver, flags, runner, runtime
+from shark.toolchain.module import Argument, Call, Module
+from shark.toolchain.runtime import Start
 from shark.toolchain.sequences import run_all
 from shark.toolchain.tools import Tools
 
@@ -109,6 +111,23 @@ def test_many_sets_of_many_sizes_take_one_short_command(module):
 def test_an_input_that_a_call_changes_is_named(module, sizes):
     answers = ran(module, sizes, "overwrite").answers.values()
     assert [answer.overwritten for answer in answers] == [(1,)] * len(sizes)
+
+
+def test_each_timed_call_gets_the_inputs_as_they_were(module):
+    inputs = (Argument("4xf32", 1), Argument("4xf32", 0))
+    for overwrites, left in (((1,), 0), ((), 2)):
+        written = driver.write_for_timing(
+            module.path, Call("overwrite", inputs, ("f32",), (), overwrites)
+        )
+        # Its own last result is that input, so that the test can see it.
+        *helpers, own = written.sources
+        text = re.sub(r"vm.return %\w+", "vm.return %input1", own.text)
+        shown = dataclasses.replace(written, sources=(*helpers, own._replace(text=text)))
+        start = Start(call=written.call, drivers=driver.build(shown, module.binary))
+        assert f"4xf32={left} {left}" in runtime.run(module.binary, start, Journal()).stdout
+    call = Call("overwrite", inputs, ("f32",), overwrites=(1,))
+    assert len(runner.time(module.binary, call, 3, journal := Journal())) == 3
+    assert "--function=run" in journal.commands[-1]
 
 
 def test_an_output_is_read_before_the_next_call_can_change_it(module, monkeypatch):
