@@ -27,8 +27,8 @@ def wide_and_deep() -> keras.Model:
     return keras.Model(ids, layers.Dense(3)(layers.Concatenate()([user * item, deep])))
 
 
-def unet() -> keras.Model:
-    image = keras.Input((16, 16, 3), batch_size=1, name="image")
+def unet(batch: int | None = 1) -> keras.Model:
+    image = keras.Input((16, 16, 3), batch_size=batch, name="image")
     high = layers.Conv2D(8, 3, padding="same", activation="relu6")(image)
     low = layers.Conv2D(8, 3, padding="same", activation="tanh")(layers.AveragePooling2D(2)(high))
     grown = [

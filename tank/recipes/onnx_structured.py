@@ -17,7 +17,8 @@ def _model(graph: str, **weights: tuple[int, ...] | np.ndarray) -> onnx.ModelPro
 
 def detector() -> onnx.ModelProto:
     """One stage, as in YOLO: a box and a score for each cell, of which the best five are kept."""
-    graph = """detector (float[1, 3, 16, 16] image) => (float[1, 5] scores, float[1, 4, 5] boxes) {
+    graph = """detector (float[batch, 3, 16, 16] image)
+            => (float[batch, 5] scores, float[batch, 4, 5] boxes) {
         stem = Conv <strides = [2, 2], pads = [1, 1, 1, 1]> (image, stem_weight)
         active = Mish (stem)
         cells = Conv (active, head_weight)
@@ -30,14 +31,14 @@ def detector() -> onnx.ModelProto:
         sizes = Softplus (sides)
         boxes = GatherElements <axis = 2> (sizes, each_side)
     }"""
-    numbers = {"shape": [1, 5, 64], "parts": [4, 1], "five": [5], "repeats": [1, 4, 1]}
+    numbers = {"shape": [0, 5, 64], "parts": [4, 1], "five": [5], "repeats": [1, 4, 1]}
     constants = {name: np.int64(value) for name, value in numbers.items()}
     return _model(graph, stem_weight=(8, 3, 3, 3), head_weight=(5, 8, 1, 1), **constants)
 
 
 def region_head() -> onnx.ModelProto:
     """The second stage of Mask R-CNN: regions are sampled from a feature map, and given masks."""
-    graph = """regions (float[1, 4, 12, 12] features) => (float[2, 2, 8, 8] masks) {
+    graph = """regions (float[1, 4, h, w] features) => (float[2, 2, 8, 8] masks) {
         pooled = RoiAlign <output_height = 4, output_width = 4, sampling_ratio = 2>
             (features, boxes, images)
         masks = ConvTranspose <strides = [2, 2]> (pooled, weight)
@@ -47,7 +48,7 @@ def region_head() -> onnx.ModelProto:
 
 
 def segmenter() -> onnx.ModelProto:
-    graph = """segmenter (float[1, 3, 16, 16] image) => (float[1, 4, 16, 16] classes) {
+    graph = """segmenter (float[batch, 3, h, w] image) => (float[batch, 4, h, w] classes) {
         low = Conv <strides = [2, 2], pads = [1, 1, 1, 1]> (image, down)
         even = InstanceNormalization (low, gain, bias)
         active = PRelu (even, slope)
@@ -61,10 +62,10 @@ def segmenter() -> onnx.ModelProto:
 
 
 def recurrent() -> onnx.ModelProto:
-    graph = """recurrent (float[6, 1, 8] frames) => (float[6, 1, 1, 8] states) {
+    graph = """recurrent (float[steps, batch, 8] frames) => (float[steps, 1, batch, 8] states) {
         first = LSTM <hidden_size = 8> (frames, lstm_in, lstm_back)
-        steps = Squeeze (first, one)
-        states = GRU <hidden_size = 8> (steps, gru_in, gru_back)
+        each = Squeeze (first, one)
+        states = GRU <hidden_size = 8> (each, gru_in, gru_back)
     }"""
     rng = np.random.default_rng(1)
     gates = {"lstm_in": 32, "lstm_back": 32, "gru_in": 24, "gru_back": 24}
@@ -74,7 +75,7 @@ def recurrent() -> onnx.ModelProto:
 
 def qdq_cnn() -> onnx.ModelProto:
     """Statically quantised, in the form that ONNX Runtime's own tool writes."""
-    graph = """qdq (float[1, 3, 12, 12] image) => (float[1, 8, 1, 1] features) {
+    graph = """qdq (float[batch, 3, h, w] image) => (float[batch, 8, 1, 1] features) {
         small = QuantizeLinear (image, step, zero)
         rounded = DequantizeLinear (small, step, zero)
         weight = DequantizeLinear <axis = 0> (packed, steps, zeros)

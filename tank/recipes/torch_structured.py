@@ -35,7 +35,7 @@ class GraphNetwork(nn.Module):
     def forward(self, nodes: torch.Tensor, edges: torch.Tensor) -> torch.Tensor:
         sent = self.message(nodes)[edges[0]]
         total = torch.zeros_like(nodes).index_add(0, edges[1], sent)
-        degree = torch.zeros(len(nodes)).scatter_add(0, edges[1], torch.ones(len(sent)))
+        degree = torch.zeros(nodes.size(0)).scatter_add(0, edges[1], torch.ones(sent.size(0)))
         mean = total / degree.clamp(min=1)[:, None]
         return self.update(torch.cat([nodes, mean], 1)).log_softmax(-1)
 
