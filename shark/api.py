@@ -1,6 +1,7 @@
 """The Python API. `shark` exports all of it."""
 
 import copy
+import dataclasses
 import os
 import shlex
 import sys
@@ -13,6 +14,8 @@ import numpy as np
 from shark.catalog.read import adhoc_row
 from shark.errors import CheckFailed, StageError, UsageError
 from shark.frontends.protocol import request_of
+from shark.frontends.proven import why_outside
+from shark.frontends.specs import describe_arrays
 from shark.pipeline import run_case
 from shark.pipeline.compile import compile_module, plan_module
 from shark.pipeline.context import Context, case_context, row_context
@@ -21,7 +24,7 @@ from shark.pipeline.import_ import program_of
 from shark.pipeline.obtain import obtain
 from shark.report.terminal import failure
 from shark.schema.case import Case
-from shark.schema.entry import Entry
+from shark.schema.entry import Entry, Signature
 from shark.schema.names import SHAPES
 from shark.schema.result import CaseResult
 from shark.schema.row import Row, Tolerance
@@ -49,6 +52,7 @@ def check(
     data: str | os.PathLike[str] = "",
     dtype: str = "",
     min_cosine: float | None = None,
+    extreme: bool = False,
 ) -> list[CaseResult]:
     """Compile and run a model, and raise CheckFailed unless it gives its framework's answers.
 
@@ -60,7 +64,7 @@ def check(
     if (rtol, atol) == (Tolerance.rtol, Tolerance.atol):  # as empty cells, which `dtype` may fill
         gates |= {"rtol": None, "atol": None}
     row = _row(model, framework, inputs, flags, data=os.fspath(data), dtype=dtype, **gates)
-    settings = _settings(device, cache)
+    settings = dataclasses.replace(_settings(device, cache), extreme=extreme)
     results = []
     with row_context(row, settings) as context:
         entry = _entry(model, example, row, context)
@@ -74,13 +78,18 @@ def check(
 
 
 class CompiledModel:
-    """Made by `compile`. Call it on NumPy arrays: it returns one array, or a tuple of several."""
+    """Made by `compile`. Call it on NumPy arrays: it returns one array, or a tuple of several.
+
+    A model with state keeps it from call to call.
+    """
 
     def __init__(self, module: Module) -> None:
         from shark.toolchain.loaded import Loaded
 
         self._example = module.program.sets[0]
         function = module.program.function_of(self._example)
+        self._signature = module.program.signatures.get(function, Signature())
+        self._known = {tuple(x.shape for x in each.inputs) for each in module.program.sets}
         self._loaded = Loaded(
             module.path,
             module.archives,
@@ -93,8 +102,12 @@ class CompiledModel:
         arrays = [np.asarray(each) for each in inputs]
         if [type_of(x) for x in arrays] != [x.type for x in self._example.inputs]:
             wanted = ", ".join(describe(x.type, x.shape) for x in self._example.inputs)
-            given = ", ".join(describe(type_of(x), x.shape) for x in arrays)
+            given = describe_arrays(arrays)
             raise UsageError(f"the model takes inputs such as ({wanted}), not ({given})")
+        if (shapes := tuple(array.shape for array in arrays)) not in self._known:
+            if problem := why_outside(self._signature, shapes):
+                raise UsageError(f"the model does not take ({describe_arrays(arrays)}): {problem}")
+            self._known.add(shapes)
         outputs: list[Array] = self._loaded(arrays)
         for position, golden in zip(self._example.positions, self._example.goldens, strict=True):
             if golden.type.startswith("ui"):  # IREE's integers are signless
@@ -116,11 +129,16 @@ def compile(
 ) -> CompiledModel:
     """Compile a model and load it into this process. Its answers are not checked.
 
-    With `dynamic`, it takes any size within those that `inputs` gives a named dimension.
+    With `dynamic`, a named dimension takes any size that the exported program is right for.
     """
     row = _row(model, framework, inputs, flags, data=os.fspath(data), dtype=dtype)
     settings = _settings(device, cache)
     case = Case(row, "dynamic" if dynamic else "static", builds_of(settings)[0])
+    if case.build.runner != "local":
+        raise UsageError(
+            f"this process cannot load a module for {device}, which does not run on this machine "
+            "itself; use shark.check, or `shark check --compile_only` for the module alone"
+        )
     with case_context(case, settings) as context:
         entry = _entry(model, example, row, context)
         with machine_lock.shared():
@@ -167,7 +185,7 @@ def _entry(model: Any, example: Sequence[Any], row: Row, context: Context) -> En
     from shark.frontends.worker import framework_failure
 
     cache = context.cache
-    request = request_of(row)
+    request = request_of(row, context.settings.extreme)
     slot = cache.entry_slot("python", row.folder)
     with machine_lock.shared(), cache.scratch() as scratch:
         try:

@@ -5,6 +5,7 @@ go the same way.
 """
 
 import ast
+import contextlib
 import itertools
 import operator
 import re
@@ -19,6 +20,7 @@ from shark.errors import StageError
 from shark.frontends import reference, specs
 from shark.frontends.inputs.draw import draw
 from shark.frontends.model import Model
+from shark.schema.entry import Signature
 from shark.schema.inputs import InputSpec
 from shark.schema.tensors import Array, widened
 
@@ -75,6 +77,30 @@ def holds(condition: str, sizes: Sizes) -> bool:
         return truth(ast.parse(condition, mode="eval").body)
     except (SyntaxError, ValueError, LookupError, ArithmeticError):
         return False
+
+
+def why_outside(signature: Signature, shapes: Sequence[tuple[int, ...]]) -> str:
+    """Why a program is not right for inputs of these shapes, or nothing if it is."""
+    sizes: dict[str, int] = {}
+    for position, (dims, shape) in enumerate(zip(signature.dims, shapes, strict=False)):
+        pairs = list(zip(dims, shape, strict=False))
+        if len(dims) != len(shape) or any(isinstance(x, int) and x != n for x, n in pairs):
+            return f"input {position} must be [{','.join(map(str, dims))}]"
+        for dim, size in pairs:
+            if isinstance(dim, str) and sizes.setdefault(dim, size) != size:
+                return f"{dim} is both {sizes[dim]} and {size}"
+    for name, (low, high) in signature.ranges.items():
+        if name in sizes and not low <= sizes[name] <= (high or sizes[name]):
+            span = f"{low}..{high}" if high else f"{low} or more"
+            return f"{name} is {sizes[name]}, and the program is right only for {span}"
+    for name, formula in signature.formulas.items():
+        with contextlib.suppress(KeyError):  # it follows from a dimension that no input has
+            if sizes[name] != specs.evaluate_formula(formula, sizes):
+                return f"the size {sizes[name]} must be {formula}"
+    unmet = (
+        x for x in signature.conditions if _names_in(x) <= sizes.keys() and not holds(x, sizes)
+    )
+    return next((f"the program is right only where {condition}" for condition in unmet), "")
 
 
 def same_answers(wanted: Iterable[Array], found: Iterable[Array]) -> bool:
@@ -153,17 +179,6 @@ class TracedModel(Model):
             has_one = any(sizes[name] < 2 for name in self.spec.dynamic)
             if (broken or has_one) and is_right(sizes) is False:
                 raise _straddles(self.spec, sizes, broken[0] if broken else None)
-        for name, (_, high) in self.spec.ranges.items():
-            ends = at_sizes(self.spec, {name: high or self.spec.sizes[name][0]}).sizes_at(0)
-            for guard in trace.guards:
-                if (
-                    guard.place
-                    and _is_about(guard.condition, name)
-                    and not holds(guard.condition, ends)
-                ):
-                    self.warn(
-                        f"{guard.place} branches on a size: checked only where {guard.condition}"
-                    )
         conditions += _against_ones(self.spec, trace, is_right)
         ranges = {x: _ends(self.spec, x, ends, conditions) for x, ends in trace.ranges.items()}
         return _Proof(ranges, conditions, trace)
@@ -220,7 +235,7 @@ def _ends(
     spec: InputSpec, name: str, ends: tuple[int, int | None], conditions: Sequence[str]
 ) -> tuple[int, int | None]:
     """Moved inwards until they meet the conditions on this dimension alone."""
-    own = [x for x in conditions if _is_about(x, name)]
+    own = [x for x in conditions if _names_in(x) == {name}]
     least, most = min(spec.sizes[name]), max(spec.sizes[name])
 
     def first(sizes: range, listed: int) -> int:
@@ -230,9 +245,9 @@ def _ends(
     return first(range(low, least), least), high and first(range(high, most, -1)[:4096], most)
 
 
-def _is_about(condition: str, name: str) -> bool:
-    """Whether it has that dimension, and no other."""
-    return set(re.findall(r"\b(?!or\b|and\b)[^\W\d]\w*\b(?!\()", condition)) == {name}
+def _names_in(condition: str) -> set[str]:
+    """Those of dimensions."""
+    return set(re.findall(r"\b(?!or\b|and\b)[^\W\d]\w*\b(?!\()", condition))
 
 
 def _straddles(spec: InputSpec, sizes: Sizes, guard: Guard | None) -> StageError:

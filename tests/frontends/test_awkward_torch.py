@@ -55,9 +55,9 @@ def test_a_saved_program_is_taken_with_its_own_arguments_and_sizes(suite, kind):
     assert [x["outcome"] for x in results] == ["passed", "passed" if shapes else "skipped"], results
 
 
-def test_a_model_that_updates_its_buffer_and_its_input_starts_each_set_afresh(suite):
+def test_a_model_that_updates_its_buffer_and_its_input_passes_over_consecutive_calls(suite):
     [result] = shark.check(RunningSum(), X, cache=suite.cache)
-    assert len(result.accuracy) > 1
+    assert len(result.accuracy) > 1 and result.checked.stateful
 
 
 def test_an_example_may_have_keywords_and_constants(suite):
