@@ -1,5 +1,6 @@
 """What goes on inside a run of a JAX function: its branches, its comparisons and its choices."""
 
+import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,8 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend import core
 
+from shark.frontends.conditions import NO_TRIPS, SOME_TRIPS, branch_name
 from shark.frontends.jax import tracing
 from shark.frontends.model import Choice
+from shark.frontends.watch import Watch
 
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 _LIMITS = ("max", "min", "clamp")
@@ -57,11 +60,11 @@ def _survey(traced: Any, arguments: Sequence[Any], outline: Outline) -> None:
             for number in (x for x in operands if x is not None and math.isfinite(x)):
                 outline.constants[number] = decides or outline.constants.get(number, False)
         outline.makes_choices |= _is_choice(equation)
-        outline.may_be_undefined |= varies and bool(_risk(equation))
+        outline.may_be_undefined |= varies and bool(name == "while" or _risk(equation))
         if ways := _ways(equation, operands):
             place = tracing.place_of(equation)
             title = f"{name} {len(outline.names) + 1}" + (f" ({place})" if place else "")
-            outline.names.setdefault(equation, [f"{title} {way}" for way in ways])
+            outline.names.setdefault(equation, [branch_name(title, way) for way in ways])
         for inner, given in _inner(equation, operands):
             _survey(inner, given, outline)
 
@@ -81,7 +84,7 @@ def _ways(equation: Any, operands: Sequence[Any]) -> list[str]:
     read = {x for each in condition.eqns for x in each.invars if isinstance(x, core.Var)}
     pairs = zip(condition.invars, [*own, *carried], strict=True)
     may_skip = any(x is None and var in {*read, *condition.outvars} for var, x in pairs)
-    return ["entered", "skipped"] if may_skip else ["entered"]
+    return [SOME_TRIPS, NO_TRIPS] if may_skip else [SOME_TRIPS]
 
 
 def _parts_of_while(equation: Any, operands: Sequence[Any]) -> tuple[Sequence[Any], ...]:
@@ -157,6 +160,7 @@ class Watched:
 
     def __init__(self, flat: Any, inputs: Sequence[Any], *, other_ties: bool = False) -> None:
         self._names, self._other_ties = outline_of(flat).names, other_ties
+        self._go_round = Watch(inputs).go_round
         self.taken: set[str] = set()
         self.undefined = ""
         self._choices: list[Choice] = []
@@ -180,7 +184,7 @@ class Watched:
         if name == "cond":
             self.taken.add(self._names[equation][int(operands[0])])
             return self._call(equation.params["branches"][int(operands[0])], operands[1:])
-        if name == "while" and not equation.params["cond_jaxpr"].out_avals[0].shape:
+        if name == "while":
             return self._while(equation, operands)
         if name == "scan" and equation.params["length"]:
             return self._scan(equation.params, operands)
@@ -189,8 +193,6 @@ class Watched:
         if not self.undefined and _risk(equation) and _is_undefined(equation, operands):
             self.undefined = _risk(equation)
         results = tracing.unchanged(equation, operands, place)
-        if name == "while":  # under vmap, where each row has its own condition
-            self.taken.update(self._names[equation])
         if operands and id(operands[0]) in self._holding:
             self._follow(equation, self._holding[id(operands[0])][1], results[0])
         return results
@@ -199,9 +201,15 @@ class Watched:
         for_condition, for_body, carried = _parts_of_while(equation, operands)
         entered, *skipped = self._names[equation]
         ways = skipped
-        while self._call(equation.params["cond_jaxpr"], [*for_condition, *carried])[0]:
-            carried = self._call(equation.params["body_jaxpr"], [*for_body, *carried])
-            ways = [entered]
+        for trips in itertools.count():
+            self._go_round(trips)
+            [goes_on] = self._call(equation.params["cond_jaxpr"], [*for_condition, *carried])
+            if not np.any(goes_on):
+                break
+            new = self._call(equation.params["body_jaxpr"], [*for_body, *carried])
+            if np.ndim(goes_on):  # under vmap, each row has its own condition
+                new = [jnp.where(goes_on.T, x.T, y.T).T for x, y in zip(new, carried, strict=True)]
+            carried, ways = new, [entered]
         self.taken.update(ways)
         return list(carried)
 

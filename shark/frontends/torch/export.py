@@ -13,6 +13,7 @@ from iree.turbine.aot.compiled_module import ExportTargetDef
 from iree.turbine.aot.tensor_traits import ExternalTensorTrait
 from torch._decomp import decomposition_table
 from torch._ops import OpOverload
+from torch.export.graph_signature import OutputKind, TensorArgument
 from torch.nn import functional
 
 from shark.frontends.model import Exported, torch_layer
@@ -39,6 +40,7 @@ def export_functions(
         ExternalTensorTrait(external_scope=SCOPE, external_name=name).set(tensor)
     functions = aot.FxPrograms()
     for name, program in programs.items():
+        _store_state_last(program)
         for node in program.graph.nodes:
             # The importer makes a location from this: the layer, in place of this machine's paths.
             node.meta["stack_trace"] = f'File "{_layer_of(node)}", line 0,'
@@ -48,6 +50,32 @@ def export_functions(
     if not archive.exists():
         save_weights(archive, {name: to_numpy(tensor) for name, tensor in weights.items()})
     return Exported(mlir, "torch", archive if weights else None)
+
+
+def _store_state_last(program: Any) -> None:
+    """The importer loads a buffer at its first use, and stores it as soon as its new value is made.
+
+    So each is first used, and then given a value of its own, at the very end.
+    """
+    graph, signature = program.graph, program.graph_signature
+    end, nodes = graph.output_node(), {node.name: node for node in graph.nodes}
+
+    def copy_of(node: Any) -> Any:
+        with graph.inserting_before(end):
+            copy = graph.call_function(aten.clone.default, (node,))
+        copy.meta["val"] = node.meta["val"]
+        return copy
+
+    updated = {x.target for x in signature.output_specs if x.kind == OutputKind.BUFFER_MUTATION}
+    for name, buffer in signature.inputs_to_buffers.items():
+        if buffer in updated:
+            copy_of(nodes[name])
+    results = list(end.args[0])
+    for position, output in enumerate(signature.output_specs):
+        if output.kind == OutputKind.BUFFER_MUTATION:
+            results[position] = copy_of(results[position])
+            output.arg = TensorArgument(results[position].name)
+    end.args = (tuple(results),)
 
 
 def lower(program: Any) -> Any:

@@ -11,9 +11,11 @@ import torch
 from torch.utils import _pytree as pytree
 from torch.utils.weak import WeakIdKeyDictionary
 
+from shark.frontends.conditions import IF_WAYS, NO_TRIPS, SOME_TRIPS, branch_name, inside
 from shark.frontends.model import Choice
 from shark.frontends.torch import undefined
 from shark.frontends.torch.eager import Intercepting, to_numpy
+from shark.frontends.watch import Watch
 
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 _LIMITS = ("clamp", "clamp_min", "clamp_max", "maximum", "minimum", "hardtanh", "threshold")
@@ -55,7 +57,7 @@ class Watching(Intercepting):
         self.taken: set[str] = set()
         self.branches: dict[str, None] = {}
         self.undefined, self.may_be_undefined = "", False
-        self._exploring = exploring
+        self._exploring, self._go_round = exploring, Watch(inputs).go_round
         self._scope, self._count = "", 0  # the branch that it is in, and that one's conditions
         self._constants: dict[float, bool] = {}  # true for those of conditions
         self._picks: list[_Picked] = []
@@ -92,9 +94,10 @@ class Watching(Intercepting):
             )
             self._note_constants(op, [*args, *options.values()], result)
         for pick in (self._holding[x] for x in operands if x in self._holding):
-            pick.is_used = True
             if _still_indices(op, args, result, pick):
                 self._holding[result] = pick
+            else:
+                pick.is_used = True
         if (indices := _indices_in(op, args, options, result)) is not None:
             keys, axis = _along_one_axis(op, args, options)
             self._picks.append(_Picked(keys.clone(), axis, indices.clone()))
@@ -114,46 +117,47 @@ class Watching(Intercepting):
 
     def cond(self, condition: Any, ways: Sequence[Any], operands: Sequence[Any]) -> Any:
         name = self._next_name("cond")
-        names = [f"{name} false", f"{name} true"]
-        self.branches |= dict.fromkeys(names[::-1])
-        chosen = int(bool(condition))
-        self._explore(names[1 - chosen], ways[1 - chosen], operands)
-        return self._take(names[chosen], ways[chosen], operands)
+        self.branches |= dict.fromkeys(branch_name(name, way) for way in IF_WAYS)
+        chosen, names = int(bool(condition)), IF_WAYS[::-1]
+        self._explore(name, names[1 - chosen], ways[1 - chosen], operands)
+        return self._take(name, names[chosen], ways[chosen], operands)
 
     def while_loop(self, goes_on: Any, body: Any, carried: Any, fixed: Sequence[Any]) -> Any:
-        name = self._next_name("while_loop")
-        self.branches[f"{name} entered"] = None
-        first = goes_on(*carried, *fixed)
+        name, self.may_be_undefined = self._next_name("while_loop"), True
+        self.branches[branch_name(name, SOME_TRIPS)] = None
+        first, trips = goes_on(*carried, *fixed), 0
         if torch.is_tensor(first) and first in self._varying:
-            self.branches[f"{name} skipped"] = None
+            self.branches[branch_name(name, NO_TRIPS)] = None
         if not first:
-            self.taken.add(f"{name} skipped")
-            self._explore(f"{name} entered", body, [*carried, *fixed])
-
-        def turn(*operands: Any) -> Any:
-            return self._take(f"{name} entered", body, operands)
-
-        return super().while_loop(goes_on, turn, carried, fixed)
+            self.taken.add(branch_name(name, NO_TRIPS))
+            self._explore(name, SOME_TRIPS, body, [*carried, *fixed])
+        while goes_on(*carried, *fixed):
+            carried, trips = self._take(name, SOME_TRIPS, body, [*carried, *fixed]), trips + 1
+            self._go_round(trips)
+        return tuple(carried)
 
     def _next_name(self, kind: str) -> str:
         self._count += 1
         return f"{self._scope}{kind} {self._count}"
 
-    def _take(self, name: str, way: Callable[..., Any], operands: Sequence[Any]) -> Any:
-        self.taken.add(name)
-        with self._inside(name):
-            return way(*operands)
+    def _take(self, name: str, way: str, body: Callable[..., Any], operands: Any) -> Any:
+        self.taken.add(branch_name(name, way))
+        with self._inside(name, way):
+            return body(*operands)
 
-    def _explore(self, name: str, way: Callable[..., Any], operands: Sequence[Any]) -> None:
+    def _explore(self, name: str, way: str, body: Callable[..., Any], operands: Any) -> None:
         if self._exploring:
-            # The condition may be there to keep these very values out.
-            with contextlib.suppress(RuntimeError, LookupError), self._inside(name):
-                way(*pytree.tree_map_only(torch.Tensor, torch.clone, operands))
+            # The condition may be there to keep these very values out, even from a loop.
+            with (
+                contextlib.suppress(RuntimeError, LookupError, OverflowError),
+                self._inside(name, way),
+            ):
+                body(*pytree.tree_map_only(torch.Tensor, torch.clone, operands))
 
     @contextlib.contextmanager
-    def _inside(self, name: str) -> Iterator[None]:
+    def _inside(self, name: str, way: str) -> Iterator[None]:
         outer = self._scope, self._count
-        self._scope, self._count = f"{name}, ", 0
+        self._scope, self._count = inside(name, way), 0
         try:
             yield
         finally:
