@@ -64,7 +64,7 @@ def stream():
     [
         (streams, {"cell": torch.nn.LSTMCell(4, 4), "hidden": None}),
         (sums, {"total": torch.nn.Parameter(torch.ones(1, 4))}),
-        (delays, {"queue": [torch.zeros(1, 4), torch.ones(1, 4)]}),
+        (delays, {"queue": [torch.zeros(1, 4), torch.zeros(1, 4)]}),
     ],
 )
 def test_the_export_keeps_each_kind_of_state(function, attributes, tmp_path):

@@ -176,5 +176,5 @@ def test_a_fault_that_typical_inputs_miss_is_red(suite, fault):
     module, inputs = Module(function), "x:f32[2,8] mask:i64[2,8]=mask"
     if fault is on_nan:
         assert shark.check(module, inputs=inputs, cache=suite.cache)[0].outcome == "passed"
-    with pytest.raises(shark.CheckFailed, match="the typical .*inputs passed"):
+    with pytest.raises(shark.CheckFailed, match=r"the typical .*inputs passed"):
         shark.check(module, inputs=inputs, extreme=fault is on_nan, cache=suite.cache)
