@@ -38,7 +38,11 @@ _CLAMPS = {
 }
 _INTERPOLATIONS = {"resize", "upsample", "gridsample", "resizebilinear", "resizebicubic"}
 _SCATTERS = {"scatter", "scatterelements", "scatternd", "tensorscatterupdate"}
-_PARTIAL_ON_NUMBERS = {*_DIVISIONS, *_SHIFTS, *_CASTS, *_SCATTERS, "pow", "dynamicquantizelinear"}
+_SUMS = {"reducesum", "reducemean", "reduceprod", "reducel1", "reducel2", "reducesumsquare"}
+_PARTIAL_ON_NUMBERS = {
+    *(_DIVISIONS | _SHIFTS | _CASTS | _SCATTERS | _SUMS),
+    *("pow", "dynamicquantizelinear"),
+}
 # Those that have no specified answer for some operands.
 PARTIAL = {*_PARTIAL_ON_NUMBERS, *_ORDERINGS, *_CLAMPS, *_INTERPOLATIONS}
 _MAKE_NAN = {
@@ -168,6 +172,10 @@ def _is_undefined(kind: str, operands: Sequence[Array], result: Array) -> bool:
         with np.errstate(all="ignore"):
             exact = first.astype(np.float64) ** operands[1]
         return bool((operands[1] < 0).any()) or not _fits(exact, result)
+    if kind in _SUMS and _is_integer(result):  # ONNX Runtime adds in f64, and saturates
+        total = np.abs(first.astype(np.float64)).sum()
+        largest = max(total, np.abs(result.astype(np.float64)).max(initial=0))
+        return bool(largest >= min(np.iinfo(result.dtype).max, 2**53))
     # IEEE 754's minimum and maximum pass a NaN on. A kernel that drops one does so by chance.
     clamped = filter(_has_nan, operands) if kind in _CLAMPS else ()
     return any((np.isnan(operand) & ~np.isnan(result)).any() for operand in clamped)

@@ -94,6 +94,7 @@ def test_ties_are_tried_from_the_other_end_unless_the_model_asks_for_one(tmp_pat
     [
         ("int32", "y = Div(a, b)", (-7, 2), (7, 0)),
         ("int32", "y = Mod(a, b)", (-(2**31), 1), (-(2**31), -1)),
+        ("int32", "y = ReduceSumSquare(a)", (300, 0), (70000, 0)),
         ("uint8", 'y = BitShift<direction="LEFT">(a, b)', (3, 7), (3, 8)),
         ("float", "y = Cast<to=2>(a)", (255.5, 0), (256, 0)),
         ("float", "q = Div(a, b)\n y = ArgMax(q)", (0, 1), (0, 0)),

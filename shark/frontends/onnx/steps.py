@@ -89,7 +89,7 @@ class Stepper:
         return dict(zip(self.graph.outputs, self._graph(self.graph, inputs, {}, ""), strict=True))
 
     def load(self, tensor: Any) -> Array:
-        return numpy_helper.to_array(tensor)
+        return np.asarray(numpy_helper.to_array(tensor))
 
     def _graph(self, graph: Graph, inputs: Values, outer: _Scope, within: str) -> list[Any]:
         if graph not in self._constants:

@@ -117,7 +117,9 @@ def _conv(given: _Attributes, x: Array, w: Array, bias: Array | None = None) -> 
     sizes = windows.shape[2 : x.ndim]
     y = np.zeros((len(x), groups, len(w) // groups, math.prod(sizes)))
     for place in itertools.product(*map(range, w.shape[2:])):
-        taps = np.ascontiguousarray(w[..., *place]).reshape(groups, -1, w.shape[1])
+        taps = np.ascontiguousarray(np.moveaxis(w, (0, 1), (-2, -1))[place]).reshape(
+            groups, -1, w.shape[1]
+        )
         patch = np.ascontiguousarray(windows[..., *place])
         patch = patch.reshape(len(x), groups, w.shape[1], y.shape[-1])
         y += taps * patch if w.shape[1] == 1 else taps @ patch

@@ -32,7 +32,7 @@ def operator_name(flat: Any, operator: Any) -> str:
 
 def type_name(tensor: Any) -> str:
     """As NumPy has it, if it does."""
-    return _TYPES[tensor.type]
+    return str(_TYPES[tensor.type])
 
 
 def indices(numbers: Any) -> list[int]:
