@@ -126,6 +126,7 @@ def test_two_runs_at_once_never_share_the_board_with_a_timing(suite, board, monk
     assert turns.count("iree-benchmark-module") >= 4
 
 
+@pytest.mark.long
 def test_the_boards_disk_is_bounded(suite, board):
     for number, name in enumerate("abc"):
         suite.entry(name, padding=1_000_000 + number)
@@ -199,6 +200,15 @@ def test_a_baseline_is_taken_on_the_board_or_not_at_all(suite, board):
     there, absent = baselines
     assert there.comparable and there.median > 0 and there.peak_bytes > 1e7
     assert absent.median is None and "has no no-python" in absent.note
+
+
+@pytest.mark.long
+def test_doctor_tries_each_board(suite, board):
+    ran = suite.shark("doctor")
+    assert ran.status == 0 and f"at Pi:{board.cable.port}: compiles and runs" in ran.output
+    board.cable.close()
+    ran = suite.shark("doctor")
+    assert ran.status == 1 and "FAILS" in ran.output and "Connection refused" in ran.output
 
 
 def test_a_url_is_read_as_ssh_would():
