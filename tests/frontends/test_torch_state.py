@@ -30,6 +30,11 @@ def delays(self, x):
     return answer
 
 
+def differs(self, x):
+    answer, self.last = x - self.last, x
+    return answer
+
+
 def keeps_notes(self, x):
     self.calls, self.last = self.calls + 1, x
     self.mean.mul_(0.9).add_(x)
@@ -108,7 +113,7 @@ def test_a_saved_program_that_updates_a_buffer_has_state(tmp_path):
     )
 
 
-@pytest.mark.parametrize("module", [stream(), Module(delays, queue=[torch.zeros(1, 4)] * 2)])
+@pytest.mark.parametrize("module", [stream(), Module(differs, last=torch.zeros(1, 4))])
 def test_a_compiled_model_is_right_call_after_call(suite, module):
     own, frames = copy.deepcopy(module), torch.randn(50, 1, 4)
     compiled = shark.compile(module, frames[0], cache=suite.cache)

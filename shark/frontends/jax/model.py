@@ -62,7 +62,6 @@ class JaxModel(proven.TracedModel):
         self._own_types: list[str] = []
         self._narrow_arguments: Arguments | None = None
         self._flats: dict[Any, _Flat] = {}
-        self._first: Outline | None = None  # at the static sizes
         if self._arguments:
             # In the types that JAX gives them: 32 bits, unless x64 is enabled.
             arrays = [np.array(self._arguments.leaves[at]) for at in self._arguments.names]
@@ -152,9 +151,13 @@ class JaxModel(proven.TracedModel):
                 del self._flats[next(iter(self._flats))]
         return self._flats[kinds]
 
-    def _outline(self) -> Outline:
-        self._first = self._first or self._flat(sizes.signature(self.spec, {})).outline
-        return self._first
+    @functools.cached_property
+    def _static(self) -> _Flat:
+        return self._flat(sizes.signature(self.spec, {}))
+
+    @functools.cached_property
+    def param_count(self) -> int:  # type: ignore[override]
+        return sum(x.size for x in self._static.traced.consts if tracing.is_float(x))
 
     def _watched(
         self, inputs: Sequence[Array], *, other_ties: bool = False
@@ -165,14 +168,14 @@ class JaxModel(proven.TracedModel):
         return watched, dict(zip(flat.names, watched.results, strict=True))
 
     def branches(self) -> Sequence[str]:
-        return self._outline().branches
+        return self._static.outline.branches
 
     def compared_constants(self) -> Sequence[float]:
-        constants = self._outline().constants
+        constants = self._static.outline.constants
         return sorted(constants, key=lambda number: not constants[number])
 
     def observe(self, inputs: Sequence[Array]) -> Observed:
-        if not self._outline().branches and not self._outline().makes_choices:
+        if not self._static.outline.branches and not self._static.outline.makes_choices:
             return Observed()
         watched, outputs = self._watched(inputs)
         return Observed(frozenset(watched.taken), watched.choices(outputs))
@@ -181,7 +184,7 @@ class JaxModel(proven.TracedModel):
         return _on_host(self._watched(inputs, other_ties=True)[1])
 
     def why_undefined(self, inputs: Sequence[Array]) -> str:
-        return self._watched(inputs)[0].undefined if self._outline().may_be_undefined else ""
+        return self._watched(inputs)[0].undefined if self._static.outline.may_be_undefined else ""
 
     def trace_dynamic(self) -> proven.Trace:
         ranges = sizes.widest(self._named, self.spec)
@@ -199,9 +202,7 @@ class JaxModel(proven.TracedModel):
 
     def _exported(self, ranges: proven.Ranges) -> Any:
         def main(*inputs: Any) -> list[Any]:
-            flat = tracing.flatten(self._named, inputs)
-            self.param_count = sum(x.size for x in flat.consts if tracing.is_float(x))
-            return tracing.run_by_layer(flat, inputs)
+            return tracing.run_by_layer(tracing.flatten(self._named, inputs), inputs)
 
         # Locations keep the layers' names, without the paths of this machine.
         jax.config.update("jax_traceback_in_locations_limit", 0)
