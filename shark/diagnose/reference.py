@@ -156,6 +156,15 @@ def is_coarse(module: Module) -> bool:
     return module.entry.manifest.quantised or bool(module.program.element_types & {"f16", "bf16"})
 
 
+def peak_of(golden: Array) -> float:
+    """Its largest finite magnitude."""
+    peak = 0.0
+    for (block,) in tensors.blocks(golden):
+        sizes = np.abs(block.astype(np.complex128 if block.dtype.kind == "c" else np.float64))
+        peak = max(peak, float(sizes[sizes < math.inf].max(initial=0)))
+    return peak
+
+
 def snr(accuracy: Accuracy) -> float:
     if accuracy.snr_db is None:  # no error at all, or no signal to compare it with
         return math.inf if accuracy.passed else -math.inf

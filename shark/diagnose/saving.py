@@ -5,7 +5,8 @@ import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from shark.diagnose.candidates import Failing, TrialRunner
+from shark.diagnose.candidates import Failing, RightValue, TrialRunner
+from shark.diagnose.reference import peak_of
 from shark.errors import StageError
 from shark.pipeline import reproducer
 from shark.pipeline.compare import compare
@@ -13,7 +14,8 @@ from shark.pipeline.outcome import Attempt, result_of
 from shark.pipeline.run import RunOutputs, run
 from shark.schema import tensors
 from shark.schema.case import Case
-from shark.schema.entry import Entry, InputSet, Program, Ranking, Signature, Tensor
+from shark.schema.entry import Entry, InputSet, Program, Ranking, Rounding, Signature, Tensor
+from shark.schema.row import Tolerance
 
 
 def write_entry(trials: TrialRunner, failing: Failing, mlir: Path, shape: str) -> Entry:
@@ -68,7 +70,7 @@ def _write_sets(failing: Failing, folder: Path) -> tuple[InputSet, ...]:
         continues=bool(sets),
         # A part of a model may change an input that the model itself changes.
         overwrites=tuple(each for each in places if each != candidate.watched),
-        rounding=(right.rounding,) if right and right.rounding else (),
+        rounding=_rounding(right, candidate.atol) if right else (),
     )
     if right and right.ranking:
         keys = local(right.ranking.keys, "keys")
@@ -76,6 +78,15 @@ def _write_sets(failing: Failing, folder: Path) -> tuple[InputSet, ...]:
             last, rankings=(Ranking(candidate.judged[0], keys, right.ranking.axis),)
         )
     return (*sets, last)
+
+
+def _rounding(right: RightValue, atol: float) -> tuple[Rounding, ...]:
+    """None where the atol covers it, since IREE's own comparison is then enough."""
+    expected = right.expected(Tolerance(0, 0))
+    if not (right.rounding and (allowed := expected.allowance)):
+        return ()
+    is_covered = allowed.atol + allowed.rtol * peak_of(expected.golden) <= atol
+    return () if is_covered and not expected.any_answer else (right.rounding,)
 
 
 def write_reproducer(

@@ -90,10 +90,10 @@ class Graph:
 
     @property
     def varying(self) -> list[int]:
-        """The operations that depend on an argument. The others are weights and constants."""
+        """The operations that depend on an argument or on state. The others are constant."""
         found = {-1}
         for index, op in enumerate(self.ops):
-            if any(source in found for source, _ in op.operands):
+            if op.needs or any(source in found for source, _ in op.operands):
                 found.add(index)
         return sorted(found - {-1})
 

@@ -38,6 +38,7 @@ from tests.diagnose.test_reduce import (
 )
 from tests.pipeline.test_reproducers import replay
 from tests.programs import X, identity
+from tests.suite import needs_framework
 
 T = "tensor<4xf32>"
 # cos(x) - sin(x). A fault in the constant shows only past a tile of 16.
@@ -238,3 +239,30 @@ def test_rounding_on_an_edge_set_is_not_taken_for_the_fault(suite):
     assert re.findall(r'"onnx\.(?!Constant)(\w+)"', (folder / "reduced.mlir").read_text()) == [
         "Relu"
     ]
+
+
+RECURRENT = """
+import torch
+class make(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.a, self.squash, self.b = torch.nn.Linear(4, 8), torch.nn.Tanh(), torch.nn.Linear(8, 3)
+        self.register_buffer("hidden", torch.zeros(1, 8))
+
+    def forward(self, x):
+        self.hidden = self.squash(self.hidden) + self.a(x)
+        return self.b(self.hidden)
+"""
+
+
+@pytest.mark.long
+@needs_framework("torch")
+def test_a_layer_that_reads_only_state_is_found_on_the_call_that_shows_it(suite):
+    (suite.root / "recipe.py").write_text(RECURRENT)
+    suite.row("m", source="py:recipe:make", inputs="x:f32[1,4]")
+    suite.wrap("iree-compile", MISTAKING.format("s/aten.tanh/aten.erf/"))
+    ran = suite.shark("layers", "m")
+    assert culprit(suite) == "squash" and "on input set 1" in ran.output, ran.output
+    small = written(suite, "layer_torch_static_cpu")
+    assert len(labels(small)) == 2
+    assert fails_with_wrapped_tools(suite, small) and replay(small).returncode == 0

@@ -86,7 +86,9 @@ class Prober:
         return sorted(value for value in self.whole.right if value[0] >= 0)
 
     def feeding(self, layer: Value) -> list[Value]:
-        return [x for x in self.whole.graph.cut([layer], self.whole.right).sources if x[0] >= 0]
+        """Within one call. Through the model's state, later layers feed it too."""
+        sources = self.whole.graph.cut([layer], self.whole.right).sources
+        return [each for each in sources if 0 <= each[0] < layer[0]]
 
     def candidate(self, ends: Sequence[Value], alone: bool) -> Candidate:
         """The model up to `ends`: from its inputs, or `alone`, from the layers just before."""

@@ -30,6 +30,7 @@ from shark.diagnose.saving import write_entry, write_reproducer
 from shark.errors import StageError, UsageError
 from shark.pipeline.context import command_context
 from shark.pipeline.reproducer import move_reproducer
+from shark.pipeline.reproducer.readme import describe_set
 from shark.pipeline.reproducer.script import SCRIPT, TIMED_OUT
 from shark.schema import tensors
 from shark.schema.case import Case
@@ -102,7 +103,7 @@ def reduce_failure(
         except KeyboardInterrupt:
             ending = "interrupted"
         seconds = search.seconds
-        written, ending = _write(search, ending)
+        written, ending = _write(search, ending, original)
         size = sum(path.stat().st_size for path in written.iterdir())
         return Reduction(
             folder=_keep(written, folder),
@@ -211,13 +212,15 @@ def _calls(original: Original, judge: Judge, journal: Journal) -> Iterator[Candi
             state |= {x.file: output for x, output in zip(each.carried, outputs, strict=False)}
 
 
-def _write(search: Search, ending: Ending) -> tuple[Path, Ending]:
+def _write(search: Search, ending: Ending, original: Original) -> tuple[Path, Ending]:
     """The smallest candidate whose script fails. Once interrupted, its trial has to do."""
     judge, trials, case = search.judge, search.trials, search.trials.case
+    sets = [original.module.program.sets[number] for number in original.calls.numbers]
     for _ in search.found[-_CHECKS:]:
         failing, best = search.found[-1], search.best
         facts = {
             "reduced from": f"{trials.whole().graph.lines:,} lines of MLIR",
+            "input": describe_set(sets[-1]) if sets else "",
             "layers": ", ".join(_layers(search.found)),
             "golden from": judge.reference.name if judge.reference and failing.right else "",
         }

@@ -18,6 +18,7 @@ from shark.diagnose.reference import (
     are_ties,
     is_poor,
     one_step_off,
+    peak_of,
     second_builds_values,
 )
 from shark.errors import StageError
@@ -58,7 +59,7 @@ class Severity:
     def atol(self, golden: Array) -> float:
         rounding = _ROUNDING.get(tensors.type_of(golden), 0)
         share = min(max(self.share / _MILDER, rounding), self.share / 2)
-        return float(f"{share * _peak(golden):.2g}")
+        return float(f"{share * peak_of(golden):.2g}")
 
     def shown_by(self, actual: Array, golden: Array, atol: float) -> bool:
         if (actual.shape, actual.dtype) != (golden.shape, golden.dtype):
@@ -69,18 +70,9 @@ class Severity:
 
 
 def severity_of(wrong: Accuracy, golden: Array) -> Severity:
-    error, peak = wrong.max_error, _peak(golden)
+    error, peak = wrong.max_error, peak_of(golden)
     share = min(1.0, error / peak) if error is not None and peak else 1.0
     return Severity(share, finite=error is not None)
-
-
-def _peak(golden: Array) -> float:
-    """Its largest finite magnitude."""
-    peak = 0.0
-    for (block,) in tensors.blocks(golden):
-        sizes = np.abs(block.astype(np.complex128 if block.dtype.kind == "c" else np.float64))
-        peak = max(peak, float(sizes[sizes < math.inf].max(initial=0)))
-    return peak
 
 
 @dataclass(frozen=True)

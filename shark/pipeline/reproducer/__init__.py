@@ -15,6 +15,7 @@ from shark.pipeline.reproducer.readme import (
     README,
     FailingPart,
     bug_report,
+    describe_set,
     find_failing_part,
     setting_of,
     versions_of,
@@ -115,6 +116,7 @@ def write_reproducer(
     if failing := selection.failing:  # of several failures, the report is about this one
         error, failure = failing.error, failing.failure(module.program)
         result = dataclasses.replace(result, stage=error.stage, cause=error.cause, failure=failure)
+        facts = {"input": describe_set(program.sets[-1]), **facts}
     _copy_files(folder, module, selection)
     binary = dataclasses.replace(
         module.binary,

@@ -11,6 +11,7 @@ from pathlib import Path
 from shark.errors import StageError
 from shark.pipeline.context import Context
 from shark.pipeline.reproducer.script import SCRIPT, Commands
+from shark.schema.entry import InputSet
 from shark.schema.failure import Failure
 from shark.schema.result import CaseResult
 from shark.system import machine, packages, process
@@ -147,6 +148,11 @@ def setting_of(result: CaseResult, module: Module, commands: Commands) -> dict[s
         facts["CPU"] = "" if result.device_name == machine.cpu_name() else machine.cpu_name()
         facts["CPU features"] = " ".join(machine.cpu_features())
     return {**facts, "system": str(machine.describe()["system"])}
+
+
+def describe_set(each: InputSet) -> str:
+    """Empty for a typical one with no name."""
+    return each.label if each.ring == "typical" else f"{each.label} (an {each.ring} input)"
 
 
 def _listing(mlir: Path) -> list[str]:
