@@ -114,7 +114,7 @@ def sized_calls():
     return [(x, np.cos(x) - np.sin(x)) for x in inputs]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_set_that_fails_alone_goes_alone_and_is_reduced_at_its_size(suite):
     suite.wrap("iree-compile", MISTAKING.format("s/constant 1616/constant 16/"))
     result = failed(suite, SIZED, sized_calls())

@@ -64,6 +64,13 @@ def test_an_arm_fault_is_reduced_under_qemu_and_its_script_brings_the_emulator(s
     assert ran.status == 2 and "arm64 cannot be timed: it is emulated" in ran.output
 
 
+@pytest.mark.skipif(platform.machine() == "riscv64", reason="it would run here")
+def test_a_script_for_another_machine_says_where_to_run_it(suite):
+    suite.plain("m")
+    ran = replay(suite.root / suite.case("m", "--save_repro", device="riscv64").reproducer)
+    assert ran.returncode == 2 and "copy this folder to a machine of riscv64" in ran.stderr
+
+
 def test_a_device_that_cannot_be_timed_is_not_tuned_and_is_only_counted(suite):
     suite.plain("m")
     ran = suite.shark("tune", "m", "--device=riscv64")

@@ -137,9 +137,9 @@ def write_script(folder: Path, commands: Commands) -> None:
         device = commands.binary.device.uri
         chosen = shlex.quote(f"--device={device}")
         flags = line(words).replace(chosen, '--device="$DEVICE"', 1)
-        parts.append(_launch(commands))
+        parts.append(_launch(commands, limit))
         parts.append(f'[ -n "${{DEVICE:-}}" ] || DEVICE={shlex.quote(device)}')
-        parts.append(f'call() {{\n  tool=$1; shift\n  {limit}launch "$tool" {flags} "$@"\n}}')
+        parts.append(f'call() {{\n  tool=$1; shift\n  launch "$tool" {flags} "$@"\n}}')
         written = sorted({name for step in commands.steps for name in step.files})
         parts.append(f"trap {shlex.quote(shlex.join(['rm', '-f', *written]))} EXIT")
         parts += ["\n".join(step_lines(step, commands.repeat)) for step in commands.steps]
@@ -152,16 +152,16 @@ def write_script(folder: Path, commands: Commands) -> None:
     (folder / SCRIPT).chmod(0o755)
 
 
-def _launch(commands: Commands) -> str:
+def _launch(commands: Commands, limit: str) -> str:
     """The lines that say how the runtime's tools are started."""
     architecture, prefix = commands.architecture, commands.prefix
-    prefixed = _DIRECTLY.format(prefix=f"{shlex.join(prefix)} " if prefix else "")
+    prefixed = _DIRECTLY.format(prefix=f"{limit}{shlex.join(prefix)} " if prefix else limit)
     if not architecture:
         return prefixed
-    # macOS and Android's compilers have another name for aarch64.
+    # macOS has another name for aarch64.
     is_native = f'[ "$(uname -m | sed s/arm64/aarch64/)" = {shlex.quote(architecture)} ]'
     words = {"architecture": architecture, "is_native": is_native}
-    words["directly"] = _DIRECTLY.format(prefix="")
+    words["directly"] = _DIRECTLY.format(prefix=limit)
     if not prefix:
         return _ON_A_BOARD.format(**words)
     binary = commands.binary
