@@ -13,6 +13,7 @@ from shark.schema.case import Case
 from shark.schema.result import Profile
 from shark.settings import from_words
 from shark.toolchain.builds import build_named
+from tests.boards import board  # noqa: F401
 from tests.diagnose.test_reduce import CHAIN, MISTAKING, chain, operations, reduce
 from tests.pipeline.test_reproducers import replay
 from tests.suite import needs
@@ -92,3 +93,13 @@ def test_tune_keeps_a_devices_own_flags_and_writes_its_own_cells(suite):
     [row] = read_rows(suite.list)
     assert row.device_flags == {"cpu": ("img2col",), "o3": (FLAG,)}
     assert row.run_flags == {"o3": ("--device_allocator=caching",)}
+
+
+@pytest.mark.long
+@pytest.mark.server
+def test_a_boards_fault_is_reduced_there_and_its_script_needs_no_ssh(suite, board):  # noqa: F811
+    chain(suite, ops=CHAIN[3:6], flags=FLAG)
+    wrong_with(suite, "min-max")
+    folder = reduce(suite, "m", "--device=pi")
+    assert operations(folder) == ["math.tanh"] and "ssh" not in (folder / "repro.sh").read_text()
+    assert replay(folder, "--skip-compile", tools=["iree-run-module"]).returncode == 1
