@@ -291,6 +291,7 @@ def load_models(request: Request, *, for_timing: bool = False) -> list[Model]:
     """The functions that the row asks for."""
     if not for_timing:
         os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"  # read once, as TensorFlow is imported
+        os.environ["OMP_WAIT_POLICY"] = "PASSIVE"  # spinning threads slow many short calls
     os.chdir(request.home)
     sys.path.insert(0, request.home)
     source = parse_source(request.source, Path(request.home))

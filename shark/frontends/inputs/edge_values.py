@@ -17,8 +17,6 @@ Maker = Callable[[Array, Rng], Array]  # from typical values to new ones, of the
 # Likewise for indices, which are also given the least and the largest that are valid.
 IndexMaker = Callable[[Array, Rng, int, int], Array]
 
-_FEW_INTEGERS = 8  # so few are likely to be sizes or counts, which hundreds would blow up
-
 
 @dataclass(frozen=True, kw_only=True)
 class Edge:
@@ -266,8 +264,6 @@ def _integers(edge: Edge, tensor: TensorSpec, typical: Array, rng: Rng) -> Array
     if not edge.integers or tensor.is_index:
         return None
     made = np.asarray(edge.integers(typical, rng))
-    if typical.size <= _FEW_INTEGERS and np.abs(made).max() > 40:
-        return None
     if tensor.values_by == "need" and tensor.range:  # such as a divisor or a shift
         return np.where(made < 0, -1, 1) * _into(np.abs(made), low, high) if low > 0 else None
     return np.abs(made) if not info.min else made

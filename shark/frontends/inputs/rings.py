@@ -18,17 +18,18 @@ from shark.frontends.inputs.edge_sizes import (
     at_sizes,
     count_values,
 )
-from shark.frontends.inputs.edge_values import Edge, values_for, with_its_sign
+from shark.frontends.inputs.edge_values import Edge, Rng, values_for, with_its_sign
 from shark.frontends.inputs.sets import SetWithOutputs
 from shark.frontends.model import Model, Outputs
 from shark.schema.entry import Ring
-from shark.schema.inputs import InputSpec
+from shark.schema.inputs import InputSpec, TensorSpec
 from shark.schema.tensors import Array, is_float
 
 # A model up to these sizes gets every edge in a set of its own.
 _THOROUGH_PARAMETERS, _THOROUGH_VALUES = 1 << 22, 1 << 18
 _SEED = 300
 _MOST_CONSTANTS, _MOST_ALONE = 16, 4
+_FEW_INTEGERS, _LARGEST_SIZE, _LARGEST_COUNT = 8, 40, 300
 _LONGEST_CALL_SECONDS = 60
 _WITH_SIZES = (None, edge_values.NEGATIVE, None, edge_values.STEPS, edge_values.LEFT_PADDED)
 
@@ -44,6 +45,7 @@ class Rings:
         self.constants = [x for x in model.compared_constants() if abs(x) < 1e6][:_MOST_CONSTANTS]
         self._at_size: dict[tuple[int, ...], SetWithOutputs | None] = {}
         self._widened: set[str] = set()
+        self._shapes_vary = False  # the shape of some output depends on the inputs' values
 
     @property
     def narrowed(self) -> dict[str, tuple[float, float]]:
@@ -79,7 +81,7 @@ class Rings:
         made = {}
         for place, tensor in enumerate(tensors):
             rng = np.random.default_rng([seed, 0 if edge.shared else place])
-            if (values := values_for(edge, tensor, typical[place], rng)) is not None:
+            if (values := self._values(edge, tensor, typical[place], rng)) is not None:
                 made[place] = values
         if edge.shared and len({x.shape for x in made.values()}) == len(made):
             return None
@@ -88,8 +90,20 @@ class Rings:
             if each := self.answered(inputs, edge.label, ring, edge.exact):
                 if ring == "edge":
                     self._note_widened(changes, spec)
+                if each.shapes == self._first.shapes:
+                    pairs = zip(each.outputs.values(), self._first.outputs.values(), strict=True)
+                    self._shapes_vary |= any(a.shape != b.shape for a, b in pairs)
                 return each
         return None
+
+    def _values(self, edge: Edge, tensor: TensorSpec, typical: Array, rng: Rng) -> Array | None:
+        """A few integers may be sizes or counts, and large ones would then fit no machine."""
+        values = values_for(edge, tensor, typical, rng)
+        if values is None or values.dtype.kind not in "iu" or values.size > _FEW_INTEGERS:
+            return values
+        most = _LARGEST_SIZE if self._shapes_vary else _LARGEST_COUNT if values.size == 1 else None
+        is_modest = not most or np.abs(values.astype(float)).max() <= max(most, typical.max())
+        return values if is_modest or tensor.is_index else None
 
     def _note_widened(self, changes: dict[int, Array], spec: InputSpec) -> None:
         for place, values in changes.items():
@@ -111,7 +125,7 @@ class Rings:
                 rng = np.random.default_rng([_SEED, turn, place])
                 if edge := edges[(turn + place) % len(edges)]:
                     tensor = with_numbers(tensor, spec.sizes_at(0))
-                    if (values := values_for(edge, tensor, inputs[place], rng)) is not None:
+                    if (values := self._values(edge, tensor, inputs[place], rng)) is not None:
                         inputs[place] = values
                         words.append(f"{edge.label} in {tensor.name}")
             if words and (each := self.answered(inputs, ", ".join(words[:3]))):
