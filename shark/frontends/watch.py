@@ -123,6 +123,17 @@ def _from_other_end(keys: Array, axis: int, indices: Array) -> Array:
     return np.take_along_axis(mirrored, indices, axis)
 
 
+def has_near_ties(keys: Array, axis: int) -> bool:
+    """Whether rounding could reorder some keys. If not, a stable sort has one right answer."""
+    if keys.dtype.kind in "iub":
+        return False
+    ordered = np.sort(keys.astype(np.float64), axis)
+    with np.errstate(all="ignore"):
+        gaps = np.diff(ordered, axis=axis)
+    largest = np.abs(ordered[np.isfinite(ordered)]).max(initial=0)
+    return bool(((gaps > 0) & (gaps <= largest * (1e-5 if keys.itemsize > 2 else 2**-6))).any())
+
+
 def ranks(keys: Array) -> Array:
     """Keys in the same order with no ties: of equal ones, the last is the largest."""
     order = np.argsort(keys, axis=None, kind="stable")

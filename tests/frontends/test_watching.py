@@ -67,7 +67,7 @@ def test_every_branch_is_found_and_some_set_takes_it(make, function, count, cons
         (in_torch, lambda x: x.cummax(1).indices),
         (in_torch, lambda x: functional.max_pool1d(x, 3, return_indices=True)[1]),
         (in_jax, lambda x: lax.top_k(x, 2)[1]),
-        (in_jax, lambda x: jnp.argsort(x, descending=True)[:, :2]),
+        (in_jax, lambda x: jnp.argsort(x, descending=True, stable=False)[:, :2]),
         (in_jax, lambda x: x.argmin(1)),
     ],
 )
@@ -91,6 +91,7 @@ def test_other_ties_give_other_indices_of_the_same_values(make, function):
     [
         (in_torch, lambda x: functional.max_pool1d(x, 2) + x.topk(3).values),
         (in_torch, lambda x: x.sort(stable=True).indices),
+        (in_jax, jnp.argsort),
         (in_jax, jnp.sort),
     ],
 )

@@ -14,7 +14,7 @@ from jax.extend import core
 from shark.frontends.conditions import NO_TRIPS, SOME_TRIPS, branch_name
 from shark.frontends.jax import tracing
 from shark.frontends.model import Choice
-from shark.frontends.watch import Watch
+from shark.frontends.watch import Watch, has_near_ties
 
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 _LIMITS = ("max", "min", "clamp")
@@ -117,6 +117,11 @@ def _is_choice(equation: Any) -> bool:
     return moves_more or name in ("top_k", "argmax", "argmin")
 
 
+def _is_settled(equation: Any, keys: Any) -> bool:
+    is_stable = equation.params.get("is_stable", False)
+    return bool(is_stable) and not has_near_ties(np.asarray(keys), _axis(equation))
+
+
 def _axis(equation: Any) -> int:
     params = equation.params
     axis = params["axes"][0] if "axes" in params else params.get("dimension", params.get("axis"))
@@ -188,7 +193,7 @@ class Watched:
             return self._while(equation, operands)
         if name == "scan" and equation.params["length"]:
             return self._scan(equation.params, operands)
-        if _is_choice(equation) and operands[0].size:
+        if _is_choice(equation) and operands[0].size and not _is_settled(equation, operands[0]):
             return self._choose(equation, operands, place)
         if not self.undefined and _risk(equation) and _is_undefined(equation, operands):
             self.undefined = _risk(equation)

@@ -95,6 +95,7 @@ class OnnxModel(GraphModel):
         options = onnxruntime.SessionOptions()
         if not optimised:  # its rewrites change the answers of some quantised graphs
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+            options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.intra_op_num_threads, options.log_severity_level = threads, 4
         try:
             return onnxruntime.InferenceSession(self.proto.SerializeToString(), options, [provider])

@@ -15,7 +15,7 @@ from shark.frontends.conditions import IF_WAYS, NO_TRIPS, SOME_TRIPS, branch_nam
 from shark.frontends.model import Choice
 from shark.frontends.torch import undefined
 from shark.frontends.torch.eager import Intercepting, to_numpy
-from shark.frontends.watch import Watch
+from shark.frontends.watch import Watch, has_near_ties
 
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 _LIMITS = ("clamp", "clamp_min", "clamp_max", "maximum", "minimum", "hardtanh", "threshold")
@@ -192,10 +192,14 @@ def _other_indices(op: Any, args: Any, options: dict[str, Any]) -> Iterator[Any]
 
 
 def _indices_in(op: Any, args: Any, options: dict[str, Any], result: Any) -> Any:
-    """None unless it is a choice. A sort that was asked to be stable has one right answer."""
+    """None unless it is a choice."""
     name = op.overloadpacket.__name__
-    if name not in _CHOICES or options.get("stable") or not (args[0].ndim and args[0].numel()):
+    if name not in _CHOICES or not (args[0].ndim and args[0].numel()):
         return None
+    if options.get("stable"):
+        keys, axis = _along_one_axis(op, args, options)
+        if not has_near_ties(to_numpy(keys), axis):
+            return None
     if name.startswith("arg"):
         return result
     return None if torch.is_tensor(result) else result[1]
