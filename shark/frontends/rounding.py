@@ -224,4 +224,5 @@ def rounding_of(own: Array, others: Sequence[Array]) -> Rounding:
                 signal, noise = signal + float(sizes @ sizes), noise + float(errors @ errors)
         if noise:
             overall = max(overall, math.sqrt(noise / signal) if 0 < signal < math.inf else 1)
-    return Rounding(*(float(f"{min(x, 1e300):.3g}") for x in (absolute, relative, overall)))
+    short = [float(f"{min(x, 1e300):.3g}") for x in (absolute, relative, overall)]
+    return Rounding(absolute=short[0], relative=short[1], overall=short[2])

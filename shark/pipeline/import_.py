@@ -60,8 +60,8 @@ def validate_goldens(entry: Entry, shape: str, row: Row, extreme: bool = False) 
     """
     program = program_of(entry, shape)
     if not extreme:
-        sets = tuple(each for each in program.sets if each.ring != "extreme")
-        program = dataclasses.replace(program, sets=sets)
+        ordinary = tuple(each for each in program.sets if each.ring != "extreme")
+        program = dataclasses.replace(program, sets=ordinary)
     elif "extreme" not in entry.manifest.rings:
         log.warning(f"{row.name}: --extreme adds nothing, since its entry has no such inputs")
     for warning in entry.manifest.warnings:

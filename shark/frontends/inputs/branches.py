@@ -34,10 +34,11 @@ def covering(rings: Rings, known: Sequence[SetWithOutputs], sizes: bool) -> list
     model = rings.model
     if not (wanted := set(model.branches())):
         return []
-    starts, found = [], []
-    for each in known:
-        if (taken := taken_by(model, each.inputs)) & wanted or not starts:
-            starts.append(each)
+    starts: list[SetWithOutputs] = []
+    found: list[SetWithOutputs] = []
+    for start in known:
+        if (taken := taken_by(model, start.inputs)) & wanted or not starts:
+            starts.append(start)
             wanted -= taken
     trials = itertools.chain(
         _at_compared_sizes(rings) if sizes else (),
