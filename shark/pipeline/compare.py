@@ -18,6 +18,7 @@ from shark.system.log import log
 from shark.toolchain.module import Module
 from shark.verify import goldens
 from shark.verify.compare import accepts, compare_output, explain_mismatch, restack
+from shark.verify.marks import marks_of
 
 _NAMED_SETS = 4
 
@@ -110,7 +111,7 @@ def _blame(
     if all(_sides_with_framework(each, outputs, module, row) for each in wrong):
         return "setup", [f"these goldens are not {row.framework}'s answer, which IREE does give"]
     # A mark that was made with these very goldens still holds.
-    if module.entry.manifest.optimised_goldens and not row.xfails:
+    if module.entry.manifest.optimised_goldens and not marks_of(row, module.device.kind):
         blame = (
             "an earlier release made these goldens with the framework's optimisations on, "
             "which can change an answer"

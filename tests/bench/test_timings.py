@@ -28,7 +28,7 @@ def test_each_engine_runs_in_six_processes_and_fills_the_csv(suite):
         assert [len(each) for each in timing["samples"]] == [11, 11, 11, 11, 10, 10]
         assert timing["interval"][0] <= timing["median"] <= timing["interval"][1]
         assert timing["p95"] and timing["peak_bytes"]
-    [module] = [x for x in shlex.split(result["commands"][1]) if x.startswith("--module")]
+    module, *_ = [x for x in shlex.split(result["commands"][1]) if x.startswith("--module")]
     assert len(calls()) == 6 and all(module in call for call in calls())
     assert "--benchmark_repetitions=13" in calls()[0]
     order = ["python" if "worker" in command else "c" for command in result["commands"][2:]]

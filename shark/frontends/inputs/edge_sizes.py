@@ -31,7 +31,7 @@ def count_values(spec: InputSpec, sizes: Sizes) -> int:
 class SizePlanner:
     """Finds sizes within the spec's ranges that the model `takes`.
 
-    Unless `thorough`, there are three sets: the least sizes, odd ones, and the ranges' upper ends.
+    Unless `thorough`, they are only the least sizes, odd ones, and the ranges' upper ends.
     """
 
     def __init__(self, spec: InputSpec, takes: Callable[[Sizes], bool], thorough: bool) -> None:
@@ -39,7 +39,7 @@ class SizePlanner:
         self._usual = spec.sizes_at(0)
         steps = range(spec.dynamic_steps)
         typical = max(count_values(spec, spec.sizes_at(step)) for step in steps)
-        self._budget = max(_LEAST_BUDGET, 4 * typical) if thorough else 2 * typical
+        self._budget = max(_LEAST_BUDGET if thorough else 0, 4 * typical)
         self._groups = self._tied([x for x in spec.ranges if x not in spec.formulas])
 
     def _tied(self, names: Sequence[str]) -> list[tuple[str, ...]]:
