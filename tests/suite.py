@@ -147,6 +147,11 @@ class Suite:
         return status, output.getvalue()
 
 
+def typical(result):
+    """The accuracy of a result's typical input sets."""
+    return [each for each in result["accuracy"] if each["ring"] == "typical"]
+
+
 def wait_for(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not (value := condition()):

@@ -54,9 +54,13 @@ def allowance(tolerance: Tolerance, rounding: Rounding, ring: Ring, coarse: bool
     min_cosine = tolerance.min_cosine
     if min_cosine is not None:  # the least of many vectors' is far below that of the whole
         min_cosine = min(min_cosine, 1 - (4 * overall) ** 2 / 2)
+    min_snr = None if min_snr is None else min(min_snr, gate)
+    if ring == "typical":  # a gate that the row wrote holds as written
+        min_snr = min_snr if tolerance.min_snr is None else tolerance.min_snr
+        min_cosine = tolerance.min_cosine
     return Tolerance(
         rtol=max(tolerance.rtol, multiple * rounding.relative),
         atol=max(tolerance.atol, multiple * rounding.absolute),
-        min_snr=None if min_snr is None else min(min_snr, gate),
+        min_snr=min_snr,
         min_cosine=min_cosine,
     )

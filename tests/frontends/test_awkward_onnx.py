@@ -10,6 +10,7 @@ from onnx import numpy_helper
 
 from tests import graphs, hub
 from tests.programs import BF16
+from tests.suite import typical
 
 F32, I64 = np.float32, np.int64
 # Each with the number of shapes that it passes at.
@@ -71,7 +72,7 @@ def test_it_passes(suite, kind):
     ran = suite.shark("check", "m.onnx")
     assert [x["outcome"] for x in ran.results].count("passed") == shapes, ran.output
     assert ran.status == 0 and ("is declared as [1, 3]" in ran.output) == ("declared" in kind)
-    assert all(each["snr_db"] != 0 and each["cosine"] for each in ran.results[0]["accuracy"])
+    assert all(each["snr_db"] != 0 and each["cosine"] for each in typical(ran.results[0]))
 
 
 def test_an_operator_that_iree_lacks_is_named(suite):

@@ -80,7 +80,7 @@ def test_goldens_are_not_those_of_torchs_fast_path(suite):
         def forward(self, x, mask):
             return self.encoder(x, src_key_padding_mask=mask == 0)
 
-    inputs = "x:f32[2,6,8] mask:i32[2,6]=mask"
+    inputs = "x:f32[2,6,8] mask:i32[2,6]=1/1/1/1/0/0"
     assert shark.check(Encoder(), inputs=inputs, cache=suite.cache)[0].outcome == "passed"
 
 

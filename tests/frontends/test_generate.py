@@ -8,7 +8,7 @@ import shutil
 import pytest
 
 from shark.report import terminal
-from shark.schema.entry import File, Manifest
+from shark.schema.entry import FORMAT, File, Manifest
 from shark.system.files import decode, encode, sha256_of
 from tests.pipeline.test_reproducers import replay
 from tests.suite import Suite
@@ -56,7 +56,7 @@ def in_tank(suite, llama, name, fault=None):
         rest, count = re.subn(*fault, rest)
         assert count == 1 and "func.func @prefill" in prefill
         path.write_text(prefill + mark + rest)
-    manifest = decode(built.read_bytes(), Manifest, 2, "")
+    manifest = decode(built.read_bytes(), Manifest, FORMAT, "")
     files = {**manifest.files, path.name: File(sha256_of(path), path.stat().st_size)}
     (folder / built.name).write_bytes(
         encode(dataclasses.replace(manifest, model=name, files=files))

@@ -10,6 +10,7 @@ import shark
 from shark.system import packages
 from tests import graphs
 from tests.programs import BF16
+from tests.suite import typical
 
 
 def builds(result):
@@ -21,8 +22,9 @@ def test_check_needs_no_list(suite):
     ran = suite.shark("check", "my model.onnx", "--benchmark", "--num_iterations=1", "--onnx_bench")
     assert ran.status == 0, ran.output
     static, dynamic = ran.results
-    assert (static["outcome"], dynamic["outcome"], dynamic["sizes"]) == ("passed", "passed", 2)
-    assert len(static["accuracy"]) == 16 and static["param_count"] == 256
+    assert (static["outcome"], dynamic["outcome"]) == ("passed", "passed")
+    assert dynamic["checked"]["sizes"] == {"batch": [1, 257]}
+    assert len(typical(static)) == 16 and static["param_count"] == 256
     assert [(x["engine"], x["comparable"]) for x in static["timings"]] == [
         *(("onnx", True), ("shark_python", True), ("shark_iree_c", True))
     ]
@@ -132,7 +134,7 @@ def test_the_python_api_on_a_file(suite, request):
     np.testing.assert_allclose(model(x), np.tanh(x @ weights), atol=1e-5)
     with pytest.raises(shark.SharkError, match=r"takes inputs such as \(f32\[1,16\]\)"):
         model(x.astype(np.float64))
-    with pytest.raises(shark.SharkError, match="mismatch"):
+    with pytest.raises(shark.SharkError, match=r"input 0 must be \[batch,16\]"):
         model(x[:, :8])
     request.getfixturevalue("vulkan")
     on_vulkan = shark.compile(path, dynamic=True, device="vulkan", cache=suite.cache)

@@ -6,6 +6,7 @@ import pytest
 import shark
 from tests import graphs, hub
 from tests.programs import BF16
+from tests.suite import typical
 
 SUBTRACT = """(float[n,4] a, float[n,4] b) => (float[n,4] y, float[n,4] t) {
     y = Sub(a, b)  t = Tanh(y) }"""
@@ -24,7 +25,7 @@ def check(suite):
 
 
 def labels(result):
-    return list(dict.fromkeys(each["label"] for each in result["accuracy"]))
+    return list(dict.fromkeys(each["label"] for each in typical(result)))
 
 
 def test_inputs_alone_get_the_frameworks_goldens_and_noise_only_if_asked(check):
@@ -40,7 +41,7 @@ def test_noise_is_added_where_zeros_would_pass(check):
 
 def test_goldens_may_be_partial_and_wider_and_a_wrong_one_is_blamed(check):
     right = check(a=A, b=B, y=np.float64(A) - B)
-    assert right["outcome"] == "passed" and len(right["accuracy"]) == 2
+    assert right["outcome"] == "passed" and len(typical(right)) == 2
     wrong = check(a=A, b=B, y=np.float64(B) - A)
     assert (wrong["stage"], wrong["cause"]) == ("compare", "setup")
 
@@ -83,7 +84,7 @@ def test_a_module_with_no_example_takes_its_inputs_from_the_data(suite):
 
     np.savez(suite.root / "x.npz", input_0=A)
     [result] = shark.check(torch.nn.Linear(4, 2), data="x.npz", cache=suite.cache)
-    assert [each.shape for each in result.accuracy] == [(3, 2)]
+    assert [each.shape for each in result.accuracy] == [(3, 2)] * 2  # a lone set is called twice
 
 
 def test_text_goes_through_the_hub_models_own_tokenizer(suite, monkeypatch):

@@ -47,14 +47,14 @@ def test_lost_accuracy_is_red_with_both_distances_in_the_message_reproducer_and_
     assert "at fault: product0" in found and "the framework" in found
 
 
-def test_a_near_miss_in_f32_says_that_rounding_may_be_its_cause_and_a_wide_one_does_not(suite):
+def test_a_gate_that_the_row_wrote_holds_and_a_wide_miss_is_not_called_rounding(suite):
     graph = "(float[8,16] x) => (float[8,16] y) { m = MatMul(x, w0)  y = Softmax(m) }"
     graphs.parsed(suite.root / "m.onnx", graph, w0=graphs.dense(suite.root / "dense.onnx"))
     suite.row("near", framework="onnx", source="m.onnx", min_snr=170)
-    suite.row("wide", framework="onnx", source="m.onnx", flags=" ".join(BF16))
+    suite.row("wide", framework="onnx", source="m.onnx", rtol=1e-3, flags=" ".join(BF16))
     near, wide = (suite.case(name) for name in ("near", "wide"))
-    assert (near.stage, wide.stage) == ("compare", "compare")
-    assert "rounding alone" in near.message and "rounding alone" not in wide.message
+    assert [(x.stage, x.ring) for x in (near, wide)] == [("compare", "typical")] * 2
+    assert "below min_snr=170" in near.message and "rounding" not in wide.message
 
 
 def test_an_entry_is_made_again_when_its_row_turns_to_auto(suite):

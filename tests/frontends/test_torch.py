@@ -46,7 +46,9 @@ def test_a_recipe_with_named_outputs_is_checked_timed_and_profiled(suite):
 
 def test_a_seeded_transformer_passes_at_two_sizes_with_torchs_flop_count(suite):
     sizes = "num_hidden_layers=1&hidden_size=256&num_attention_heads=2&vocab_size=99"
-    suite.row("m", source=f"config:bert?{sizes}&intermediate_size=1024", inputs="seq=16/9")
+    suite.row(
+        "m", source=f"config:bert?{sizes}&intermediate_size=1024", inputs="batch=1/2 seq=16/9"
+    )
     result = suite.case("m", shape="dynamic")
     assert (result.outcome, result.sizes, result.tags) == ("passed", 2, ("seeded",))
     suite.shark("analyze", "m", "--compile_only")

@@ -6,6 +6,7 @@ import pytest
 from shark.frontends.inputs import draw
 from shark.schema.inputs import parse_inputs
 from tests import graphs
+from tests.suite import typical
 
 POOL = "(float[1,1,64] x) => (float[1,1,8] y) { y = MaxPool <kernel_shape=[8], strides=[8]> (x) }"
 
@@ -14,7 +15,7 @@ def checked(suite, text):
     graphs.parsed(suite.root / "m.onnx", text)
     result = suite.shark("check", "m.onnx").results[0]
     assert result["outcome"] == "passed", result["message"]
-    return len(result["accuracy"])
+    return len(typical(result))
 
 
 def test_the_last_element_under_a_pool_shows_in_a_varied_set_and_not_in_the_usual_two(suite):

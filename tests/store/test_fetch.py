@@ -192,7 +192,7 @@ def test_credentials_appear_nowhere(suite, web):
         ("static.mlir", "../../escape.mlir", "not the plain name"),
         ('"forward"', '"forward --output=@x"', "not a function's name"),
         ('"auto"', '"auto --iree-x"', "not a dialect"),
-        ('"format": 2', '"format": 9', "has format 9"),
+        ('"format": 3', '"format": 9', "has format 9"),
         ("{", " " * (17 << 20) + "{", "larger than"),
     ],
     ids=["path", "function", "dialect", "format", "size"],

@@ -178,7 +178,7 @@ class JaxModel(proven.TracedModel):
         if not self._static.outline.branches and not self._static.outline.makes_choices:
             return Observed()
         watched, outputs = self._watched(inputs)
-        return Observed(frozenset(watched.taken), watched.choices(outputs))
+        return Observed(frozenset(watched.taken), tuple(watched.choices(outputs)))
 
     def run_with_other_ties(self, inputs: Sequence[Array]) -> Outputs:
         return _on_host(self._watched(inputs, other_ties=True)[1])
