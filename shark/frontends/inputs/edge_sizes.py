@@ -1,6 +1,5 @@
 """The sizes that real use brings sooner or later: 1, odd, one past a tile, and a range's ends."""
 
-import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 
@@ -52,50 +51,43 @@ class SizePlanner:
         return [tuple(group) for group in alike.values()]
 
     def plans(self) -> Iterator[Sizes]:
-        """The dimensions are crossed. Where the model refuses that, each changes alone."""
+        """The dimensions are crossed. A model that refuses some sizes gets the nearest."""
         for wanted in self._wanted() if self._groups else ():
-            sizes = self._affordable(wanted)
-            if self._takes(sizes):
+            sizes = self._affordable(list(map(self._within_range, self._groups, wanted)))
+            if not self._takes(sizes):
+                sizes = self._named([self._nearest(x, sizes[x[0]]) for x in self._groups])
+            if count_values(self._spec, sizes) <= 4 * self._budget and self._takes(sizes):
                 yield sizes
             else:
                 yield from filter(self._takes, self._in_parts(sizes))
 
-    def _wanted(self) -> Iterator[list[int]]:
-        """A size for each group."""
-        ends = [self._ends(group, place) for place, group in enumerate(reversed(self._groups))]
-        ends.reverse()
-        if not self._thorough:
-            yield [each[0] for each in ends]
-            yield [self._nearest(x, self._usual[x[0]] + 1 | 1) for x in self._groups]
-        else:
-            for corner in _CORNERS:
-                yield [each[corner[place % 4]] for place, each in enumerate(ends)]
-            for turn in range(len(_BETWEEN)):
-                wanted = (_BETWEEN[(turn + 3 * n) % len(_BETWEEN)] for n in range(len(ends)))
-                yield list(itertools.starmap(self._nearest, zip(self._groups, wanted, strict=True)))
-
-    def upper_ends(self) -> Iterator[tuple[str, Sizes]]:
+    def upper_ends(self) -> Iterator[Sizes]:
         """Each end that is declared, with the other dimensions as usual."""
         for group in self._groups:
             if (high := self._spec.ranges[group[0]][1]) is not None:
-                yield group[0], dict.fromkeys(group, high)
+                yield dict.fromkeys(group, high)
 
-    def _ends(self, group: Sequence[str], place: int) -> tuple[int, int, int]:
-        low = max(self._spec.ranges[group[0]][0], 1)
-        least = self._nearest(group, low)
+    def _wanted(self) -> Iterator[list[int]]:
+        """A size for each group."""
+        lows = [max(self._spec.ranges[group[0]][0], 1) for group in self._groups]
         if not self._thorough:
-            return least, least, least
-        large = _LARGE[place % len(_LARGE)]
-        large = large if large > low else 2 * low + 1
-        return least, self._nearest(group, max(_ODD, least + 1 | 1)), self._nearest(group, large)
+            yield lows
+            yield [self._usual[group[0]] + 1 | 1 for group in self._groups]
+            return
+        places = range(len(lows))
+        large = [_LARGE[place % len(_LARGE)] for place in reversed(places)]
+        for corner in _CORNERS:
+            yield [(lows[n], _ODD, large[n])[corner[n % len(corner)]] for n in places]
+        for turn in range(len(_BETWEEN)):
+            yield [_BETWEEN[(turn + 3 * n) % len(_BETWEEN)] for n in places]
+
+    def _within_range(self, group: Sequence[str], size: int) -> int:
+        low, high = self._spec.ranges[group[0]]
+        size = size if size >= low else low + size
+        return size if high is None or size <= high else high - 1 | 1
 
     def _nearest(self, group: Sequence[str], size: int) -> int:
         """The first that the model takes from there on, such as a multiple of its stride."""
-        low, high = self._spec.ranges[group[0]]
-        size = size if size >= low else low + size
-        size = size if high is None or size <= high else high - 1 | 1
-        while size > low and count_values(self._spec, dict.fromkeys(group, size)) > self._budget:
-            size = size // 4 * 2 + 1 if size > 3 else size - 1
         steps = range(size, size + (_TILE if self._thorough else 3))
         tiles = (-(-size // tile) * tile for tile in (8, _TILE, 2 * _TILE))
         doubled = (size << shift | 1 for shift in range(1, 12))
@@ -106,13 +98,14 @@ class SizePlanner:
         return self._usual[group[0]]
 
     def _affordable(self, wanted: list[int]) -> Sizes:
-        """Within the budget, by making the largest dimension smaller."""
+        """Within the budget, by halving the dimension that has grown most, to an odd size."""
+        usual = [self._usual[group[0]] for group in self._groups]
         while count_values(self._spec, self._named(wanted)) > self._budget:
-            place = max(range(len(wanted)), key=wanted.__getitem__)
-            smaller = self._nearest(self._groups[place], wanted[place] // 4 * 2 + 1)
-            if smaller >= wanted[place]:
+            place = max(range(len(wanted)), key=lambda n: wanted[n] / max(usual[n], 1))
+            size = wanted[place]
+            wanted[place] = max(usual[place], size // 4 * 2 + 1 if size > 3 else size - 1)
+            if wanted[place] >= size:
                 break
-            wanted[place] = smaller
         return self._named(wanted)
 
     def _named(self, wanted: Sequence[int]) -> Sizes:
@@ -123,7 +116,8 @@ class SizePlanner:
         together: Sizes = {}
         for group in self._groups:
             alone = {name: sizes[name] for name in group}
-            if self._takes(together | alone):
+            is_modest = count_values(self._spec, together | alone) <= 4 * self._budget
+            if is_modest and self._takes(together | alone):
                 together |= alone
             elif not self._thorough:
                 yield alone

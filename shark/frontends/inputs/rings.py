@@ -165,7 +165,7 @@ class Rings:
         planner = SizePlanner(spec, lambda sizes: bool(self.at(spec, sizes)), self.thorough)
         seen = {each.shapes for each in known}
         found = []
-        plans = [*planner.plans(), *(x for name, x in planner.upper_ends() if self._can_reach(x))]
+        plans = [*planner.plans(), *filter(self._can_reach, planner.upper_ends())]
         for sizes, edge in zip(plans, itertools.cycle(_WITH_SIZES)):
             each = self.at(spec, sizes)
             if not each or each.shapes in seen:
@@ -195,7 +195,7 @@ class Rings:
             if in_range and min(key) >= 0 and self.model.accepts_sizes(every):
                 label = " ".join(f"{x}={every[x]}" for x in spec.dynamic if x not in spec.formulas)
                 with contextlib.suppress(ValueError):  # too few places for distinct indices
-                    each = self.answered(draw(sized, _SEED + len(self._at_size)), label, ring)
+                    each = self.answered(draw(sized, _SEED + sum(key)), label, ring)
                     if each and (is_empty or not self._has_lost_values(each.outputs)):
                         self._at_size[key] = each
         return self._at_size[key]
