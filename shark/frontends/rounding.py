@@ -144,9 +144,9 @@ def _attempt(run: Callable[[Sequence[Array]], Outputs], inputs: Sequence[Array])
 
 
 def _trials(model: Model, each: SetWithOutputs, look: _Look) -> int:
-    """How many nudged runs. A nudge to a narrow type is large, so its f64 answer does alone."""
+    """How many nudged runs. A nudge to a narrow type is large, so a typical set does without."""
     types = {type_of(array) for array in each.inputs if array.dtype.kind not in "iub"}
-    has_better = look.wide and types <= {"f16", "bf16"}
+    has_better = each.ring == "typical" and look.wide and types <= {"f16", "bf16"}
     if (
         (each.exact and not model.quantised)
         or model.bit_true

@@ -15,6 +15,7 @@ _COARSE_MULTIPLE = {"typical": 4, "edge": 8, "extreme": 8}
 _OVERALL = 0.8  # of that multiple, for the error over the whole output
 _NARROW = ("f16", "bf16")
 _GROSS = 0.02  # of an answer. A typical set is allowed more only as a coarse one would be
+_UNDECIDED = 0.5  # of an answer. With more allowed, a wrong one would pass
 _ENOUGH_DB = 60  # above this the limit on each element is enough
 _FEW = 16  # values, which may all round well by chance
 
@@ -49,7 +50,9 @@ def allowance(tolerance: Tolerance, rounding: Rounding, ring: Ring, coarse: bool
     if ring == "typical" and multiple * rounding.overall > _GROSS:
         multiple = max(_COARSE_MULTIPLE[ring], _GROSS / rounding.overall)
     overall = _OVERALL * multiple * rounding.overall
-    min_snr = None if overall > 0.5 else -20 * math.log10(max(overall, 1e-30))
+    if coarse and rounding.overall <= _UNDECIDED / 2:
+        overall = min(overall, _UNDECIDED)
+    min_snr = None if overall > _UNDECIDED else -20 * math.log10(max(overall, 1e-30))
     gate = _ENOUGH_DB if tolerance.min_snr is None else tolerance.min_snr
     min_cosine = tolerance.min_cosine
     if min_cosine is not None:  # the least of many vectors' is far below that of the whole

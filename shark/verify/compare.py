@@ -270,7 +270,7 @@ def explain_mismatch(failures: Sequence[Accuracy], expected: Expected) -> str:
         figures = [worst, _snr(first.snr_db)]
         if first.cosine is not None:
             figures.append(f"cosine {first.cosine:.4f}")
-        if first.mismatches and not _is_gross(first):
+        if first.mismatches and not _is_gross(first) and not _has_only_allowance(expected):
             figures.append(_remedy(failures))
         lines = [f"{subject}: {_by_tolerance(first, expected)}", "; ".join(figures)]
         if expected.keys is not None:
@@ -284,6 +284,11 @@ def explain_mismatch(failures: Sequence[Accuracy], expected: Expected) -> str:
     return "\n".join(lines)
 
 
+def _has_only_allowance(expected: Expected) -> bool:
+    """As an edge set has under atol=auto."""
+    return bool(expected.allowance) and not (expected.tolerance.atol or expected.tolerance.rtol)
+
+
 def _is_gross(found: Accuracy) -> bool:
     """A wider tolerance is then no remedy. Where none would pass, that is worth saying."""
     return found.atol_needed is not None and found.type != "i1" and (found.snr_db or 0) < 20
@@ -295,6 +300,8 @@ def _snr(decibels: float | None) -> str:
 
 def _by_tolerance(found: Accuracy, expected: Expected) -> str:
     tolerance = expected.tolerance
+    if _has_only_allowance(expected):
+        return "further from its golden than rounding explains"
     if found.mismatches:
         rule = str(tolerance) if found.type[0] in "fbc" else f"atol={tolerance.atol:g}"
         return f"{found.mismatches} of {math.prod(found.shape)} values outside {rule}"
