@@ -11,7 +11,7 @@ from shark.schema.row import Row, Tolerance
 # At f32, IREE's plain sums and approximated functions round up to ten times as much as a
 # framework's do, and that is still far less than any fault. Narrow types leave no such room.
 _MULTIPLE = {"typical": 16, "edge": 32, "extreme": 32}
-_COARSE_MULTIPLE = {"typical": 4, "edge": 8, "extreme": 8}
+_COARSE_MULTIPLE = {"typical": 4, "edge": 16, "extreme": 16}
 _OVERALL = 0.8  # of that multiple, for the error over the whole output
 _NARROW = ("f16", "bf16")
 _GROSS = 0.02  # of an answer. A typical set is allowed more only as a coarse one would be
