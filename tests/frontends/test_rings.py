@@ -8,7 +8,7 @@ import pytest
 
 from shark.errors import UsageError
 from shark.frontends import build, specs
-from shark.frontends.inputs import prepare, sequences
+from shark.frontends.inputs import edge_values, prepare, sequences
 from shark.frontends.onnx.model import OnnxModel
 from shark.frontends.protocol import Request
 from shark.schema.inputs import InputSpec, parse_inputs
@@ -195,3 +195,9 @@ def test_a_model_that_magnifies_rounding_passes_unless_its_row_has_a_tolerance_o
     result = suite.case("m")
     assert result.outcome == "failed" and "within onnx's own rounding" not in result.message
     assert "would pass" not in result.message
+
+
+def test_integers_whose_example_has_no_repeats_get_edge_values_too():
+    tensor = specs.like("seconds", example := np.int64([7, 3, 90, 41]))
+    made = edge_values.values_for(edge_values.NEGATIVE, tensor, example, np.random.default_rng(0))
+    assert tensor.distinct == 0 and made.max() < 0

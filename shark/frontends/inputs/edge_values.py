@@ -252,7 +252,8 @@ def values_for(edge: Edge, tensor: TensorSpec, typical: Array, rng: Rng) -> Arra
 def _integers(edge: Edge, tensor: TensorSpec, typical: Array, rng: Rng) -> Array | None:
     info = np.iinfo(typical.dtype)
     low, high = map(int, tensor.range or (info.min, info.max))
-    is_structured = tensor.distinct is not None or tensor.ascending
+    # An example's values may all differ by chance. If they must, `why_undefined` says so.
+    is_structured = tensor.ascending or (tensor.distinct is not None and tensor.values_by == "need")
     if edge.indices is _from_the_end:
         may_index = tensor.is_index or (tensor.values_by == "example" and tensor.range and low >= 0)
         return edge.indices(typical, rng, low, high) if may_index and info.min else None
