@@ -150,7 +150,9 @@ def bypass(function: Any, chosen: Numbers) -> None:
     ops = bypassable(function)
     for op in (ops[index] for index in sorted(chosen, reverse=True)):
         if len(op.results):
-            op.result.replace_all_uses_with(stand_in(op))
+            if (value := stand_in(op)) is None:  # the edits so far left it with none
+                raise CannotEdit("no value can stand for the result")
+            op.result.replace_all_uses_with(value)
         op.erase()
     erase_unused(
         [op for outer in children(function) for op in nested(outer) if not len(op.regions)]

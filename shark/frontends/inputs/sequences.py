@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from shark.frontends import reference, rounding
 from shark.frontends.inputs import branches, sets
+from shark.frontends.inputs.edge_sizes import at_sizes
 from shark.frontends.inputs.rings import Rings
 from shark.frontends.inputs.sets import SetWithOutputs
 from shark.frontends.model import Model
@@ -72,7 +73,8 @@ def _name_ends_left_out(rings: Rings, chosen: Sequence[SetWithOutputs]) -> None:
         for end in (low, high) if high is not None and places else ():
             if end and end not in run and name not in model.spec.formulas:
                 why = "the framework gives no finite answer there, or it is too large"
-                if not proven.allows(name, end):
+                sizes = at_sizes(proven, {name: end}).sizes_at(0)
+                if not (proven.allows(name, end) and model.accepts_sizes(sizes)):
                     why = "the exported program does not hold there"
                 model.warn(f"{name}={end}, an end of its range, is unchecked: {why}")
 
