@@ -177,7 +177,7 @@ def test_a_value_that_rounds_the_other_way_is_no_fault_and_a_wrong_layer_after_i
     graphs.parsed(
         suite.root / "m.onnx", QUANTISED, w=weights, step=np.float32(0.03), zero=np.int8(0)
     )
-    suite.row("m", framework="onnx", source="m.onnx")
+    suite.row("m", framework="onnx", source="m.onnx", atol="1e-4")  # with none, it would pass
     # As a sum in another order would, this moves each product by a few of its last bits.
     plant(suite, "product", 1 + 1e-5)
     ran = suite.shark("layers", "m")
