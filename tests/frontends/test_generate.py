@@ -148,4 +148,4 @@ def test_an_encoder_decoder_hands_on_its_cross_attention(suite):
     suite.row("t5", source=T5, inputs="steps=2", rtol="1e-4", atol="1e-4")
     result = suite.case("t5")
     assert result.outcome == "passed", result.message
-    assert len(result.accuracy) == 6 and sum("--function=run" in x for x in result.commands) == 2
+    assert len(result.accuracy) == 6 and sum("--function=run" in x for x in result.commands) == 1
