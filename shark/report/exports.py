@@ -17,8 +17,8 @@ COLUMNS = (
     *("model", "engine", "dialect", "device", "shape_type", "data_type", "iter/sec", "ms/iter"),
     *("vs. PyTorch/TF", "iterations", "param_count", "tags", "notes", "datetime"),
     *("framework", "ms_low", "ms_high", "ms_p95", "peak_bytes", "threads", "processes"),
-    *("noisy", "tf32", "remark", "device_name", "host", "format"),
-    *("target", "checked", "tokens/sec"),
+    *("noisy", "tf32", "remark", "device_name", "host", "format", "tokens/sec"),
+    *("target", "checked"),
 )
 
 
@@ -43,8 +43,8 @@ def _row(result: CaseResult, timing: Timing, started: str) -> list[object]:
         *(speedup(result, timing), timing.iterations, result.param_count, " ".join(result.tags)),
         *(result.notes, started, result.framework, ms(low), ms(high), ms(timing.p95)),
         *(timing.peak_bytes, timing.threads, len(timing.samples), timing.noisy, timing.tf32),
-        *(timing.note, result.device_name, result.host, FORMAT),
-        *(result.target, checked, timing.tokens_per_second),
+        *(timing.note, result.device_name, result.host, FORMAT, timing.tokens_per_second),
+        *(result.target, checked),
     ]
 
 

@@ -112,9 +112,10 @@ def test_generation_is_timed_beside_the_frameworks_own(llama):
     assert re.search("tokens/sec +first token ms", ran.output)
     with (ran.folder / "bench_results.csv").open() as file:
         head, *rows = csv.reader(file)
-    assert (head[-1], rows[-1][-1]) == ("tokens/sec", "")
+    column = head.index("tokens/sec")
+    assert rows[-1][column] == ""
     rates = [1 / each["median"] for each in timed]
-    assert [float(row[-1]) for row in rows[:-1]] == pytest.approx(rates, rel=1e-4)
+    assert [float(row[column]) for row in rows[:-1]] == pytest.approx(rates, rel=1e-4)
     layers = {layer for each in result["profile"]["dispatches"] for layer in each["layers"]}
     assert "model.layers.0.self_attn.q_proj" in layers
 
