@@ -3,7 +3,8 @@ rounding on that input set. docs/precision.md gives the rule in words.
 """
 
 import math
-from collections.abc import Sequence
+import statistics
+from collections.abc import Callable, Sequence
 
 from shark.schema.entry import InputSet, Ring, Rounding
 from shark.schema.row import Row, Tolerance
@@ -34,14 +35,17 @@ def for_output(
     if coarse or row.atol == "auto":
         others = [x.rounding[index] for x in typical if len(x.rounding) == len(each.rounding)]
         rounding = _pooled(rounding, others, few=math.prod(golden.shape) < _FEW)
+    if quantised and each.ring != "typical":  # its steps are the same in IREE, unlike a narrow sum
+        rounding = Rounding(rounding.absolute / 2, rounding.relative, rounding.overall / 2)
     return allowance(row.tolerance, rounding, each.ring, coarse)
 
 
 def _pooled(own: Rounding, typical: Sequence[Rounding], few: bool) -> Rounding:
     """The typical sets vouch for one that rounded well."""
-    overall = max(x.overall for x in (own, *typical))
-    relative = max(own.relative, overall if few else 0)
-    return Rounding(max(x.absolute for x in (own, *typical)), relative, overall)
+    pool: Callable[[list[float]], float] = max if few else statistics.fmean
+    overall = max(own.overall, pool([x.overall for x in typical or [own]]))
+    absolute = max(own.absolute, pool([x.absolute for x in typical or [own]]))
+    return Rounding(absolute, max(own.relative, overall if few else 0), overall)
 
 
 def allowance(tolerance: Tolerance, rounding: Rounding, ring: Ring, coarse: bool) -> Tolerance:
