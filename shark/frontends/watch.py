@@ -4,7 +4,6 @@ that no specification settles.
 Operators go by `Operation.kind`, which is the same for ONNX, TensorFlow and TFLite.
 """
 
-import contextlib
 import dataclasses
 import functools
 from abc import abstractmethod
@@ -243,7 +242,7 @@ class GraphModel(Model):
 
     def _watched(self, inputs: Sequence[Array], watch: Watch) -> Mapping[str, Any]:
         """Whether it takes these inputs is for `run` to say."""
-        with contextlib.suppress(reference.InputsRejected), reference.catching_rejections():
+        with reference.ignoring_rejections():
             return self.step_through(inputs, watch)
         return {}
 

@@ -136,7 +136,7 @@ class TensorFlowModel(GraphModel):
 
     def outline(self) -> Outline:
         """A trace at one size would have constants where the model reads its inputs' sizes."""
-        with contextlib.suppress(reference.InputsRejected), reference.catching_rejections():
+        with reference.ignoring_rejections():
             return steps.outline(self._dynamic_trace())
         return steps.outline(self._traced())
 
