@@ -4,6 +4,7 @@ import math
 import re
 import shlex
 from collections.abc import Collection
+from typing import NamedTuple
 
 from shark.errors import UsageError
 from shark.schema.entry import RINGS
@@ -21,6 +22,17 @@ _PYTEST_MARKERS = (
 )
 # The suite sets these itself. A row that did could test some other module, or other inputs.
 _RESERVED_RUN_FLAGS = ("--module", "--function", "--input", "--output", "--device", "--parameters")
+
+
+class Latency(NamedTuple):
+    """A limit on the time of one call."""
+
+    seconds: float
+    percentile: float = 50
+
+    def __str__(self) -> str:
+        prefix = "" if self.percentile == 50 else f"p{self.percentile:g}:"
+        return f"{prefix}{self.seconds * 1e3:g}ms"
 
 
 def name(text: str) -> str:
@@ -73,6 +85,42 @@ def cosine(text: str) -> float:
     if not 0 < (value := number(text)) <= 1:
         raise UsageError(f"{text!r} is not allowed; allowed: a number above 0, up to 1")
     return value
+
+
+def share(text: str) -> float:
+    """A spreadsheet may save 0.99 as 99%."""
+    value = number(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    if not 0 < value <= 1:
+        raise UsageError(f"{text!r} is not allowed; allowed: above 0 and up to 1, as 0.99 or 99%")
+    return round(value, 12)
+
+
+def latency(text: str) -> Latency:
+    pattern = r"(?:p([\d.,]+)\s*:\s*)?([\d.,]+(?:e[+-]?\d+)?)\s*(us|μs|ms|s)"
+    if match := re.fullmatch(pattern, text.casefold()):
+        unit = {"s": 1, "ms": 1e-3}.get(match[3], 1e-6)
+        limit = Latency(number(match[2]) * unit, number(match[1] or "50"))
+        if limit.seconds > 0 and 0 < limit.percentile < 100:
+            return limit
+    raise UsageError(
+        f"{text!r} is not allowed; allowed: a time in us, ms or s, such as 20ms for the median "
+        "call or p99:25ms for a percentile below 100"
+    )
+
+
+def size(text: str) -> int:
+    """In bytes."""
+    match = re.fullmatch(r"([\d.,]+)\s*(?:([kmgt])(i)?)?b?", text.lower())
+    if not match:
+        raise UsageError(f"{text!r} is not a size such as 500M or 20G")
+    power = " kmgt".index(match[2] or " ")
+    return int(number(match[1]) * (1024 if match[3] else 1000) ** power)
+
+
+def memory(text: str) -> int:
+    if not text[-1].isalpha() or not (limit := size(text)):
+        raise UsageError(f"{text!r} is not allowed; allowed: a size with its unit, such as 200M")
+    return limit
 
 
 def dtype(text: str) -> str:

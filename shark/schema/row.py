@@ -90,6 +90,18 @@ class Row:
     min_cosine: float | None = _column(
         None, cells.cosine, "the least cosine similarity, along the last axis", is_option=True
     )
+    min_agreement: float | None = _column(
+        None,
+        cells.share,
+        "the least share of predictions that must equal the framework's, as in 0.99",
+        is_option=True,
+    )
+    max_latency: cells.Latency | None = _column(
+        None, cells.latency, "the longest time of a call, as in 20ms or p99:25ms", is_option=True
+    )
+    max_memory: int | None = _column(
+        None, cells.memory, "the most memory that it may take, as in 200M", is_option=True
+    )
     first_output_only: bool = _column(
         False, cells.first_output_only, "which outputs are compared", name="out_type"
     )
