@@ -1,0 +1,1 @@
+"""Twelve models that are not in the catalogue, chosen before the preset `fast` was written."""
