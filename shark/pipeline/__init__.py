@@ -38,12 +38,7 @@ def run_case(
     row's known failures are not applied: they describe one build only.
     """
     with collecting_warnings() as warnings, case_context(case, settings) as context:
-        attempt = Attempt(case=case)
-        try:
-            for learnt in _stages(case, entry, context):
-                attempt = dataclasses.replace(attempt, **learnt)
-        except Exception as raised:
-            attempt = dataclasses.replace(attempt, error=as_shark_error(raised))
+        attempt = attempt_case(case, entry, context)
         result = result_of(attempt, context)
         if marked:
             result = marks.judge(case, result)
@@ -53,6 +48,17 @@ def run_case(
 
             result = with_reproducer(result, attempt, context)
     return dataclasses.replace(result, warnings=(*warnings, *result.warnings))
+
+
+def attempt_case(case: Case, entry: Entry | None, context: Context) -> Attempt:
+    """What each stage returned, as far as the first that failed."""
+    learnt: dict[str, Any] = {}
+    try:
+        for more in _stages(case, entry, context):
+            learnt |= more
+    except Exception as raised:
+        learnt["error"] = as_shark_error(raised)
+    return Attempt(case=case, **learnt)
 
 
 def _stages(case: Case, entry: Entry | None, context: Context) -> Iterator[dict[str, Any]]:

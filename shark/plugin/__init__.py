@@ -19,7 +19,6 @@ import pytest
 from shark import settings as options
 from shark.catalog.read import read_rows
 from shark.errors import UsageError
-from shark.plugin.lookahead import Lookahead
 from shark.plugin.session import Session
 from shark.runs import shards
 from shark.schema.case import Case, cases_of
@@ -35,12 +34,11 @@ class _Suite:
     settings: Settings
     cases: list[Case]
     durations: dict[str, float]  # of each model in an earlier run
-    lookahead: Lookahead
+    run: Callable[[Case], CaseResult]
 
 
 _SUITE = pytest.StashKey[_Suite]()
 _RESULT = pytest.StashKey[CaseResult]()
-_FOLLOWING = pytest.StashKey[Case]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -95,8 +93,7 @@ def pytest_configure(config: pytest.Config) -> None:
         with showing_progress(terminal):
             return run_case(case, settings, results=settings.results_dir, marked=marked)
 
-    suite = config.stash[_SUITE] = _Suite(settings, cases, durations, Lookahead(run))
-    config.add_cleanup(suite.lookahead.close)
+    suite = config.stash[_SUITE] = _Suite(settings, cases, durations, run)
     if not worker and not config.getoption("collectonly"):
         notes = [f"warning: {each}" for each in warnings]
         config.pluginmanager.register(Session(settings, suite.cases, notes), "shark-session")
@@ -154,14 +151,6 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     _tell_controller(config, "plan", plan)
 
 
-def pytest_runtest_protocol(item: pytest.Item, nextitem: Any) -> None:
-    """Only our own test is sure to do nothing before it checks its case."""
-    settings, function = item.config.stash[_SUITE].settings, getattr(nextitem, "function", None)
-    alone = not settings.timed and not hasattr(item.config, "workerinput")
-    if alone and getattr(function, "__module__", "") == "shark.plugin.test_models":
-        item.stash[_FOLLOWING] = nextitem.callspec.params["case"]
-
-
 @pytest.fixture
 def check(request: pytest.FixtureRequest) -> Callable[[Case], None]:
     """Take a case through every stage, and end the test as its result says."""
@@ -173,7 +162,7 @@ def check(request: pytest.FixtureRequest) -> Callable[[Case], None]:
         # A plugin may run a failed test again. A fault that comes and goes is still a fault.
         result = request.node.stash.get(_RESULT, None)
         if not (result and result.red):
-            result = suite.lookahead.result(case, request.node.stash.get(_FOLLOWING, None))
+            result = suite.run(case)
         request.node.stash[_RESULT] = result
         if result.red:
             pytest.fail(failure(result), pytrace=False)

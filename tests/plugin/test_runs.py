@@ -6,7 +6,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from tests.programs import UNCOMPILABLE, X, binary
@@ -149,30 +148,3 @@ def test_other_tests_leave_the_record_alone_and_a_bare_tf32_takes_no_path(suite)
     ran = subprocess.run(command, capture_output=True, text=True)
     assert ran.returncode == 0 and "1 passed" in ran.stdout
     assert (suite.root / "shark_results/run.json").read_text() == "earlier"
-
-
-@pytest.mark.slow
-def test_cases_that_overlap_in_a_warm_run_each_keep_their_own_verdict(suite):
-    for n in range(6):
-        suite.plain(f"m{n}", inputs=[X + n], goldens=[2 * (X + n) + np.float32(n == 4)])
-    runs = suite.spy("iree-run-module")
-    for turn in (1, 2):
-        ran = suite.test("-k", "static")
-        assert [x["model"] for x in ran.results if x["outcome"] != "passed"] == ["m4"]
-        assert len(runs()) == 6 * turn
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has a twin")
-def test_a_twin_answers_until_it_dies_and_ends_with_its_parent():
-    script = """
-import os, time
-from shark.plugin.lookahead import Twin
-first, second = Twin.start(os._exit), Twin.start(lambda seconds: time.sleep(seconds) or os.getpid())
-first.send(1), second.send(0)
-print(first.receive(), second.receive(), flush=True)
-second.send(300)
-os.kill(os.getpid(), 9)
-"""
-    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as parent:
-        nothing, pid = parent.stdout.readline().split()
-    assert nothing == b"None" and wait_for(lambda: not alive(int(pid)))
