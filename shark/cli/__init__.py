@@ -18,7 +18,7 @@ from shark.system.log import showing_progress
 from shark.text import first_line, redact
 
 _TASKS = {
-    "Check models": ("check", "test", "scan", "doctor"),
+    "Check models": ("check", "test", "bundle", "scan", "doctor"),
     "See what a list has": ("list", "status", "coverage"),
     "Find what is wrong or slow": ("layers", "reduce", "analyze", "tune"),
     "Compare builds of IREE": ("gate", "compare", "bisect"),

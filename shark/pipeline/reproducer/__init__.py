@@ -128,7 +128,7 @@ def write_reproducer(
     commands = Commands(
         program=program,
         steps=write_steps(folder, selection, attempt, context) if is_run else (),
-        flags=[_carry_file(flag, folder) for flag in module.compile_flags],
+        flags=[carry_file(flag, folder) for flag in module.compile_flags],
         binary=binary,
         timeout=context.journal.timeout if result.cause == "timeout" else None,
         repeat=context.settings.repeat,
@@ -180,7 +180,7 @@ def _copy_files(folder: Path, module: Module, selection: Selection) -> None:
             tensors.save(folder, f"actual{number}_{index}.bin", "", array)
 
 
-def _carry_file(flag: str, folder: Path) -> str:
+def carry_file(flag: str, folder: Path) -> str:
     """A flag that names a file, such as a tuning spec, takes a copy of it along."""
     path = named_file(flag)
     if not path:

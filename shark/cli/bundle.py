@@ -1,0 +1,32 @@
+"""shark bundle"""
+
+import argparse
+from typing import Any
+
+from shark.cli import arguments as shared
+from shark.report import terminal
+from shark.system.log import log
+
+
+def declare(commands: Any) -> None:
+    names = (*shared.ENTRY_OPTIONS, *shared.MODULE_OPTIONS)
+    shared.declare_case(parser := shared.command(commands, "bundle", bundle, names))
+    shared.declare_output(parser, "shark_bundle")
+
+
+def bundle(arguments: argparse.Namespace) -> int:
+    """Check a model, and write the module that passed into a folder that is ready to ship.
+
+    The default device is cpu, whose module fits only this machine's kind of CPU.
+    """
+    from shark.pipeline.bundle import write_bundle
+
+    case, settings = shared.case_of(arguments)
+    result = write_bundle(case, settings, arguments.output)
+    for warning in result.warnings:
+        log.warning(warning)
+    if result.red:
+        print(f"{terminal.failure(result)}\nno bundle was written")
+        return 1
+    print(terminal.success(result))
+    return 0
