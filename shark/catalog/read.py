@@ -17,12 +17,13 @@ from typing import Any
 
 from shark.catalog.sheet import POSITIONAL, Sheet, SheetRow, read_sheet, refuse_conflict
 from shark.errors import UsageError
+from shark.schema import contents
 from shark.schema.case import case_key
 from shark.schema.failure import FORMAT, KnownFailure, MarksFile
 from shark.schema.frameworks import FRAMEWORKS
 from shark.schema.names import SHAPES
 from shark.schema.row import COLUMNS, Column, Row
-from shark.schema.source import parse_source
+from shark.schema.source import Source, parse_source
 from shark.system.files import FormatError, decode, encode, write_atomically
 from shark.system.log import log
 
@@ -166,8 +167,8 @@ def adhoc_row(texts: Mapping[str, str]) -> Row:
         path = Path(source.name)
         if source.scheme == "file" and not path.exists():
             raise UsageError(f"{path} does not exist")
-        if source.scheme == "file" and path.is_dir() and not source.int8:
-            values.setdefault("framework", "tf" if (path / "saved_model.pb").exists() else "onnx")
+        if source.holds in contents.REFUSALS:
+            raise UsageError(contents.refusal(source.holds, path))
         name = path.resolve().name if source.scheme == "file" else source.name
         values.setdefault("model_name", name[-100:])
     return dataclasses.replace(make_row(values, Path.cwd()), typed_cells=_typed(texts))
@@ -225,11 +226,12 @@ def make_row(
     """A row from parsed cells, by column name."""
     if "model_name" not in values:
         raise UsageError("column model_name is empty")
-    source = parse_source(values["source"]) if "source" in values else None
+    try:
+        source = parse_source(values["source"], home) if "source" in values else None
+    except UsageError as error:
+        raise BadCell("source", error) from error
     allowed = source.frameworks if source else tuple(FRAMEWORKS)
-    # A Keras model is TensorFlow's unless the row says TFLite. A recipe could be anyone's.
-    implied = source and (len(allowed) == 1 or source.kind not in ("py", "folder"))
-    framework = values.get("framework", allowed[0] if implied else "")
+    framework = values.get("framework") or (_framework_of(source, home) if source else "")
     if framework not in allowed:
         problem = f"{framework} cannot load {values['source']}" if framework else "none is given"
         raise BadCell("framework", f"{problem}; allowed: {', '.join(allowed)}")
@@ -240,6 +242,15 @@ def make_row(
     return _coherent(Row(**fields, home=home, line=line))
 
 
+def _framework_of(source: Source, home: Path) -> str:
+    """Empty if it cannot be told. A Keras model is TensorFlow's unless the row says TFLite."""
+    if source.int8 or source.kind not in ("py", "folder"):
+        return source.frameworks[0]
+    if source.holds == "folder":
+        return "tf" if (home / source.name / "saved_model.pb").exists() else "onnx"
+    return ""
+
+
 def _coherent(row: Row) -> Row:
     """The row, unless some of its cells rule out others."""
     framework = FRAMEWORKS[row.framework]
@@ -248,7 +259,9 @@ def _coherent(row: Row) -> Row:
     if row.dtype and not framework.dtypes:
         able = " and ".join(name for name, each in FRAMEWORKS.items() if each.dtypes)
         raise BadCell("dtype", f"only {able} models can change type, not {row.framework}")
-    if row.export and (row.framework != "torch" or parse_source(row.source).task == "generate"):
+    if row.export and (
+        row.framework != "torch" or parse_source(row.source, row.home).task == "generate"
+    ):
         raise BadCell("export", "it rewrites torch models, other than #generate ones")
     if row.source and not framework.runs:
         if not row.data:

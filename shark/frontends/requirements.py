@@ -7,6 +7,7 @@ from pathlib import Path
 
 from shark.errors import MissingFramework, StageError
 from shark.frontends.protocol import Request, call_worker, request_of
+from shark.schema import contents
 from shark.schema.frameworks import FRAMEWORKS
 from shark.schema.row import Row
 from shark.schema.source import parse_source
@@ -19,7 +20,7 @@ EXPORTER_REVISION = "5"
 
 def required_packages(row: Row) -> dict[str, str]:
     """The packages that import a row's model, each with the extra that installs it."""
-    framework, kind = FRAMEWORKS[row.framework], parse_source(row.source).kind
+    framework, kind = FRAMEWORKS[row.framework], parse_source(row.source, row.home).kind
     needed = dict.fromkeys(framework.packages, row.framework)
     if kind in framework.also_needs:
         package, extra = framework.also_needs[kind]
@@ -42,6 +43,9 @@ def must_run_recipe(row: Row) -> bool:
 
 
 def require(row: Row) -> None:
+    source = parse_source(row.source, row.home)
+    if source.holds in contents.REFUSALS:
+        raise StageError(contents.refusal(source.holds, row.home / source.name), "setup")
     if missing := missing_packages(row):
         command = packages.install_command(*dict.fromkeys(missing.values()))
         raise MissingFramework(f"needs {' and '.join(missing)}: {command}")

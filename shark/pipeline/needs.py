@@ -4,14 +4,17 @@
 The pipeline acts on its answer (obtain.py), and `shark status` prints it.
 """
 
+import contextlib
 import dataclasses
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
+from shark.errors import UsageError
 from shark.frontends import requirements
 from shark.pipeline.context import Context
+from shark.schema import contents
 from shark.schema.entry import Entry, Manifest, Recipe
 from shark.schema.row import Row
 from shark.schema.source import parse_source
@@ -210,6 +213,10 @@ def differences(
     recipe, reasons = manifest.recipe, []
     # Pinning a row to the commit that its entry was made from changes nothing.
     is_same = recipe.source == row.source.replace(f"@{recipe.revision}", "")
+    source = parse_source(row.source, row.home)
+    if source.kind == contents.PRETRAINED and source.scheme == "file":  # it has many spellings
+        with contextlib.suppress(UsageError):
+            is_same = parse_source(recipe.source, row.home) == source
     cells = {
         "source": (row.source if is_same else recipe.source, row.source),
         "inputs": (recipe.inputs, row.inputs),

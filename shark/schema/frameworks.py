@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 class Framework:
     packages: tuple[str, ...]  # installed by the extra of the framework's name
     schemes: tuple[str, ...] = ("py",)  # the `scheme:` sources that it loads
-    suffixes: tuple[str, ...] = ()  # the saved files that it loads
+    suffixes: tuple[str, ...] = ()  # the saved files that it loads, as contents.py names them
     folders: bool = False  # whether it loads a folder
     # A further package that one kind of source needs, and the extra that installs it.
     also_needs: Mapping[str, tuple[str, str]] = field(default_factory=dict)
@@ -26,7 +26,7 @@ FRAMEWORKS = {
     "torch": Framework(
         ("torch", "iree-turbine"),
         schemes=("hf", "config", "torchvision", "timm", "py"),
-        suffixes=(".pt2",),
+        suffixes=(".pt2", ".pt", ".pth"),
         also_needs={
             "hf": ("transformers", "torch"),
             "config": ("transformers", "torch"),
@@ -41,16 +41,16 @@ FRAMEWORKS = {
     "tf": Framework(
         ("tensorflow", "tf2onnx"),
         schemes=("keras", "py"),
-        suffixes=(".keras",),
+        suffixes=(".keras", ".h5", ".pb"),
         folders=True,
         to_onnx=("onnxruntime",),
     ),
     "tflite": Framework(
         ("ai-edge-litert", "tosa-converter-for-tflite"),
         schemes=("keras", "py"),
-        suffixes=(".tflite", ".keras"),
+        suffixes=(".tflite", ".keras", ".h5", ".pb"),
         folders=True,
-        also_needs=dict.fromkeys(("keras", ".keras", "folder"), ("tensorflow", "tf")),
+        also_needs=dict.fromkeys(("keras", ".keras", ".h5", ".pb", "folder"), ("tensorflow", "tf")),
         converts=True,
     ),
     "onnx": Framework(

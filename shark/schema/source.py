@@ -1,16 +1,21 @@
 """The `source` column: where a model comes from."""
 
+import contextlib
 import dataclasses
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from shark.errors import UsageError
+from shark.schema import contents
 from shark.schema.frameworks import FRAMEWORKS
 
 _SCHEMES = dict.fromkeys(scheme for each in FRAMEWORKS.values() for scheme in each.schemes)
 _SUFFIXES = {suffix for each in FRAMEWORKS.values() for suffix in each.suffixes}
-_WITH_FUNCTIONS = (".mlir", ".mlirbc", ".tflite", "folder")
+_WITH_FUNCTIONS = (".mlir", ".mlirbc", ".tflite", ".pb", "folder")
+_WITH_GRADIENTS = ("py", "torchvision", "timm", ".pt2", ".pt", ".pth")
+_PRETRAINED = re.compile(r"(?P<name>.+?)(#(?P<fragment>[\w+-]+))?(\?(?P<options>\w+=[^/]*))?")
 _NAMED = re.compile(
     r"(?P<name>[^@#?]+)(@(?P<revision>[^#?]+))?(#(?P<fragment>[^?]+))?(\?(?P<options>.+))?"
 )
@@ -27,6 +32,7 @@ class Source:
     int8: bool = False  # `#int8`: quantise a TensorFlow model for TFLite
     function: str = ""  # `#encode`: one of a saved model's functions or signatures
     options: tuple[tuple[str, str], ...] = ()
+    holds: str = ""  # the kind of a path that has been looked at: see contents.py
 
     @property
     def hub_file(self) -> str:
@@ -60,16 +66,30 @@ class Source:
 
     @property
     def kind(self) -> str:
-        """Its scheme; or for a saved model, its suffix or the word "folder"."""
+        """Its scheme; or for a saved model, what it holds, its suffix or the word "folder"."""
         if not self.is_file:
             return self.scheme
-        return next((x for x in _SUFFIXES if self.name.lower().endswith(x)), "folder")
+        return self.holds or _suffix(self.name) or "folder"
+
+    def has_processor(self, home: Path) -> bool:
+        """Whether a tokenizer or a processor may come with it, to read text, images and audio."""
+        is_folder = self.scheme == "file" and self.kind in (contents.PRETRAINED, "folder")
+        return bool(self.hub_repo) or (is_folder and (home / self.name / "config.json").is_file())
+
+    def processor_folder(self, home: Path, download: str) -> Path:
+        """`download` is the model's file from the hub, which may lie some folders deep."""
+        if not self.hub_repo:
+            return home / self.name
+        depth = len(Path(self.hub_file).parts)
+        return Path(download).parents[depth - 1] if depth else Path(download)
 
     @property
     def frameworks(self) -> tuple[str, ...]:
         """Those that can load it."""
         if self.int8:
             return ("tflite",)
+        if self.holds in contents.REFUSALS:  # its row fails, whichever it names
+            return tuple(FRAMEWORKS)
         return tuple(
             name
             for name, each in FRAMEWORKS.items()
@@ -79,8 +99,12 @@ class Source:
 
 
 def parse_source(text: str, home: Path | None = None) -> Source:
-    """A folder's name may hold a `#`, so only with `home` can `folder#function` be told apart."""
+    """Only `home` lets it look at a path, to tell what that holds and where its name ends."""
+    if home and (pretrained := _pretrained_folder(text, home)):
+        return pretrained
     scheme, colon, rest = text.partition(":")
+    if scheme == "hf" and rest.startswith((".", "/")):  # as no name on the hub does
+        return _local_source(rest, home)
     if not colon or not scheme.isalpha():
         return _local_source(text, home)
     match = _NAMED.fullmatch(rest)
@@ -89,12 +113,44 @@ def parse_source(text: str, home: Path | None = None) -> Source:
         raise UsageError(f"{text!r} is not a source; allowed: a path, {schemes}")
     if scheme == "py" and not re.fullmatch(r"[\w.]+:\w+", match["name"]):
         raise UsageError(f"{text!r} is not a recipe; allowed: py:module:function")
-    pairs = [option.partition("=") for option in (match["options"] or "").split("&") if option]
-    options = tuple((key, value) for key, _, value in pairs)
-    source = Source(scheme, match["name"], match["revision"] or "", options=options)
+    source = Source(scheme, match["name"], match["revision"] or "", options=_options(match))
     if source.revision and not source.hub_repo:
         raise UsageError(f"{text!r} has a revision, which only a model on the hub can have")
     return _with_fragment(_checked_options(source, text), match["fragment"] or "", text)
+
+
+def _options(match: re.Match[str]) -> tuple[tuple[str, str], ...]:
+    pairs = [option.partition("=") for option in (match["options"] or "").split("&") if option]
+    return tuple((key, value) for key, _, value in pairs)
+
+
+def _suffix(name: str) -> str:
+    return next((x for x in _SUFFIXES if name.lower().endswith(x)), "")
+
+
+def _pretrained_folder(text: str, home: Path) -> Source | None:
+    """A folder from save_pretrained has one name, however it is spelt."""
+    spelt = text.removeprefix("hf:")
+    if not (match := _PRETRAINED.fullmatch(spelt)):
+        return None
+    is_plain = contents.exists(home / spelt)
+    folder = contents.folder_of(home / (spelt if is_plain else match["name"]))
+    # One that has an ONNX file too stands for that, unless the spelling says otherwise.
+    says_so = not is_plain or folder != home / text
+    if not contents.is_pretrained(folder):
+        return None
+    if not says_so and contents.kind_of(folder) != contents.PRETRAINED:
+        return None
+    source = Source("file", _relative(folder, home), holds=contents.PRETRAINED)
+    if is_plain:
+        return source
+    source = dataclasses.replace(source, options=_options(match))
+    return _with_fragment(source, match["fragment"] or "", text)
+
+
+def _relative(path: Path, home: Path) -> str:
+    """Links keep their names, since one may be pointed elsewhere."""
+    return os.path.relpath(path.resolve() if ".." in path.parts else path, home)
 
 
 def _local_source(text: str, home: Path | None) -> Source:
@@ -102,12 +158,30 @@ def _local_source(text: str, home: Path | None) -> Source:
     options = (("original", option),) if mark else ()
     before, _, fragment = path.rpartition("#")
     is_saved = before.lower().endswith((*_SUFFIXES, "/"))
-    is_folder = home and before and (home / before).is_dir() and not (home / path).exists()
+    is_there = home and contents.exists(home / before) and not contents.exists(home / path)
     is_name = re.fullmatch(r"[\w$.-]+", fragment)
-    if not (before and is_name and (is_saved or is_folder or fragment == "int8")):
+    if not (before and is_name and (is_saved or is_there or fragment == "int8")):
         before, fragment = path, ""
     source = Source("file", before, options=options)
+    if not home:  # what may follow its name depends on what it holds
+        with contextlib.suppress(UsageError):
+            return _with_fragment(source, fragment, text)
+        return source
+    source = _looked_at(source, home)
+    if source.holds in contents.REFUSALS:
+        return source
     return _with_fragment(_checked_options(source, text), fragment, text)
+
+
+def _looked_at(source: Source, home: Path) -> Source:
+    name = source.name
+    if contents.folder_of(home / name) != home / name:
+        name = str(Path(name).parent)
+    holds = contents.kind_of(home / name)
+    # Text has no signature, and a damaged file is best described by its own loader.
+    if holds == "unknown" and _suffix(name) and (home / name).is_file():
+        holds = ""
+    return dataclasses.replace(source, name=name, holds=holds)
 
 
 def _checked_options(source: Source, text: str) -> Source:
@@ -128,12 +202,13 @@ def _with_fragment(source: Source, fragment: str, text: str) -> Source:
     if fragment == "int8":
         if "tf" in source.frameworks and not source.hub_file:
             return dataclasses.replace(source, int8=True)
-    elif source.kind in ("hf", "config"):
+    elif source.kind in ("hf", "config") or (fragment == "grad" and source.kind in _WITH_GRADIENTS):
         return dataclasses.replace(source, task=fragment)
     elif source.kind in _WITH_FUNCTIONS:
         return dataclasses.replace(source, function=fragment)
     uses = (
-        "#task goes with hf: and config:, #int8 with a TensorFlow model, "
+        "#task goes with a transformers model, #grad with a torch or JAX model, "
+        "#int8 with a TensorFlow model, "
         "and #function with MLIR, a TFLite file or a SavedModel"
     )
     raise UsageError(f"{text!r} cannot take #{fragment}: {uses}")

@@ -20,11 +20,11 @@ from shark.schema.source import Source
 
 def load(source: Source, path: Path) -> Model:
     torch.manual_seed(0)
-    if source.is_file:
+    if source.is_file and source.kind != "hf":
         return SavedProgram(path)
     if source.scheme == "py":
         return TorchModel(*call_recipe(source))
-    if source.scheme in ("hf", "config"):
+    if source.kind in ("hf", "config"):
         from shark.frontends.torch.transformers import load_transformer
 
         model: TorchModel = load_transformer(source, path)

@@ -6,11 +6,13 @@ import functools
 import inspect
 from collections.abc import Collection, Iterator
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import numpy as np
 import torch
 import transformers
+from safetensors import SafetensorError
 from torch.nn.utils import parametrize
 
 from shark.errors import UsageError
@@ -21,6 +23,8 @@ from shark.schema.inputs import InputSpec, TensorSpec
 from shark.schema.names import ATTENTION_FORMS
 from shark.schema.source import Source
 from shark.schema.tensors import Array
+from shark.system.limits import shortage_in
+from shark.text import excerpt
 
 TASKS = {
     "feature-extraction": "AutoModel",
@@ -33,6 +37,7 @@ TASKS = {
     "image-classification": "AutoModelForImageClassification",
     "image-segmentation": "AutoModelForSemanticSegmentation",
     "object-detection": "AutoModelForObjectDetection",
+    "audio-classification": "AutoModelForAudioClassification",
     "speech-seq2seq": "AutoModelForSpeechSeq2Seq",
     "speech-ctc": "AutoModelForCTC",
 }
@@ -109,11 +114,26 @@ def load_config(source: Source, path: Path) -> Any:
         if source.name not in transformers.CONFIG_MAPPING:
             raise UsageError(f"transformers has no architecture {source.name!r}")
         make = functools.partial(configs.for_model, source.name)
-    _check_options(make(), options, source)
+    with _reading(source):
+        _check_options(make(), options, source)
     config = make(**options)
     if source.seeded:
         config.architectures = []  # DeiT has two classifiers, and choosing one trips on None
     return config
+
+
+@contextlib.contextmanager
+def _reading(source: Source) -> Iterator[None]:
+    """What transformers cannot load from a user's folder is the folder's fault."""
+    try:
+        yield
+    except (OSError, ValueError, RuntimeError, SafetensorError, UnpicklingError) as error:
+        if source.scheme != "file" or shortage_in(str(error)):
+            raise
+        raise UsageError(
+            f"transformers cannot load {source.name}: {excerpt(str(error), 2)}\n"
+            "none of a folder's own code is run: a model that needs it takes a py: recipe"
+        ) from error
 
 
 def _check_options(config: Any, options: Collection[str], source: Source) -> None:
@@ -133,9 +153,16 @@ def _load_module(source: Source, path: Path) -> Any:
     kind = getattr(transformers, TASKS.get(source.task, default), transformers.AutoModel)
     if source.seeded:
         return kind.from_config(config)
-    module, report = kind.from_pretrained(
-        path, config=config, dtype=torch.float32, output_loading_info=True, use_safetensors=True
-    )
+    with _reading(source):
+        module, report = kind.from_pretrained(
+            path,
+            config=config,
+            dtype=torch.float32,
+            output_loading_info=True,
+            trust_remote_code=False,
+            # Of a local pytorch_model.bin, transformers unpickles only tensors.
+            use_safetensors=True if source.hub_repo else None,
+        )
     # Checkpoints often leave out a pooler, or a vector that only training reads.
     optional = ("pooler", "masked_spec_embed")
     if missing := sorted(k for k in report["missing_keys"] if not any(x in k for x in optional)):
@@ -169,6 +196,8 @@ def _inputs(module: Any) -> InputSpec:
     elif main == "input_features" and hasattr(config, "num_mel_bins"):
         dims = ("batch", config.num_mel_bins, 2 * config.max_source_positions)
         tensors = [TensorSpec(main, "f32", dims, (-1, 1))]
+    elif main == "input_values" and hasattr(config, "num_mel_bins"):  # a spectrogram, in AST
+        tensors = [TensorSpec(main, "f32", ("batch", config.max_length, config.num_mel_bins))]
     elif main == "input_values":
         tensors = [TensorSpec(main, "f32", ("batch", "samples"))]
     else:
