@@ -26,8 +26,16 @@ def load() -> Any:
     return runtime.load_vm_modules(weights, module, config=config)[-1]
 
 
-def to_numpy(output: Any, dtype: str) -> Any:
-    """A copy on the host. IREE's own `to_host` fails on some Vulkan drivers."""
+def call(module: Any, function: str, *inputs: Any) -> list[Any]:
+    """NumPy arrays in and out. An array on the device must not outlive its module."""
+    results = module[function](*inputs)
+    return [
+        to_numpy(each) for each in (results if isinstance(results, tuple | list) else [results])
+    ]
+
+
+def to_numpy(output: Any) -> Any:
+    """IREE's own `to_host` fails on some Vulkan drivers."""
     device, buffer = output._device, output._buffer_view.get_buffer()
     memory = int(runtime.MemoryType.HOST_LOCAL) | int(runtime.MemoryType.DEVICE_VISIBLE)
     usage = int(runtime.BufferUsage.TRANSFER_TARGET) | int(runtime.BufferUsage.MAPPING_SCOPED)
@@ -35,7 +43,8 @@ def to_numpy(output: Any, dtype: str) -> Any:
     copy, done = device.allocator.allocate_buffer(memory, usage, size), device.create_semaphore(0)
     device.queue_copy(buffer, copy, [(done, 0)], [(done, 1)])
     done.wait(1)
-    return copy.map().asarray([size], np.dtype("uint8")).view(dtype).reshape(output.shape).copy()
+    raw = copy.map().asarray([size], np.dtype("uint8"))
+    return raw.view(output.dtype).reshape(output.shape).copy()
 
 
 def read(tensor: dict[str, Any]) -> Any:
@@ -44,11 +53,9 @@ def read(tensor: dict[str, Any]) -> Any:
 
 def main() -> None:
     sample = BUNDLE["sample"]
-    function = load()[sample["function"]]
-    results = function(*map(read, sample["inputs"]))
-    outputs = results if isinstance(results, tuple | list) else [results]
+    outputs = call(load(), sample["function"], *map(read, sample["inputs"]))
     for number, (output, checked) in enumerate(zip(outputs, sample["outputs"], strict=False)):
-        array = to_numpy(output, checked["dtype"])
+        array = output.view(checked["dtype"])  # IREE's integers have no sign
         difference = np.abs(array.astype(complex) - read(checked).astype(complex)).max(initial=0)
         print(
             f"output {number}: {array.dtype}{list(array.shape)}, {difference:g} from the sample's"
