@@ -2,6 +2,7 @@
 
 import argparse
 import inspect
+import re
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
@@ -76,7 +77,7 @@ def declare_model(parser: argparse.ArgumentParser, flag: str = "", several: bool
     parser.add_argument(
         "--framework",
         choices=FRAMEWORKS,
-        help="needed if the source could be of several, as a py: recipe can",
+        help="usually told by what the source holds, or what a recipe returns",
     )
     for column in _OPTION_COLUMNS:
         option(parser, column.name, help=column.help)
@@ -94,7 +95,7 @@ def row_of(arguments: argparse.Namespace, settings: Settings) -> Row:
         raise UsageError(f"{name} has a row for several frameworks; choose one with --framework")
     if found:
         return amend_row(found[0], cells)
-    if rows and ":" not in name and not Path(name.partition("#")[0]).exists():
+    if rows and ":" not in name and not Path(re.split("[#?]", name)[0]).exists():
         raise UsageError(f"{name!r} is neither a file nor a row{close_names(rows, name)}")
     return adhoc_row({**cells, "source": name, "framework": framework or ""})
 

@@ -62,7 +62,7 @@ def why_no_framework(row: Row) -> str:
         return f"{row.name} has no source, so no framework can give its layers' values"
     if not FRAMEWORKS[row.framework].runs:
         return f"{row.name} has no framework to give its layers' values"
-    if parse_source(row.source).task == "generate":
+    if parse_source(row.source, row.home).task == "generate":
         return "layers are compared in one call: check the model without #generate"
     return ""
 
