@@ -44,6 +44,16 @@ class Ranking:
 
 
 @dataclass(frozen=True)
+class ExampleInfo:
+    """One of the user's texts, images or sounds, which is a row of a batch."""
+
+    place: str  # such as "reviews.csv, line 7"
+    text: str = ""  # the start of its text, or its file's name
+    label: int | None = None  # the number of its class
+    padding: int = 0  # the tokens that were added at its end
+
+
+@dataclass(frozen=True)
 class InputSet:
     inputs: tuple[Tensor, ...]
     goldens: tuple[Tensor, ...]
@@ -63,6 +73,9 @@ class InputSet:
     overwrites: tuple[int, ...] = ()  # the positions of inputs that the model itself changes
     rounding: tuple[Rounding, ...] = ()  # one for each golden, where it was measured
     rankings: tuple[Ranking, ...] = ()
+    # The first rows of its batch. Any others only fill it, and are not counted.
+    examples: tuple[ExampleInfo, ...] = ()
+    predicted: Tensor | None = None  # in place of goldens: the framework's predictions
 
     @property
     def positions(self) -> list[int]:
@@ -73,7 +86,8 @@ class InputSet:
     @property
     def tensors(self) -> tuple[Tensor, ...]:
         keys = (ranking.keys for ranking in self.rankings)
-        return (*self.inputs, *self.goldens, *self.references, *self.answers, *keys)
+        predicted = [self.predicted] if self.predicted else []
+        return (*self.inputs, *self.goldens, *self.references, *self.answers, *keys, *predicted)
 
     @property
     def output_count(self) -> int:
@@ -107,6 +121,8 @@ class Program:
     sets: tuple[InputSet, ...]
     parameters: tuple[tuple[str, str], ...] = ()  # further archives, as (scope, file)
     signatures: dict[str, Signature] = field(default_factory=dict)  # by function
+    # The user's examples whose outputs are too large to keep. They count for agreement only.
+    further: tuple[InputSet, ...] = ()
 
     @property
     def archives(self) -> list[tuple[str, str]]:
@@ -151,7 +167,8 @@ class Program:
     def tensors(self) -> list[Tensor]:
         """Those that are stored in the entry."""
         carried = self.carried
-        return [x for each in self.sets for x in each.tensors if x.file not in carried]
+        sets = (*self.sets, *self.further)
+        return [x for each in sets for x in each.tensors if x.file not in carried]
 
     @property
     def element_types(self) -> set[str]:
@@ -217,6 +234,7 @@ class Manifest:
     quantised: bool = False
     warnings: tuple[str, ...] = ()  # what the import changed or left out, said on every run
     rings: tuple[Ring, ...] = ("typical",)  # those that it was made with
+    classes: tuple[str, ...] = ()  # their names, by number, if the model or its labels tell
 
     @property
     def exported(self) -> dict[str, list[File]]:
