@@ -194,8 +194,8 @@ class Visit(Launch):
         self, reply: Path, start: int, finished: process.Finished, folder: Path
     ) -> process.Finished:
         """Only the files that were asked for are taken, and each goes where we say."""
-        stdout, peak = folder / "stdout", folder / "peak"
-        wanted = {**self._written, "stdout": stdout, "peak": peak}
+        stdout, peak, clock = folder / "stdout", folder / "peak", folder / "clock"
+        wanted = {**self._written, "stdout": stdout, "peak": peak, "clock": clock}
         with reply.open("rb") as file:
             file.seek(start)
             with tarfile.open(fileobj=file, mode="r|") as archive:
@@ -205,11 +205,13 @@ class Visit(Launch):
                         with path.open("wb") as target:
                             shutil.copyfileobj(content, target)
         kibibytes = peak.read_text().strip()
+        began, ended = map(float, clock.read_text().split() or (0, 0))  # empty on a full disk
         return dataclasses.replace(
             finished,
             stdout=stdout.read_text(errors="replace"),
             peak_bytes=int(kibibytes) << 10 if kibibytes else None,
             pressing_cap="",
+            seconds=ended - began,
         )
 
     def _script(self, *calls: Sequence[str]) -> str:

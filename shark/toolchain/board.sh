@@ -126,11 +126,14 @@ run() { # -s or -x, OPENING, CLOSING, COMMAND...; a line follows every few secon
   take_turn "$turn"
   cd "$work/out" || exit 1
   echo "$opening" >&2
+  read -r began _ </proc/uptime
   "$@" >stdout </dev/null 3<&- 9<&- &
   tool=$!
   [ "$turn" = -s ] || watch_memory $tool >/dev/null 2>&1 9<&- &
   wait $tool
   status=$?
+  read -r ended _ </proc/uptime
+  echo "$began $ended" >clock
   echo "$closing" >&2
   # On a full disk, a tool may report success for half a file.
   [ "$(free_k)" -ge $FULL_K ] || { echo "No space left on device: $root" >&2; status=1; }

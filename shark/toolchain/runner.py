@@ -37,6 +37,8 @@ class Timed:
     peak_bytes: int | None
     # In a profile: each dispatch's durations, in order.
     dispatches: dict[str, list[float]] = field(default_factory=dict)
+    seconds: float = 0  # of the whole process
+    stderr: str = ""
 
 
 @dataclass(frozen=True)
@@ -127,6 +129,14 @@ class LoadedModule:
         flags = [f"--benchmark_min_warmup_time={warmup_seconds}"] if warmup_seconds else []
         return self._time(Start(tool=BENCHMARK_TOOL, call=call, flags=flags), count)
 
+    def time_bursts(
+        self, call: Call, count: int, burst: int, heartbeat: process.Heartbeat | None = None
+    ) -> list[float]:
+        """The seconds a call in each of `count` bursts. The heartbeat is told of each burst."""
+        flags = ["--v=2"] if heartbeat else []
+        start = Start(tool=BENCHMARK_TOOL, call=call, flags=flags, heartbeat=heartbeat)
+        return self._time(start, count, burst).samples
+
     def profile(self, call: Call, count: int, scratch: Path) -> Timed | None:
         """Likewise, with each dispatch's times. None if this runtime or driver cannot profile."""
         if not (reader := self.binary.tools.find("iree-profile")):
@@ -151,10 +161,10 @@ class LoadedModule:
                     durations[event["key"]].append(event["duration_ns"] * 1e-9)
         return Timed(timed.samples, timed.peak_bytes, dict(durations)) if durations else None
 
-    def _time(self, start: Start, count: int) -> Timed:
+    def _time(self, start: Start, count: int, burst: int = 1) -> Timed:
         if why := self.binary.runner.untimed:
             raise StageError(f"this device is never timed, since {why}", "setup")
-        counts = ["--benchmark_min_time=1x", f"--benchmark_repetitions={count}"]
+        counts = [f"--benchmark_min_time={burst}x", f"--benchmark_repetitions={count}"]
         start = dataclasses.replace(start, flags=[*start.flags, *counts, "--benchmark_format=json"])
         if start.call.overwrites:
             written = driver.write_for_timing(self.binary.path, start.call)
@@ -164,7 +174,12 @@ class LoadedModule:
         samples = parse_samples(finished.stdout)
         if len(samples) < count:
             raise StageError(f"{BENCHMARK_TOOL} reported {len(samples)} of {count} timings")
-        return Timed(samples, finished.peak_bytes)
+        return Timed(
+            samples=samples,
+            peak_bytes=finished.peak_bytes,
+            seconds=finished.seconds,
+            stderr=finished.stderr,
+        )
 
     def _with_driver(
         self, sequence: Sequence[Call], watch: bool, use: Callable[[Driver], T], scratch: Path

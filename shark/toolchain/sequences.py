@@ -7,6 +7,7 @@ from pathlib import Path
 
 from shark.errors import StageError
 from shark.system.journal import Journal
+from shark.system.log import Waypoint
 from shark.toolchain import runner
 from shark.toolchain.module import Module
 from shark.toolchain.runner import Answer, CallFailed
@@ -27,7 +28,10 @@ class Ran:
 def run_all(module: Module, scratch: Path, journal: Journal) -> Ran:
     """Raises for a failure of the first set, of the machine or of the set-up."""
     search, start = _Search(module, scratch, journal), len(journal.commands)
-    for numbers in runner.sequences_of(module.program, module.program.sets):
+    sequences = runner.sequences_of(module.program, module.program.sets)
+    for place, numbers in enumerate(sequences, 1):
+        if len(sequences) > 1:
+            journal.report(Waypoint("input sets", place, len(sequences)))
         search.run(numbers)
     if failures := search.ran.failures:
         journal.commands[start:] = [search.commands[min(failures)]]

@@ -10,7 +10,7 @@ import types
 
 import pytest
 
-from shark.system import log, machine_lock
+from shark.system import log, machine, machine_lock
 from shark.system.log import Progress, Waypoint, showing_progress
 from tests.suite import wait_for
 
@@ -48,7 +48,7 @@ def test_import_compile_and_timing_each_report_their_steps(suite, monkeypatch):
 def test_a_suspended_run_that_holds_the_lock_is_named(monkeypatch):
     hold = "import shark.system.machine_lock as m\nwith m.exclusive(): print(flush=True); input()"
     said = io.StringIO()
-    monkeypatch.setattr(machine_lock, "_FIRST_WORD_S", 0.2)
+    monkeypatch.setattr(machine_lock, "_next_word", 0)
 
     def work():
         with machine_lock.shared():
@@ -71,3 +71,36 @@ def test_a_suspended_run_that_holds_the_lock_is_named(monkeypatch):
     waiting.join()
     assert f"is suspended: resume it (kill -CONT {holder.pid})" in said.getvalue()
     assert "hunter2" not in said.getvalue()
+
+
+@pytest.mark.skipif(sys.platform != "linux" or machine.cores() < 2, reason="needs two cores")
+def test_work_waits_only_for_a_timing_on_its_own_cores_and_says_so_at_once(monkeypatch, capsys):
+    monkeypatch.setattr(machine_lock, "_next_word", 0)
+    monkeypatch.setattr(machine_lock, "_TIMING_SILENT_S", 600)
+    cpus = sorted(os.sched_getaffinity(0))
+    core = {cpu: machine_lock._cores_of(frozenset([cpu])) for cpu in cpus}
+    one, other = cpus[0], next(cpu for cpu in cpus if core[cpu] != core[cpus[0]])
+    finish = threading.Event()
+
+    def hold(lock, *own):
+        def work():
+            os.sched_setaffinity(0, own)  # of this thread
+            with lock():
+                has_it.set()
+                finish.wait()
+
+        has_it = threading.Event()
+        threading.Thread(target=work, daemon=True).start()
+        return has_it
+
+    try:
+        assert hold(machine_lock.exclusive, one).wait(60)
+        overlapping = hold(machine_lock.shared, one, other)
+        said = wait_for(lambda: capsys.readouterr().err)  # as in the API, which shows no progress
+        assert f"a timing must have its cores to itself: process {os.getpid()}" in said
+        assert hold(machine_lock.shared, other).wait(60)
+        second_timing = hold(machine_lock.exclusive, other)
+        assert not overlapping.is_set() and not second_timing.wait(0.1)
+    finally:
+        finish.set()
+    assert overlapping.wait(60) and second_timing.wait(60)
