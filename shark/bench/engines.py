@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+import statistics
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ from shark.bench.forks import Forks
 from shark.bench.stats import Plan
 from shark.bench.timed import Job, Sampled, first_prompt
 from shark.errors import MissingFramework, StageError
-from shark.schema.entry import Tensor
+from shark.schema.entry import InputSet, Tensor
 from shark.schema.result import NATIVE, Timing
 from shark.system.journal import Journal
 from shark.system.log import Waypoint
@@ -22,6 +23,7 @@ from shark.toolchain import flags, runner
 from shark.toolchain.module import Call, Module
 
 PYTHON, ONNX_RUNTIME = "shark_python", "onnxruntime"
+_MOST_REPORTED = 100  # warm-up calls. Beyond that the tool warms up by the clock, and in silence
 
 
 @dataclass
@@ -35,14 +37,17 @@ class Engine:
     processes: list[Sampled] = field(default_factory=list)
 
 
-def native(module: Module, journal: Journal) -> Engine:
+def native(module: Module, journal: Journal, each: InputSet | None = None) -> Engine:
+    """On the program's timed set, unless another is given."""
+    call = module.call(each or module.program.timed_set)
+
     def time(call: Call, count: int, warmup_seconds: float = 0) -> runner.Timed:
         with runner.load(module.binary, journal) as loaded:
             return loaded.time(call, count, warmup_seconds)
 
     @functools.cache
-    def seconds() -> float:  # the runner takes counts, and knows no budget
-        return min(time(module.timed_call, 2).samples)
+    def trial() -> runner.Timed:  # the runner takes counts, and knows no budget
+        return time(call, 2)
 
     def prefills(warmup: int, count: int) -> list[float]:
         """The times of as many calls of `prefill` as go with these counts of `decode`."""
@@ -52,16 +57,27 @@ def native(module: Module, journal: Journal) -> Engine:
 
     def sample(plan: Plan) -> Sampled:
         budgeted = plan.budget or plan.warmup_budget
-        warmup, count = plan.counts(seconds()) if budgeted else (plan.warmup, plan.iterations)
-        brief = plan.warmup_budget and warmup * seconds() < stats.LEAST_WARMUP_S
-        timed = time(module.timed_call, warmup + count, stats.LEAST_WARMUP_S if brief else 0)
+        seconds = min(trial().samples) if budgeted else math.inf
+        warmup, count = plan.counts(seconds)
+        if plan.warmup_budget:
+            warmup = max(warmup, math.ceil(stats.LEAST_WARMUP_S / seconds))
+        if plan.warmup_budget and warmup > _MOST_REPORTED:
+            warmup = plan.warmup
+            timed, from_start = time(call, warmup + count, stats.LEAST_WARMUP_S), trial()
+        elif budgeted and (warmup, count) == (1, 1) and not engine.processes:
+            timed = from_start = trial()
+        else:
+            timed = from_start = time(call, warmup + count)
         return Sampled(
             samples=timed.samples[warmup:],
             peak_bytes=timed.peak_bytes,
             first_tokens=prefills(warmup, count) if module.program.carried else (),
+            load_seconds=max(from_start.seconds - sum(from_start.samples), 0),
+            first_call=from_start.samples[0],
         )
 
-    return Engine(NATIVE, sample)
+    engine = Engine(NATIVE, sample)
+    return engine
 
 
 def in_child(
@@ -146,4 +162,11 @@ def timing_of(engine: Engine, module: Module, wanted: int, tf32: bool) -> Timing
         tf32=tf32 and engine.baseline and device == "cuda",
         comparable=device == module.device.kind and not engine.wrong,
         note="; ".join(notes),
+        load_seconds=_median([each.load_seconds for each in engine.processes]),
+        first_call=_median([each.first_call for each in engine.processes]),
     )
+
+
+def _median(values: Sequence[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return statistics.median(known) if known else None

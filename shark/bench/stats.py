@@ -12,6 +12,7 @@ from shark.schema.result import Timing
 # The lowest and highest of six process medians hold the true median with 97% confidence,
 # whatever their distribution. Five would give 94%.
 PROCESSES = 6
+_MISS = 0.016  # the chance that the true value is beyond one end of an interval
 _DEFAULT_WARMUP, _DEFAULT_ITERATIONS = 5, 100
 _WARMUP_BUDGET_S, _BUDGET_S = 0.2, 0.5  # in each process, with the default counts only
 # Five calls of a small model end before its threads and caches have settled.
@@ -69,6 +70,29 @@ def shortened(plan: Plan, earlier: Sequence[Sequence[float]]) -> Plan:
     return dataclasses.replace(plan, iterations=min(plan.iterations, math.ceil(max(needed, least))))
 
 
+def quantile(values: Sequence[float], share: float) -> float:
+    """The least of the values that this share of them does not exceed."""
+    return sorted(values)[max(math.ceil(round(share * len(values), 6)), 1) - 1]
+
+
+def bounds(values: Sequence[float], share: float) -> tuple[float, float]:
+    """They hold the true quantile with 97% confidence. Too few values leave 0 or infinity."""
+    ordered = [0.0, *sorted(values), math.inf]
+    return ordered[_rank(len(values), share)], ordered[-1 - _rank(len(values), 1 - share)]
+
+
+def _rank(count: int, share: float) -> int:
+    """How many of so many values are all but surely below the true quantile."""
+    chance = 0.0
+    for below in range(count):
+        above = count - below
+        ways = math.lgamma(count + 1) - math.lgamma(below + 1) - math.lgamma(above + 1)
+        chance += math.exp(ways + below * math.log(share) + above * math.log1p(-share))
+        if chance > _MISS:
+            return below
+    return count
+
+
 def summarise(
     engine: str,
     samples: Sequence[Sequence[float]],
@@ -83,7 +107,7 @@ def summarise(
         samples=tuple(map(tuple, samples)),
         iterations=len(pooled),
         median=median,
-        interval=(min(medians), max(medians)) if len(medians) >= PROCESSES else None,
+        interval=bounds(medians, 0.5) if len(medians) >= PROCESSES else None,
         p95=statistics.quantiles(pooled, n=20)[-1] if len(pooled) >= _TAIL_SAMPLES else None,
         noisy=max(medians) - min(medians) > _NOISY_WIDTH * median,
         first_token_samples=tuple(map(tuple, first_tokens)),

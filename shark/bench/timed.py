@@ -1,5 +1,6 @@
 """The child side of the engines that are timed from Python: one call, or one prompt's steps."""
 
+import dataclasses
 import functools
 import importlib
 import itertools
@@ -51,6 +52,8 @@ class Sampled:
     outputs: list[Tensor] | None = None  # in the job's scratch folder. In generation, the logits
     first_tokens: Sequence[float] = ()  # in generation, for each prompt
     peak_bytes: int | None = None
+    load_seconds: float | None = None
+    first_call: float | None = None
 
 
 def first_prompt(program: Program) -> tuple[InputSet, ...]:
@@ -65,10 +68,14 @@ def module(job: Job, path: Path, device: str, flags: list[str]) -> Sampled:
 
     archives = [(scope, job.entry / file) for scope, file in job.program.archives]
     function = job.program.function_of(job.program.sets[0])
-    loaded, inputs = Loaded(path, archives, function, device, flags), job.arrays()
+    inputs, start = job.arrays(), time.perf_counter()
+    loaded = Loaded(path, archives, function, device, flags)
+    load_seconds = time.perf_counter() - start
     if job.steps:
-        return _sample(job, _generator(job, loaded))
-    return _sample(job, lambda _: loaded(inputs), inputs=inputs)
+        sampled = _sample(job, _generator(job, loaded))
+    else:
+        sampled = _sample(job, lambda _: loaded(inputs), inputs=inputs)
+    return dataclasses.replace(sampled, load_seconds=load_seconds)
 
 
 def _generator(job: Job, loaded: Any) -> Round:
@@ -173,13 +180,19 @@ def _sample(job: Job, run: Round, device: str = "", inputs: list[Array] | None =
                 kept[:] = [array.copy() for array in outputs]
         return first_tokens, samples
 
-    spent = sum(map(sum, repeat(plan.warmup, plan.warmup_budget)))
+    warm_tokens, warm_calls = repeat(plan.warmup, plan.warmup_budget)
+    spent = sum(warm_tokens) + sum(warm_calls)
     if plan.warmup_budget and spent < LEAST_WARMUP_S:
         repeat(math.inf, LEAST_WARMUP_S - spent)
     first_tokens, samples = repeat(plan.iterations, plan.budget)
     saved = [tensors.save(job.scratch, f"{n}.bin", "", x) for n, x in enumerate(kept)]
-    timed = samples[: plan.iterations]
-    return Sampled(samples=timed, device=device, outputs=saved, first_tokens=first_tokens)
+    return Sampled(
+        samples=samples[: plan.iterations],
+        device=device,
+        outputs=saved,
+        first_tokens=first_tokens,
+        first_call=(warm_calls or samples)[0],
+    )
 
 
 def _clocked(run: Round) -> tuple[Iterable[Array], list[float]]:

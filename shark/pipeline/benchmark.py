@@ -3,17 +3,18 @@
 import dataclasses
 import functools
 import statistics
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from types import NoneType
+from typing import Any
 
-from shark.bench import board_baseline, engines, gap, profile, stats
+from shark.bench import board_baseline, engines, fit, gap, largest, profile, stats
 from shark.bench.engines import ONNX_RUNTIME, Engine
 from shark.bench.forks import Forks, loading
 from shark.bench.stats import Plan
 from shark.bench.timed import Job, Sampled
-from shark.errors import MissingFramework, StageError
+from shark.errors import MissingFramework, StageError, at_stage
 from shark.frontends import requirements
 from shark.frontends.protocol import Request, call_worker
 from shark.frontends.requirements import locate
@@ -38,6 +39,31 @@ from shark.toolchain.module import Module
 _TRACES = "shark.bench.timed:traces"
 _ROUNDS = 3  # of a layer gap: the sides take turns, so the machine's state falls on both
 _ROUND_S, _MOST_CALLS = 0.5, 10
+
+
+def stages(module: Module, case: Case, context: Context) -> Iterator[dict[str, Any]]:
+    """Yields what the options and the row's limits ask for. A limit that is not met fails last."""
+    row, settings, journal = case.row, context.settings, context.journal
+    timings = time_engines(module, case, context)
+    yield {"timings": timings}
+    problem, plans = None, stats.plans(settings.num_warmup_iterations, settings.num_iterations)
+    if (row.max_latency or row.max_memory) and not module.binary.runner.untimed:
+        with journal.stage("benchmark"):
+            measured = fit.measure(module, row, context.cache, journal)
+        first, *others = measured.timings
+        if not any(each.engine == NATIVE for each in timings or ()):
+            yield {"timings": (*(timings or ()), first)}
+        yield {"largest": tuple(others), "limits": measured.limits}
+        problem = measured.problem
+    elif any(each.engine == NATIVE for each in timings or ()):
+        with journal.stage("benchmark"):
+            found = fit.at_largest(module, row, context.cache, journal, plans)
+        yield {"largest": found}
+    yield {"profile": time_dispatches(module, case, context)}
+    yield {"gap": time_layers(module, case, context)}
+    if problem:
+        with at_stage("benchmark"):
+            raise problem
 
 
 def time_engines(module: Module, case: Case, context: Context) -> tuple[Timing, ...] | None:
@@ -83,7 +109,15 @@ def time_engines(module: Module, case: Case, context: Context) -> tuple[Timing, 
             fault = functools.partial(_fault, module, case.row, scratch)
             engines.interleave(chosen, plans, fault, journal)
         wanted = sum(plan.iterations for plan in plans)
-        return tuple(engines.timing_of(x, module, wanted, settings.enable_tf32) for x in chosen)
+        timed_set, timings = module.program.timed_set, []
+        for engine in chosen:
+            timing = engines.timing_of(engine, module, wanted, settings.enable_tf32)
+            timing = dataclasses.replace(timing, inputs=largest.describe(timed_set, module.program))
+            if engine.name == NATIVE:
+                with machine_lock.shared():
+                    timing = fit.with_transient(timing, module, timed_set, scratch, journal)
+            timings.append(timing)
+        return tuple(timings)
 
 
 def _is_timed(module: Module, case: Case) -> bool:

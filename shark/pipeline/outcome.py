@@ -21,9 +21,11 @@ from shark.schema.result import (
     CaseResult,
     Checked,
     Gap,
+    Limit,
     Profile,
     Timing,
     blank_result,
+    memory_cell,
 )
 from shark.settings import Settings
 from shark.system import machine
@@ -52,6 +54,8 @@ class Attempt:
     profile: Profile | None = None
     error: SharkError | None = None
     gap: Gap | None = None
+    largest: tuple[Timing, ...] = ()
+    limits: tuple[Limit, ...] = ()
 
     @property
     def reached(self) -> Stage | None:
@@ -87,11 +91,31 @@ def result_of(attempt: Attempt, context: Context) -> CaseResult:
         timings=attempt.timings or (),
         profile=attempt.profile,
         gap=attempt.gap,
+        largest=attempt.largest,
+        limits=attempt.limits or _unchecked_limits(attempt),
         seconds=journal.seconds,
         commands=tuple(journal.commands),
         **_what_ran(attempt),
         **_how_it_ended(attempt, checked, context.settings),
     )
+
+
+def _unchecked_limits(attempt: Attempt) -> tuple[Limit, ...]:
+    """Those of a case that compiled and did not fail, on a device that cannot be timed."""
+    row, module = attempt.case.row, attempt.module
+    failed = attempt.error and not isinstance(attempt.error, Skip)
+    if failed or not module or not (row.max_latency or row.max_memory):
+        return ()
+    why = module.runner.untimed if module.runner and attempt.outputs else "it was not run"
+    found = []
+    if row.max_latency:
+        found.append(Limit(column="max_latency", allowed=str(row.max_latency), verdict="unchecked"))
+    if row.max_memory:
+        allowed = memory_cell(row.max_memory)
+        found.append(Limit(column="max_memory", allowed=allowed, verdict="unchecked"))
+    for each in found:
+        log.warning(f"{each.column}={each.allowed} is unchecked on {attempt.case.device}: {why}")
+    return tuple(dataclasses.replace(each, detail=why) for each in found)
 
 
 def _what_ran(attempt: Attempt) -> dict[str, Any]:
@@ -109,7 +133,11 @@ def _what_ran(attempt: Attempt) -> dict[str, Any]:
             fields.update(data_type=first.output_type or first.type)
     if module:
         fields.update(flags=module.compile_flags, run_flags=module.run_flags, module=module.sha256)
-        fields.update(compiler=module.tools.compiler_version(), compile=module.cost)
+        cost = module.cost
+        # The compiler's count leaves out every buffer whose size is dynamic.
+        if cost and (attempt.case.shape == "dynamic" or module.program.sizes > 1):
+            cost = dataclasses.replace(cost, transient_bytes=None)
+        fields.update(compiler=module.tools.compiler_version(), compile=cost)
     return fields
 
 
@@ -141,6 +169,10 @@ def _how_it_ended(attempt: Attempt, checked: Checked | None, settings: Settings)
     layers = isinstance(error, Mismatch) and error.cause == "error" and _has_layers(attempt)
     if failure and is_reducible(failure) and (case.row.line or case.row.source):
         message += f"\nreduce it: {command_for('reduce', case, settings)}"
+    if any(each.verdict == "over" for each in attempt.limits):
+        message += (
+            f"\nits outputs are right; search for flags: {command_for('tune', case, settings)}"
+        )
     if layers:
         message += f"\nfind the layer: {command_for('layers', case, settings)}"
     return {

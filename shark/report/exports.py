@@ -19,6 +19,7 @@ COLUMNS = (
     *("framework", "ms_low", "ms_high", "ms_p95", "peak_bytes", "threads", "processes"),
     *("noisy", "tf32", "remark", "device_name", "host", "format", "tokens/sec"),
     *("target", "checked"),
+    *("load_ms", "first_call_ms", "largest", "largest_ms", "largest_peak_bytes"),
 )
 
 
@@ -36,6 +37,8 @@ def _row(result: CaseResult, timing: Timing, started: str) -> list[object]:
     if device == result.device_kind:
         device = result.device
     checked = first_line(result.message) if result.gave_right_outputs else ""
+    further = [each for each in result.largest if each.engine == timing.engine]
+    largest = max(further, key=lambda each: each.median or 0, default=None)
     low, high = timing.interval or (None, None)
     return [
         *(result.model, timing.engine, result.dialect, device),
@@ -44,7 +47,8 @@ def _row(result: CaseResult, timing: Timing, started: str) -> list[object]:
         *(result.notes, started, result.framework, ms(low), ms(high), ms(timing.p95)),
         *(timing.peak_bytes, timing.threads, len(timing.samples), timing.noisy, timing.tf32),
         *(timing.note, result.device_name, result.host, FORMAT, timing.tokens_per_second),
-        *(result.target, checked),
+        *(result.target, checked, ms(timing.load_seconds), ms(timing.first_call)),
+        *((largest.inputs, ms(largest.median), largest.peak_bytes) if largest else (None,) * 3),
     ]
 
 

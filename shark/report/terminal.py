@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from shark.report.gap import gap_text
 from shark.schema.names import SHAPES
-from shark.schema.result import CaseResult, Profile, Timing
+from shark.schema.result import NATIVE, CaseResult, CompileCost, Profile, Timing
 from shark.settings import Settings
 from shark.text import milliseconds, scaled, table
 
@@ -42,6 +42,7 @@ def success(result: CaseResult) -> str:
     functions = dict.fromkeys(each.function for each in result.accuracy if each.function)
     checked = f" in {', '.join(functions)}" if functions else ""
     lines = [f"{result.label} passed{checked}: {figures}", *result.message.splitlines()]
+    lines += [str(x) for x in result.limits if x.verdict != "unchecked"]  # those are warnings
     if own := [each.framework_snr_db for each in typical if each.framework_snr_db is not None]:
         worst = max(each.framework_max_error or 0 for each in typical)
         lines.append(f"the framework itself: largest error {worst:.2g}, SNR {min(own):.0f} dB")
@@ -67,6 +68,8 @@ def verdict(result: CaseResult) -> str:
         return "skip"
     if result.unchecked:
         return "timed, unchecked" if result.timings else "unchecked"
+    if result.outcome == "passed" and any(x.verdict == "unchecked" for x in result.limits):
+        return "pass, limits unchecked"
     return {
         "passed": "pass",
         "failed": f"FAIL {stage or 'worker'}",
@@ -146,33 +149,65 @@ def speedup(result: CaseResult, timing: Timing) -> float | None:
     return None
 
 
+def against_fastest(result: CaseResult, timing: Timing) -> str:
+    """For one of IREE's engines: its speed over that of the fastest engine that is not IREE's."""
+    others = {
+        each.engine: each.median
+        for each in result.timings
+        if each.median and each.comparable and not each.engine.startswith("shark_")
+    }
+    if not (others and timing.median and timing.engine.startswith("shark_")):
+        return "-"
+    fastest = min(others, key=others.__getitem__)
+    return f"{others[fastest] / timing.median:.2f}x {fastest}"
+
+
 def timings(results: Sequence[CaseResult]) -> str:
-    generates = any(each.first_token for result in results for each in result.timings)
-    speeds = ["ms", "interval", "p95", *(["tokens/sec", "first token ms"] if generates else [])]
-    rows = [["case", "engine", *speeds, "vs. framework", "calls", "peak", ""]]
+    """A column that no engine has a figure for is left out."""
+    lines = []
     for result in results:
-        for index, each in enumerate(result.timings):
+        for each in result.timings:
             ratio = speedup(result, each)
-            rows.append(
-                [
-                    "" if index else result.label,
-                    each.engine,
-                    milliseconds(each.median),
-                    " to ".join(map(milliseconds, each.interval or ())) or "-",
-                    milliseconds(each.p95),
-                    *(_generation(each) if generates else []),
-                    f"{ratio:.2f}x" if ratio else "-",
-                    str(each.iterations),
-                    scaled(each.peak_bytes, "B"),
-                    "; ".join(filter(None, ["noisy" if each.noisy else "", each.note])),
-                ]
-            )
-    return table(rows)
+            ratios = (f"{ratio:.2f}x" if ratio else "-", against_fastest(result, each))
+            label = result.label if each is result.timings[0] else ""
+            lines.append(_timing_line(label, each, ratios))
+        lines += [_timing_line(f"  at {each.inputs}", each, ("-", "-")) for each in result.largest]
+    names = [name for name in lines[0] if any(line[name] != "-" for line in lines)]
+    return table([names, *([line[name] for name in names] for line in lines)]) + _advice(results)
 
 
-def _generation(timing: Timing) -> list[str]:
+def _timing_line(label: str, timing: Timing, ratios: tuple[str, str]) -> dict[str, str]:
     rate = timing.tokens_per_second
-    return [f"{rate:.1f}" if rate else "-", milliseconds(timing.first_token)]
+    return {
+        "case": label,
+        "engine": timing.engine,
+        "ms": milliseconds(timing.median),
+        "interval": " to ".join(map(milliseconds, timing.interval or ())) or "-",
+        "p95": milliseconds(timing.p95),
+        "tokens/sec": f"{rate:.1f}" if rate else "-",
+        "first token ms": milliseconds(timing.first_token),
+        "vs. framework": ratios[0],
+        "vs. fastest other": ratios[1],
+        "load ms": milliseconds(timing.load_seconds),
+        "first call ms": milliseconds(timing.first_call),
+        "calls": str(timing.iterations),
+        "peak": scaled(timing.peak_bytes, "B"),
+        "": "; ".join(filter(None, ["noisy" if timing.noisy else "", timing.note])),
+    }
+
+
+def _advice(results: Sequence[CaseResult]) -> str:
+    timed = [x for x in results if x.default_flags and x.kind == "cpu" and x.timing(NATIVE)]
+    if not (models := list(dict.fromkeys(each.model for each in timed))):
+        return ""
+    export = " --export fast" if all(map(_takes_export, timed)) else ""
+    subject = f"{models[0]} has" if len(models) == 1 else f"{len(models)} models have"
+    return f"\n{subject} no flags, and IREE's defaults are often slow: try --flags fast{export}, or shark tune"
+
+
+def _takes_export(result: CaseResult) -> bool:
+    generates = any(each.first_token for each in result.timings)
+    return result.framework == "torch" and bool(result.source) and not generates
 
 
 def compile_costs(results: Sequence[CaseResult]) -> str:
@@ -187,12 +222,19 @@ def compile_costs(results: Sequence[CaseResult]) -> str:
                 scaled(cost.peak_bytes, "B"),
                 scaled(cost.module_bytes, "B"),
                 str(cost.dispatch_count),
-                scaled(cost.transient_bytes, "B"),
+                _transient(result, cost),
                 f"{phase} {cost.phases[phase]:.1f} s" if phase else "-",
                 "from the shared cache" if cost.shared else "from the cache" if cost.cached else "",
             ]
         )
     return table(rows)
+
+
+def _transient(result: CaseResult, cost: CompileCost) -> str:
+    """Where sizes are dynamic, it was measured at each size that was timed."""
+    timed = [x for x in (*result.timings, *result.largest) if x.transient_bytes is not None]
+    measured = [f"{scaled(x.transient_bytes, 'B')} at {x.inputs}" for x in timed]
+    return ", ".join(measured) or scaled(cost.transient_bytes, "B")
 
 
 def ordered_dispatches(label: str, profile: Profile) -> str:

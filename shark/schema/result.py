@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from shark.errors import Cause, Stage
 from shark.schema import names
-from shark.schema.case import Case
+from shark.schema.case import Case, for_shape
 from shark.schema.entry import Ring
 from shark.schema.failure import Failure
 
@@ -126,7 +126,7 @@ class CompileCost:
     peak_bytes: int | None  # None if the compiler ended before it could be looked at
     module_bytes: int
     dispatch_count: int | None  # None, like the next, if this compiler wrote no statistics
-    transient_bytes: int | None
+    transient_bytes: int | None  # None also where sizes are dynamic: see Timing
     phases: dict[str, float] = field(default_factory=dict)
     slowest_passes: dict[str, float] = field(default_factory=dict)
     cached: bool = False  # measured by an earlier run
@@ -153,11 +153,38 @@ class Timing:
     # In generation a call is one `decode`. These are seconds from a prompt to its first token.
     first_token_samples: tuple[tuple[float, ...], ...] = ()
     first_token: float | None = None
+    load_seconds: float | None = None  # for IREE's engines: a process's time outside its calls
+    first_call: float | None = None  # the seconds of a process's very first call
+    inputs: str = ""  # the function and the sizes, where the case has several
+    transient_bytes: int | None = None  # of one call, where the compiler cannot count them
 
     @property
     def tokens_per_second(self) -> float | None:
         """In generation: after the first token."""
         return 1 / self.median if self.first_token and self.median else None
+
+
+LimitVerdict = Literal["within", "over", "undecided", "unchecked"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limit:
+    """One of the row's limits, at one size."""
+
+    column: Literal["max_latency", "max_memory"]
+    allowed: str  # as the cell would have it
+    verdict: LimitVerdict
+    measured: float | None = None  # in seconds or bytes
+    inputs: str = ""  # as its timing has them
+    detail: str = ""
+
+    def __str__(self) -> str:
+        where = f" at {self.inputs}" if self.inputs else ""
+        return f"{self.verdict} {self.column}={self.allowed}{where}: {self.detail}"
+
+
+def memory_cell(limit: int) -> str:
+    return f"{limit / 1e6:g}M"
 
 
 @dataclass(frozen=True)
@@ -230,6 +257,10 @@ class CaseResult:
     failed_sets: tuple[int, ...] = ()
     device_kind: str = ""  # of a named device: cpu, cuda and so on
     passes_on: tuple[str, ...] = ()  # for a failure: the devices of the run that get it right
+    # IREE's timings at the largest size. With limits, of every function.
+    largest: tuple[Timing, ...] = ()
+    limits: tuple[Limit, ...] = ()
+    default_flags: bool = False  # neither its row nor its device gave the compiler any
 
     @property
     def kind(self) -> str:
@@ -319,6 +350,9 @@ def blank_result(case: Case) -> CaseResult:
         rtol=row.rtol,
         atol=None if row.atol == "auto" or math.isinf(row.atol) else row.atol,
         rule=row.rule,
+        default_flags=not (
+            for_shape(case.build.flags_for(row), case.shape) or case.build.device_flags
+        ),
     )
 
 
