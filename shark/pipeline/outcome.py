@@ -11,6 +11,7 @@ from shark.pipeline.commands import command_for
 from shark.pipeline.compare import Mismatch, SetsFailed
 from shark.pipeline.context import Context
 from shark.pipeline.run import RunOutputs
+from shark.schema.agreement import Agreement
 from shark.schema.case import Case
 from shark.schema.entry import Entry, Program
 from shark.schema.frameworks import FRAMEWORKS
@@ -56,6 +57,7 @@ class Attempt:
     gap: Gap | None = None
     largest: tuple[Timing, ...] = ()
     limits: tuple[Limit, ...] = ()
+    agreement: Agreement | None = None
 
     @property
     def reached(self) -> Stage | None:
@@ -91,6 +93,7 @@ def result_of(attempt: Attempt, context: Context) -> CaseResult:
         timings=attempt.timings or (),
         profile=attempt.profile,
         gap=attempt.gap,
+        agreement=attempt.agreement,
         largest=attempt.largest,
         limits=attempt.limits or _unchecked_limits(attempt),
         seconds=journal.seconds,

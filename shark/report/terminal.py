@@ -4,6 +4,7 @@ import collections
 import textwrap
 from collections.abc import Sequence
 
+from shark.report.agreement import agreement_lines
 from shark.report.gap import gap_text
 from shark.schema.names import SHAPES
 from shark.schema.result import NATIVE, CaseResult, CompileCost, Profile, Timing
@@ -22,7 +23,7 @@ def failure(result: CaseResult) -> str:
     where = f" at {result.stage}" if result.stage else ""
     if result.cause in _NOT_IREE:
         where += f" ({_NOT_IREE[result.cause]})"
-    lines = [*result.message.splitlines(), *_greedy(result)]
+    lines = [*result.message.splitlines(), *_greedy(result), *agreement_lines(result.agreement)]
     if result.stage in ("compile", "run") and result.commands and result.cause != "machine":
         lines.append(f"command: {result.commands[-1]}")
     if result.reproducer:
@@ -46,7 +47,7 @@ def success(result: CaseResult) -> str:
     if own := [each.framework_snr_db for each in typical if each.framework_snr_db is not None]:
         worst = max(each.framework_max_error or 0 for each in typical)
         lines.append(f"the framework itself: largest error {worst:.2g}, SNR {min(own):.0f} dB")
-    return "\n  ".join([*lines, *_greedy(result)])
+    return "\n  ".join([*lines, *_greedy(result), *agreement_lines(result.agreement)])
 
 
 def passes(results: Sequence[CaseResult]) -> str:
@@ -202,7 +203,8 @@ def _advice(results: Sequence[CaseResult]) -> str:
         return ""
     export = " --export fast" if all(map(_takes_export, timed)) else ""
     subject = f"{models[0]} has" if len(models) == 1 else f"{len(models)} models have"
-    return f"\n{subject} no flags, and IREE's defaults are often slow: try --flags fast{export}, or shark tune"
+    advice = f"try --flags fast{export}, or shark tune"
+    return f"\n{subject} no flags, and IREE's defaults are often slow: {advice}"
 
 
 def _takes_export(result: CaseResult) -> bool:

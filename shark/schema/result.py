@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from shark.errors import Cause, Stage
 from shark.schema import names
+from shark.schema.agreement import Agreement
 from shark.schema.case import Case, for_shape
 from shark.schema.entry import Ring
 from shark.schema.failure import Failure
@@ -260,6 +261,7 @@ class CaseResult:
     # IREE's timings at the largest size. With limits, of every function.
     largest: tuple[Timing, ...] = ()
     limits: tuple[Limit, ...] = ()
+    agreement: Agreement | None = None  # of the predictions on the row's data
     default_flags: bool = False  # neither its row nor its device gave the compiler any
 
     @property

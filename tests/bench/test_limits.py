@@ -144,18 +144,18 @@ def with_sizes(suite, mlir, sizes, **cells):
 
 @linux_only
 def test_memory_is_held_at_the_largest_size_and_transients_are_measured(suite):
-    with_sizes(suite, HUNGRY, [1, 12, 3], max_memory="80M")
+    with_sizes(suite, HUNGRY, [1, 7, 3], max_memory="50M")
     result = suite.case("m")
     assert (result.stage, result.cause, verdicts(result)) == (
         "benchmark",
         "error",
         ["within", "over"],
     )
-    assert "over max_memory=80M at f32[12]" in result.message
+    assert "over max_memory=50M at f32[7]" in result.message
     measured = [each.transient_bytes for each in (*result.timings, *result.largest)]
-    assert measured == pytest.approx([8 << 20, 12 * (8 << 20)], rel=0.01)
+    assert measured == pytest.approx([8 << 20, 7 * (8 << 20)], rel=0.01)
     assert result.compile.transient_bytes is None
-    assert "8.39 MB at f32[1], 101 MB at f32[12]" in terminal.compile_costs([result])
+    assert "8.39 MB at f32[1], 58.7 MB at f32[7]" in terminal.compile_costs([result])
     assert result.timings[0].load_seconds > 0
     suite.row("m", max_memory="1G")
     assert suite.case("m").outcome == "passed"
