@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from shark.errors import as_shark_error
+from shark.pipeline.agree import find_predictions, measure_agreement, require_agreement
 from shark.pipeline.compare import compare
 from shark.pipeline.compile import compile_module, plan_module
 from shark.pipeline.context import Context, case_context
@@ -70,19 +71,25 @@ def _stages(case: Case, entry: Entry | None, context: Context) -> Iterator[dict[
         yield {"entry": entry}
         program = validate_goldens(entry, case.shape, case.row, context.settings.extreme)
         yield {"program": program}
+        find_predictions(entry, program, case.row)  # a gate with nothing to count is refused early
         plan = plan_module(entry, program, device, case, context)
         yield {"module": plan}
         module = compile_module(plan, case.row, context)
         yield {"module": module}
-        outputs = run(module, context)
-        yield {"outputs": outputs}
-        yield {"accuracy": compare(outputs, module, case.row, context)}
-    if context.settings.timed:
+        yield from _run_and_compare(module, case, context)
+    if context.settings.timed or case.row.max_latency or case.row.max_memory:
         from shark.pipeline import benchmark  # a tenth of a warm run, to import
 
-        yield {"timings": benchmark.time_engines(module, case, context)}
-        yield {"profile": benchmark.time_dispatches(module, case, context)}
-        yield {"gap": benchmark.time_layers(module, case, context)}
+        yield from benchmark.stages(module, case, context)
+
+
+def _run_and_compare(module: Module, case: Case, context: Context) -> Iterator[dict[str, Any]]:
+    outputs = run(module, context)
+    yield {"outputs": outputs}
+    agreement = measure_agreement(outputs, module, case.row, context)
+    yield {"agreement": agreement}
+    yield {"accuracy": compare(outputs, module, case.row, context)}
+    require_agreement(agreement, case.row)
 
 
 def compiled_module(case: Case, context: Context) -> Module:
@@ -99,5 +106,8 @@ def checked_module(case: Case, context: Context) -> Module:
     """Likewise, up to compare: the module has given the goldens."""
     module = compiled_module(case, context)
     with machine_lock.shared():
-        compare(run(module, context), module, case.row, context)
+        outputs = run(module, context)
+        compare(outputs, module, case.row, context)
+        if case.row.min_agreement is not None:
+            require_agreement(measure_agreement(outputs, module, case.row, context), case.row)
     return module
