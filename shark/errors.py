@@ -17,6 +17,7 @@ Cause = Literal[
     "setup",  # the row, its entry or the options cannot give a meaningful check
     "machine",  # a full disk, a kill from outside, a missing device or framework
     "harness",  # a bug in the suite
+    "intermittent",  # it failed in the resident runner, and passed when it was run again
 ]
 
 

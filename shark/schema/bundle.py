@@ -59,3 +59,4 @@ class Bundle:
     sample: Sample
     rule: str  # what the outputs were held to
     checked: str  # what the pass covers
+    limits: tuple[str, ...]  # each of the row's, with its verdict

@@ -46,6 +46,7 @@ def describe(
         sample=Sample(program.function_of(first), _files(inputs), _files(outputs)),
         rule=result.rule,
         checked=first_line(result.message),
+        limits=tuple(map(str, result.limits)),
     )
 
 
@@ -99,6 +100,7 @@ def readme(bundle: Bundle) -> str:
             f"It passed at {bundle.rule}, on {bundle.checked}. It was compiled by IREE "
             f"{bundle.compiler}, and needs the runtime of the same release."
         ),
+        *map(escape_markdown, bundle.limits),
         "## Run it",
         "In this folder, each of these makes one call on the sample. The second also checks that "
         "the answer is the one that passed.",

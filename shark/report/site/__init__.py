@@ -218,6 +218,7 @@ def _slimmed(result: CaseResult) -> CaseResult:
         timings=tuple(
             dataclasses.replace(x, samples=(), first_token_samples=()) for x in result.timings
         ),
+        largest=tuple(dataclasses.replace(x, samples=()) for x in result.largest),
         commands=result.commands[-1:] if result.stage else (),
         profile=profile
         and dataclasses.replace(profile, dispatches=profile.dispatches[:_SHOWN_DISPATCHES]),
