@@ -13,9 +13,10 @@ from shark.schema.frameworks import FRAMEWORKS
 
 _SCHEMES = dict.fromkeys(scheme for each in FRAMEWORKS.values() for scheme in each.schemes)
 _SUFFIXES = {suffix for each in FRAMEWORKS.values() for suffix in each.suffixes}
-_WITH_FUNCTIONS = (".mlir", ".mlirbc", ".tflite", ".pb", "folder")
-_WITH_GRADIENTS = ("py", "torchvision", "timm", ".pt2", ".pt", ".pth")
-_PRETRAINED = re.compile(r"(?P<name>.+?)(#(?P<fragment>[\w+-]+))?(\?(?P<options>\w+=[^/]*))?")
+_WITH_FUNCTIONS = (".mlir", ".mlirbc", ".tflite", "folder")
+_PRETRAINED = re.compile(
+    r"(?P<name>.+?)(#(?P<fragment>[\w-]+(#grad)?))?(\?(?P<options>\w+=[^/]*))?"
+)
 _NAMED = re.compile(
     r"(?P<name>[^@#?]+)(@(?P<revision>[^#?]+))?(#(?P<fragment>[^?]+))?(\?(?P<options>.+))?"
 )
@@ -30,6 +31,7 @@ class Source:
     revision: str = ""
     task: str = ""  # `#fill-mask`: which head of a transformers model
     int8: bool = False  # `#int8`: quantise a TensorFlow model for TFLite
+    grad: bool = False  # `#grad`: the loss and its gradients
     function: str = ""  # `#encode`: one of a saved model's functions or signatures
     options: tuple[tuple[str, str], ...] = ()
     holds: str = ""  # the kind of a path that has been looked at: see contents.py
@@ -199,16 +201,20 @@ def _with_fragment(source: Source, fragment: str, text: str) -> Source:
     """Give what follows `#` its meaning, or refuse it where nothing would read it."""
     if not fragment:
         return source
+    task, _, last = fragment.rpartition("#")
+    if last == "grad" and source.kind not in _WITH_FUNCTIONS:
+        if "torch" not in source.frameworks or task == "generate":
+            raise UsageError(f"{text!r} cannot take #grad, which goes with a torch or JAX model")
+        return _with_fragment(dataclasses.replace(source, grad=True), task, text)
     if fragment == "int8":
         if "tf" in source.frameworks and not source.hub_file:
             return dataclasses.replace(source, int8=True)
-    elif source.kind in ("hf", "config") or (fragment == "grad" and source.kind in _WITH_GRADIENTS):
+    elif source.kind in ("hf", "config"):
         return dataclasses.replace(source, task=fragment)
     elif source.kind in _WITH_FUNCTIONS:
         return dataclasses.replace(source, function=fragment)
     uses = (
-        "#task goes with a transformers model, #grad with a torch or JAX model, "
-        "#int8 with a TensorFlow model, "
+        "#task goes with a transformers model, #int8 with a TensorFlow model, "
         "and #function with MLIR, a TFLite file or a SavedModel"
     )
     raise UsageError(f"{text!r} cannot take #{fragment}: {uses}")
