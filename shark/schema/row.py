@@ -53,10 +53,23 @@ def _per_device(prefix: str, parse: Any, text: str) -> Any:
 
 @dataclass(frozen=True)
 class Row:
-    name: str = _column("", cells.name, "the model's name", name="model_name")
-    framework: str = _column("", cells.framework, "the framework that makes its goldens")
-    dialect: str = _column("auto", cells.dialect, "the MLIR dialect of a plain entry")
-    source: str = _column("", cells.source, "where the model comes from")
+    name: str = _column(
+        "", cells.name, "the model's name: any text, up to 180 bytes", name="model_name"
+    )
+    framework: str = _column(
+        "", cells.framework, "torch, tf, tflite, onnx, jax or mlir (default: told from the source)"
+    )
+    dialect: str = _column(
+        "auto",
+        cells.dialect,
+        "for MLIR that the suite did not write: linalg, tm_tensor, torch, onnx, stablehlo, mhlo, "
+        "tosa or auto (default: auto)",
+    )
+    source: str = _column(
+        "",
+        cells.source,
+        "where the model comes from: a file, a folder, hf:org/name, py:module:function…",
+    )
     inputs: str = _column(
         "",
         cells.inputs,
@@ -64,16 +77,27 @@ class Row:
         is_option=True,
     )
     data: str = _column(
-        "", str, "inputs, and perhaps goldens: a flag file, a folder or an .npz", is_option=True
+        "",
+        str,
+        "your own inputs: a CSV, JSON Lines, text, image or sound file, an .npz, a flag file, "
+        "or a folder of them",
+        is_option=True,
     )
     dtype: str = _column(
         "", cells.dtype, "the type of the weights and arithmetic: f32, f16 or bf16", is_option=True
     )
     export: str = _column(
-        "", cells.export, "other ways to write a torch model, as in late-softmax", is_option=True
+        "",
+        cells.export,
+        "faster ways to write a torch model, as in fast or late-softmax",
+        is_option=True,
     )
     flags: tuple[str, ...] = _column(
-        (), cells.flags, "presets or compiler flags, as in --flags=data-tiling", is_option=True
+        (),
+        cells.flags,
+        "presets joined by /, or --iree-… flags, as in fast; a word that starts with static: or "
+        "dynamic: is for that shape alone",
+        is_option=True,
     )
     rtol: float = _column(
         Tolerance.rtol, cells.number, "relative tolerance (default: 0.001)", is_option=True
@@ -103,7 +127,10 @@ class Row:
         None, cells.memory, "the most memory that it may take, as in 200M", is_option=True
     )
     first_output_only: bool = _column(
-        False, cells.first_output_only, "which outputs are compared", name="out_type"
+        False,
+        cells.first_output_only,
+        "default compares every output; tf_hf and tf_vit only the first",
+        name="out_type",
     )
     device_flags: Mapping[str, tuple[str, ...]] = _per_device(
         "flags", cells.flags, "further compiler flags for one device"
@@ -112,16 +139,25 @@ class Row:
         "run_flags", cells.run_flags, "the runtime's flags for one device"
     )
     xfails: Mapping[str, tuple[Mark, ...]] = _per_device(
-        "xfail", cells.marks, "known failures on one device"
+        "xfail",
+        cells.marks,
+        "known failures on one device; vulkan's cover metal, unless that has its own",
     )
     xfail_systems: tuple[str, ...] = _column(
-        (), cells.systems, "operating systems on which every case fails", name="xfail_os"
+        (),
+        cells.systems,
+        "linux, macos or windows, on which every case is expected to fail",
+        name="xfail_os",
     )
     xfail_reason: str = _column("", str, "why the known failures fail")
-    tags: tuple[str, ...] = _column((), cells.tags, "words that become pytest markers")
+    tags: tuple[str, ...] = _column((), cells.tags, "words by which -m selects rows")
     notes: str = _column("", str, "text that is copied to the results")
-    timeout: float | None = _column(None, cells.seconds, "the deadline of each stage")
-    param_count: int | None = _column(None, cells.count, "shown until the entry has counted them")
+    timeout: float | None = _column(
+        None, cells.seconds, "seconds for each stage, in place of --stage_timeout"
+    )
+    param_count: int | None = _column(
+        None, cells.count, "the number of parameters to show until the model is imported"
+    )
     # Not columns: where the row stands, and what goes with it.
     home: Path = Path()  # local sources are relative to this folder
     line: int = 0  # 0 for a row that is in no list
