@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from shark.errors import StageError
-from shark.frontends import reference
+from shark.frontends import gradients, reference
 from shark.frontends.data import row_files
 from shark.frontends.inputs import prepare, sequences
 from shark.frontends.inputs.sequences import Calls
@@ -233,6 +233,9 @@ def _save(model: Model, each: SetWithOutputs, references: bool, stem: Path) -> I
     inputs = save("input", zip((x.name for x in model.spec.tensors), each.inputs, strict=True))
     wanted = {**each.outputs, **each.user_goldens}
     goldens = save("golden", ((name, x) for name, x in wanted.items() if x is not None))
+    if model.gives_gradients:
+        inputs += gradients.save_parameters(model, stem.parent)
+        goldens = gradients.with_peaks(goldens, each.outputs)
     unchecked = tuple(position for position, x in enumerate(wanted.values()) if x is None)
     keys = save("keys", ((choice.output, choice.keys) for choice in each.choices))
     rankings = (

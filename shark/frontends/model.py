@@ -114,6 +114,7 @@ class Exported:
     mlir: Path
     dialect: str
     weights: Path | None
+    choices: tuple[str, ...] = ()  # the export choices that changed it
 
     def program(self, function: str, sets: Sequence[InputSet]) -> Program:
         return Program(
@@ -122,6 +123,7 @@ class Exported:
             dialect=self.dialect,
             weights=self.weights.name if self.weights else None,
             sets=tuple(sets),
+            export=self.choices,
         )
 
 
@@ -142,6 +144,10 @@ class Model(ABC):
     stateful: bool = False  # `run` leaves something behind for the next, and so does its export
     redraws: bool = True  # whether `run_again` is sure to draw other random numbers
 
+    # Under #grad: its weights, which its program takes after the inputs of its spec.
+    parameters: Mapping[str, Array] = MappingProxyType({})
+    gives_gradients: bool = False
+
     @property
     def has_data(self) -> bool:
         """Whether its examples are its row's `data`."""
@@ -153,6 +159,18 @@ class Model(ABC):
     def prepare(self, spec: InputSpec) -> None:
         """Take these inputs from now on."""
         self.spec = spec
+
+    def argument_names(self) -> Sequence[str]:
+        """Those of its function, in order, if that is given its inputs by name."""
+        return ()
+
+    def with_gradients(self) -> "Model":
+        """For #grad: the model that gives this one's loss and gradients."""
+        raise UsageError("#grad needs a model that torch or JAX can differentiate")
+
+    def nearby_answers(self, inputs: Sequence[Array]) -> list[Outputs]:
+        """Where its answer jumps within rounding of these inputs: those on the other side."""
+        return []
 
     def inputs_among(self, names: Collection[str]) -> list[str]:
         """Which of these names of arrays it would take as its inputs, if it has a choice."""
@@ -298,6 +316,8 @@ def load_models(request: Request, *, for_timing: bool = False) -> list[Model]:
     module = importlib.import_module(f"shark.frontends.{request.framework}.sources")
     loaded = module.load(source, Path(request.download or source.name))
     models: list[Model] = loaded if isinstance(loaded, list) else [loaded]
+    if source.grad:
+        models = [model.with_gradients() for model in models]
     if not source.function:
         return models
     if chosen := [model for model in models if model.function == source.function]:

@@ -99,6 +99,7 @@ def _look_inside(model: Model, each: SetWithOutputs) -> _Look:
     if look.wide and not _differs_by_rounding(model, each, look.wide):
         look.wide = None
     with keeping(), reference.ignoring_rejections():
+        look.nudged += model.nearby_answers(inputs)
         look.choices = model.observe(inputs).choices
     if look.choices:
         with keeping():

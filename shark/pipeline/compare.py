@@ -199,6 +199,7 @@ def _where(number: int, failed: Sequence[int], module: Module) -> list[str]:
     if each.label:
         where += f" ({each.label})"
     given = [tensor for tensor in each.inputs if tensor.file not in module.program.carried]
+    given = [tensor for tensor in given if not tensor.is_parameter]
     lines = [f"on {where}: {', '.join(describe(tensor.type, tensor.shape) for tensor in given)}"]
     others = [sets[other] for other in failed if other != number]
     if each.ring == "typical":

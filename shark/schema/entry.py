@@ -22,6 +22,8 @@ class Tensor:
     shape: tuple[int, ...]
     file: str  # raw, little-endian, in C order
     output_type: str = ""  # for a golden that is wider than its output
+    is_parameter: bool = False  # under #grad: an input that holds weights, the same in every set
+    peak: float | None = None  # under #grad: a golden's largest magnitude
 
 
 @dataclass(frozen=True)
@@ -108,6 +110,8 @@ class Signature:
     branches: tuple[str, ...] = ()
     untaken: tuple[str, ...] = ()  # those that no input set takes
     stateful: bool = False  # an answer depends on the calls before it
+    # The inputs' names in the order of the model's own arguments, if the module has another.
+    call_order: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -121,6 +125,7 @@ class Program:
     sets: tuple[InputSet, ...]
     parameters: tuple[tuple[str, str], ...] = ()  # further archives, as (scope, file)
     signatures: dict[str, Signature] = field(default_factory=dict)  # by function
+    export: tuple[str, ...] = ()  # the export choices that changed it
     # The user's examples whose outputs are too large to keep. They count for agreement only.
     further: tuple[InputSet, ...] = ()
 

@@ -39,6 +39,8 @@ class Expected:
     keys: Array | None = None
     keys_file: str = ""
     axis: int = 0
+    is_gradient: bool = False  # or the loss beside them
+    scale: float = 1  # what the row's atol was multiplied by, for a gradient
 
     @property
     def type(self) -> str:
@@ -77,7 +79,7 @@ def _excuse(actual: Array, expected: Expected) -> Literal["", "rounding", "ties"
         allowance = Tolerance(0, math.inf)
     if not allowance or not accuracy_of(actual, golden, allowance).passed:
         return ""
-    is_decided = allowance.min_snr is not None or allowance.atol < _SMALL
+    is_decided = allowance.min_snr is not None or allowance.atol < _SMALL * expected.scale
     return "rounding" if is_decided else "default"
 
 
@@ -271,7 +273,8 @@ def explain_mismatch(failures: Sequence[Accuracy], expected: Expected) -> str:
         if first.cosine is not None:
             figures.append(f"cosine {first.cosine:.4f}")
         if first.mismatches and not _is_gross(first) and not _has_only_allowance(expected):
-            figures.append(_remedy(failures))
+            if not expected.is_gradient:  # each has an atol of its own
+                figures.append(_remedy(failures))
         lines = [f"{subject}: {_by_tolerance(first, expected)}", "; ".join(figures)]
         if expected.keys is not None:
             lines.append("these indices point at other values, so ties do not explain it")

@@ -11,7 +11,7 @@ from shark.schema import tensors
 from shark.schema.entry import Entry, InputSet, Program
 from shark.schema.row import Row
 from shark.schema.tensors import Array
-from shark.verify import allowance, auto_tolerance
+from shark.verify import allowance, auto_tolerance, gradients
 from shark.verify.compare import Expected, accepts
 
 
@@ -31,18 +31,21 @@ def _expected(
     entry: Entry, each: InputSet, index: int, typical: Sequence[InputSet], row: Row
 ) -> Expected:
     golden, position = each.goldens[index], each.positions[index]
+    scale = gradients.scale_of(golden, each, typical)
+    held = gradients.scaled_row(row, scale)
     if row.atol == "auto" and each.references:
         found = auto_tolerance.expected(entry.path, each, index, typical, row.tolerance)
     else:
         found = Expected(
             name=golden.name,
             golden=tensors.load(entry.path, golden),
-            tolerance=row.tolerance,
+            tolerance=held.tolerance,
             position=position,
             output_type=golden.output_type,
             file=golden.file,
-            allowance=allowance.for_output(row, each, index, typical, entry.manifest.quantised),
+            allowance=allowance.for_output(held, each, index, typical, entry.manifest.quantised),
         )
+    found = gradients.scaled(found, golden, row, scale)
     if each.rounding and each.rounding[index].any_answer:
         found = dataclasses.replace(found, any_answer=True)
     if ranking := next((x for x in each.rankings if x.output == position), None):
@@ -79,6 +82,7 @@ def idle_outputs(sets: Sets) -> list[str]:
         first.name
         for first, *others in _by_output(sets)
         if others and all(_passes_for([first], [other]) for other in others)
+        if not first.is_gradient or first.golden.any()  # as that of a softmax's key bias is zero
     ]
 
 

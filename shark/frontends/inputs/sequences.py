@@ -110,6 +110,7 @@ def _signature(
         tuple(dim if isinstance(dim, int) or dim in free else sizes[dim] for dim in tensor.dims)
         for tensor in spec.tensors
     )
+    dims += tuple(array.shape for array in model.parameters.values())
     untaken = list(model.branches())
     with model.keeping_state():
         for each in chosen:
@@ -127,4 +128,12 @@ def _signature(
         branches=tuple(model.branches()),
         untaken=tuple(untaken),
         stateful=model.stateful,
+        call_order=_call_order(model),
     )
+
+
+def _call_order(model: Model) -> tuple[str, ...]:
+    places = {name: place for place, name in enumerate(model.argument_names())}
+    names = [tensor.name for tensor in model.spec.tensors]
+    ordered = sorted(names, key=lambda name: places.get(name.partition(".")[0], len(places)))
+    return () if ordered == names else (*ordered, *model.parameters)
