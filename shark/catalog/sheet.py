@@ -1,21 +1,19 @@
 """The list as a grid of text: reading its rows, and changing cells with every other byte kept."""
 
 import codecs
-import csv
 import difflib
-import io
-import itertools
 import os
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from shark.errors import UsageError
 from shark.schema.names import column_spelling
 from shark.schema.row import COLUMNS, Column, columns_with
+from shark.system.csv_rows import DELIMITERS, SheetRow, raw_cells, read_lines, read_rows
+from shark.system.csv_rows import refuse_conflict as refuse_conflict
 from shark.system.files import write_atomically
-from shark.system.user_text import read_text
 from shark.toolchain.named_devices import FILE, read_devices
 
 MAX_BYTES = 32 << 20
@@ -23,18 +21,7 @@ POSITIONAL = (
     *("model_name", "dialect", "framework", "rtol", "atol", "out_type", "flags"),
     *("xfail_cpu", "xfail_cuda", "xfail_vulkan", "xfail_reason", "xfail_os"),
 )
-_CONFLICT = re.compile(r"(<{7}|>{7}|\|{7})(\s|$)")
-_DELIMITERS = ",;\t"
 _ORDINARY_WORDS = ("date", "type", "tool", "votes")  # each is one letter from a column's name
-
-
-@dataclass(frozen=True)
-class SheetRow:
-    """A row's cells as text, and its place in the file."""
-
-    first: int  # line numbers, from 1; a quoted cell can span lines
-    last: int
-    cells: list[str]
 
 
 @dataclass(frozen=True)
@@ -49,10 +36,11 @@ class Sheet:
 
 
 def read_sheet(path: Path) -> Sheet:
-    lines = io.StringIO(_read_text(path), newline="").readlines()
-    refuse_conflict(path, lines)
+    if os.path.isfile(path) and path.stat().st_size > MAX_BYTES:  # noqa: PTH113  (it never raises)
+        raise UsageError(f"{path}: a model list may have at most {MAX_BYTES >> 20} MiB")
+    lines = read_lines(path, "the model list")
     delimiter, header_line = _find_header(lines)
-    rows = _rows(path, lines, delimiter, header_line or 1)
+    rows = read_rows(path, lines, delimiter, header_line or 1, skip=_is_comment)
     header = rows.pop(0) if header_line else None
     known = columns_with(read_devices(path))
     columns = _columns(path, header, known) if header else POSITIONAL
@@ -67,18 +55,6 @@ def read_sheet(path: Path) -> Sheet:
     )
 
 
-def refuse_conflict(path: Path, lines: Iterable[str]) -> None:
-    for number, line in enumerate(lines, 1):
-        if _CONFLICT.match(line):
-            raise UsageError(f"{path}:{number}: a conflict marker is left from a merge; resolve it")
-
-
-def _read_text(path: Path) -> str:
-    if os.path.isfile(path) and path.stat().st_size > MAX_BYTES:  # noqa: PTH113  (it never raises)
-        raise UsageError(f"{path}: a model list may have at most {MAX_BYTES >> 20} MiB")
-    return read_text(path, "the model list", '"CSV UTF-8"')
-
-
 def _is_comment(line: str) -> bool:
     return line.lstrip().startswith(("#", '"#'))
 
@@ -87,61 +63,14 @@ def _find_header(lines: list[str]) -> tuple[str, int | None]:
     """The delimiter, and the line of the header. What stands above the header is a title."""
     content = [(n, line) for n, line in enumerate(lines[:200], 1) if not _is_comment(line)]
     for number, line in content:
-        delimiter = max(_DELIMITERS, key=line.count)
+        delimiter = max(DELIMITERS, key=line.count)
         names = [column_spelling(cell) for cell in line.split(delimiter)]
         if "model_name" in names or sum(name in COLUMNS for name in names) > 1:
             return delimiter, number
         if sum(map(bool, names)) >= len(POSITIONAL) - 4:
             return delimiter, None  # a row, which must never be dropped as a title
     text = "".join(line for _, line in content)
-    return max(_DELIMITERS, key=text.count), None
-
-
-def _rows(path: Path, lines: list[str], delimiter: str, start: int) -> list[SheetRow]:
-    rows = []
-    source = enumerate(lines[start - 1 :], start)
-    for first, line in source:
-        if _is_comment(line):
-            continue
-        last = first
-        try:
-            while '"' in line and _ends_in_quotes(lines[first - 1 : last], delimiter):
-                last, _ = next(source)
-            chunk = lines[first - 1 : last]
-            cells = next(csv.reader(chunk, delimiter=delimiter, skipinitialspace=True), [])
-        except (StopIteration, csv.Error) as error:
-            raise UsageError(f"{path}:{first}: a quote opens here and never closes") from error
-        if last > first and not _quotes_pair_up("".join(chunk), delimiter):
-            raise UsageError(
-                f"{path}:{first}: a quote opens here and never closes: "
-                f"it would take in every row as far as line {last}"
-            )
-        if any(stripped := [cell.strip() for cell in cells]):
-            rows.append(SheetRow(first, last, stripped))
-    return rows
-
-
-def raw_cells(text: str, delimiter: str) -> list[str]:
-    """A row's cells as they are written, with their quotes."""
-    cell = rf'(?: *"(?:[^"]|"")*")?[^{delimiter}]*'
-    return re.findall(rf"({cell}){delimiter}", text.rstrip("\r\n") + delimiter)
-
-
-def _quotes_pair_up(text: str, delimiter: str) -> bool:
-    """Whether a row of several lines is well formed, from its first cell of several lines on.
-
-    The csv module closes a cell at the next quote that it meets, though that one opens another.
-    """
-    cells = raw_cells(text, delimiter)
-    rest = itertools.dropwhile(lambda cell: not re.search(r"[\r\n]", cell), cells)
-    return all(re.fullmatch(r' *"(?:[^"]|"")*" *|[^"]*', cell) for cell in rest)
-
-
-def _ends_in_quotes(chunk: list[str], delimiter: str) -> bool:
-    """Whether the row would run on into a further line."""
-    reader = csv.reader([*chunk, "\n"], delimiter=delimiter, skipinitialspace=True)
-    next(reader)
-    return reader.line_num > len(chunk)
+    return max(DELIMITERS, key=text.count), None
 
 
 def _columns(path: Path, header: SheetRow, known: Collection[str]) -> tuple[str, ...]:
