@@ -18,15 +18,15 @@ from pathlib import Path
 from typing import Any
 
 from shark.errors import StageError
-from shark.frontends import gradients, reference
 from shark.frontends.data import row_files
+from shark.frontends.examples import Examples
 from shark.frontends.inputs import prepare, sequences
 from shark.frontends.inputs.sequences import Calls
 from shark.frontends.inputs.sets import SetWithOutputs
 from shark.frontends.model import Exported, Model, load_models
 from shark.frontends.protocol import Request, announce
+from shark.frontends.saving import save_set
 from shark.frontends.worker import framework_failure
-from shark.schema import tensors
 from shark.schema.entry import (
     FORMAT,
     RINGS,
@@ -34,12 +34,9 @@ from shark.schema.entry import (
     InputSet,
     Manifest,
     Program,
-    Ranking,
     Recipe,
-    Tensor,
 )
 from shark.schema.source import parse_source
-from shark.schema.tensors import Array
 from shark.system.files import sha256_of
 from shark.system.log import Waypoint
 
@@ -143,7 +140,8 @@ def write_entry(
     files = files or LocalFiles(request)
     announce(_STEPS["inputs"])
     chosen: _Chosen = {}
-    for model, inputs_cell in prepare.apply_row(models, request).items():
+    batches = prepare.read_batches(models[0], request)
+    for model, inputs_cell in prepare.apply_row(models, request, batches).items():
         with _naming(model):
             can_draw = model.examples_only or prepare.fit_spec(model, inputs_cell)
             chosen[model] = sequences.choose(model, can_draw, request.extreme)
@@ -153,12 +151,19 @@ def write_entry(
     first = next(iter(chosen))
     absent = {}
     saved: dict[SetWithOutputs, InputSet] = {}
-    programs = {"static": _program(chosen, "static", request, folder, saved)}
+    sample = [each for calls in chosen[first].values() for each in calls.sets]
+    examples = batches and Examples(first, batches, sample, request.references)
+
+    def program(shape: str) -> Program:
+        made = _program(chosen, shape, request, folder, saved)
+        return examples.add_to(made, shape, folder) if examples else made
+
+    programs = {"static": program("static")}
     if not any("dynamic" in each for each in chosen.values()):
         absent["dynamic"] = Absence(first.no_dynamic or _ONE_SIZE)
     else:
         try:
-            programs["dynamic"] = _program(chosen, "dynamic", request, folder, saved)
+            programs["dynamic"] = program("dynamic")
         except Exception as error:  # the static case stands without it
             failure = framework_failure(error)
             if failure.cause != "error":
@@ -175,6 +180,7 @@ def write_entry(
         goldens_by="user" if users_goldens else request.framework,
         param_count=first.param_count,
         quantised=first.quantised,
+        classes=examples.classes if examples else (),
         rings=RINGS[: 3 if request.extreme else 2] if has_edges else RINGS[:1],
         warnings=tuple(dict.fromkeys(text for model in chosen for text in model.warnings)),
     )
@@ -208,74 +214,11 @@ def _program(
         for number, each in enumerate(chosen[model][shape].sets):
             if each not in saved:
                 references = request.references and each.ring == "typical"
-                saved[each] = _save(model, each, references, folder / f"{shape}{len(sets)}")
+                saved[each] = save_set(model, each, references, folder / f"{shape}{len(sets)}")
             sets.append(dataclasses.replace(saved[each], continues=number > 0))
     program = _export(models, shape, folder).program(models[0].function or "main", sets)
     signatures = {model.function or "main": chosen[model][shape].signature for model in models}
     return dataclasses.replace(program, signatures=signatures)
-
-
-def _save(model: Model, each: SetWithOutputs, references: bool, stem: Path) -> InputSet:
-    """Write one input set. Its goldens are the user's, or else the framework's outputs.
-
-    With `references`, the outputs in f64 go with them. With a user's goldens, the framework's do.
-    """
-    if each.user_goldens and references:
-        problem = "atol=auto makes its own reference: give inputs alone, or a number for atol"
-        raise StageError(problem, "setup")
-
-    def save(role: str, named: Iterable[tuple[str, Array]]) -> tuple[Tensor, ...]:
-        return tuple(
-            tensors.save(stem.parent, f"{stem.name}_{role}{index}.bin", name, array)
-            for index, (name, array) in enumerate(named)
-        )
-
-    inputs = save("input", zip((x.name for x in model.spec.tensors), each.inputs, strict=True))
-    wanted = {**each.outputs, **each.user_goldens}
-    goldens = save("golden", ((name, x) for name, x in wanted.items() if x is not None))
-    if model.gives_gradients:
-        inputs += gradients.save_parameters(model, stem.parent)
-        goldens = gradients.with_peaks(goldens, each.outputs)
-    unchecked = tuple(position for position, x in enumerate(wanted.values()) if x is None)
-    keys = save("keys", ((choice.output, choice.keys) for choice in each.choices))
-    rankings = (
-        Ranking(list(wanted).index(choice.output), tensor, choice.axis % choice.keys.ndim)
-        for choice, tensor in zip(each.choices, keys, strict=True)
-        if wanted[choice.output] is not None
-    )
-    saved = InputSet(
-        inputs=inputs,
-        goldens=goldens,
-        label=each.label,
-        function=model.function,
-        unchecked=unchecked,
-        ring=each.ring,
-        overwrites=tuple(model.overwritten_inputs()),
-        rounding=tuple(each.rounding[x.name] for x in goldens) if each.rounding else (),
-        rankings=tuple(rankings),
-    )
-    if references:
-        if model.stateful:
-            raise StageError("atol=auto is not for a model with state: leave atol out", "setup")
-        wide = reference.wide_answer(model, each.inputs, each.outputs)
-        return dataclasses.replace(saved, references=save("wide", zip(wanted, wide, strict=True)))
-    if each.user_goldens and each.outputs:
-        answers = save("answer", ((x.name, each.outputs[x.name]) for x in goldens))
-        typed = (_for_output(*pair, each.label) for pair in zip(goldens, answers, strict=True))
-        return dataclasses.replace(saved, goldens=tuple(typed), answers=answers)
-    return saved
-
-
-def _for_output(golden: Tensor, answer: Tensor, label: str) -> Tensor:
-    """A user's golden, which must have its output's shape, and its type or a wider one."""
-    if golden.shape == answer.shape and golden.type == answer.type:
-        return golden
-    if golden.shape == answer.shape and tensors.is_wider(golden.type, answer.type):
-        return dataclasses.replace(golden, output_type=answer.type)
-    wanted, found = (tensors.describe(x.type, x.shape) for x in (answer, golden))
-    where = f" in {label}" if label else ""
-    problem = f'the model\'s output "{golden.name}" is {wanted}, and its golden{where} is {found}'
-    raise StageError(problem, "setup")
 
 
 def _export(models: Sequence[Model], shape: str, folder: Path) -> Exported:

@@ -25,6 +25,8 @@ class Head:
 
 
 def find_head(outputs: Sequence[Tensor]) -> Head | None:
+    if any(output.peak is not None for output in outputs):  # a loss and its gradients
+        return None
     for pattern in (*_SCORES, *_VECTORS, ""):
         for index, output in enumerate(outputs):
             kind = _as_vectors(output) if pattern in _VECTORS else _as_scores(output)

@@ -38,7 +38,11 @@ def refuse_conflict(path: Path, lines: Iterable[str]) -> None:
 
 
 def read_rows(
-    path: Path, lines: list[str], delimiter: str, start: int, skip: Callable[[str], bool] | None = None
+    path: Path,
+    lines: list[str],
+    delimiter: str,
+    start: int,
+    skip: Callable[[str], bool] | None = None,
 ) -> list[SheetRow]:
     """From line `start` on, without blank rows and the lines to `skip`."""
     rows = []

@@ -22,6 +22,8 @@ from shark.frontends.data.arrays import (
     require_file,
 )
 from shark.frontends.data.call_files import describes_calls, read_calls
+from shark.frontends.data.tables import is_table, read_table
+from shark.schema import contents
 from shark.schema.source import Source
 
 ARRAYS = (".npy", ".npz")
@@ -31,6 +33,7 @@ MEDIA = {
     "image": ".png .jpg .jpeg .jfif .webp .bmp .tif .tiff .gif .avif .heic .jp2 .ppm .pgm",
     "audio": ".wav .flac .ogg .opus .mp3 .aif .aiff .au .m4a .aac .wma .mp4 .webm",
 }
+FILE_SUFFIXES = tuple(" ".join(MEDIA.values()).split())
 _LITTER = (".*", "*~", "~$*", "__macosx", "__pycache__", "thumbs.db", "desktop.ini")
 # These may quote a command's flags, and are no flag files.
 _DOCUMENTS = ("readme*", "licen[cs]e*", "*.md", "*.rst", "*.log", "*.sh", "*.py", "*.mlir*")
@@ -90,13 +93,18 @@ def data_files(path: Path, media: bool) -> list[Path]:
 
 
 def row_files(source: Source, data: str, home: Path) -> set[Path]:
-    """Those that a row names as its source or its data, or that lie in such a folder."""
+    """Those that a row names as its source or its data, and those that these hold or list."""
     found: list[Path] = []
-    if source.scheme == "file" and source.name:
+    if source.holds == contents.PRETRAINED:
+        found += filter(Path.is_file, contents.pretrained_files(home / source.name))
+    elif source.scheme == "file" and source.name:
         path = home / source.name
         found += filter(Path.is_file, files_in(path) if path.is_dir() else [path])
     if data:
-        found += data_files(home / data, media=bool(source.hub_repo))
+        found += data_files(home / data, media=source.has_processor(home))
+    if data and is_table(home / data) and source.has_processor(home):
+        listed = (record.file for record in read_table(home / data, FILE_SUFFIXES))
+        found += (file for file in listed if file and os.path.isfile(file))  # noqa: PTH113
     return set(found)
 
 
@@ -121,7 +129,8 @@ def read_data(path: Path, download: bool = True) -> Data:
         raise UsageError(
             f"the data {path} has no input set; expected a flag file with --input= lines, an .npz, "
             "a folder of input_N.npy and output_N.npy, or a folder of any of those. "
-            "Only a model on the hub takes text, images and audio"
+            "Texts, images and sounds need a model that comes with its tokenizer or processor: "
+            "one on the hub, or a folder from save_pretrained"
         )
     return dataclasses.replace(data, sets=tuple(map(_downloaded, data.sets))) if download else data
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from shark.errors import UsageError
@@ -11,6 +11,7 @@ _NUMBER = re.compile(r"(-?[0-9]{1,9})([.,]0+)?")
 _UNLABELLED = -1  # as data sets mark their test examples
 _TRUTH = {"false": 0, "true": 1}
 _SHOWN = 8
+ANY_COUNT = 1 << 31  # of classes, for a model that gives a class and no scores
 
 
 def class_names(folder: Path, count: int) -> tuple[str, ...]:
@@ -56,3 +57,19 @@ def as_number(label: str) -> int | None:
 
 def spelling(name: str) -> str:
     return " ".join(name.replace("_", " ").casefold().split())
+
+
+def in_order(labels: Iterable[str], count: int) -> tuple[str, ...]:
+    """Names for a model that has none, as training tools number folders. All must be there."""
+    names = sorted({spelling(label) for label in labels})
+    return tuple(names) if len(names) == count else ()
+
+
+def why_in_order(names: Sequence[str], count: int) -> str:
+    remedy = "give the labels as numbers, or the model an id2label in its config.json"
+    if not names:
+        return f"the labels are not used, since the model does not name its classes: {remedy}"
+    return (
+        f"the model does not name its {count} classes, so the labels are numbered in alphabetical "
+        f"order, {names[0]!r} first. If that is wrong, {remedy}"
+    )

@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from shark.errors import UsageError
-from shark.frontends.data.tables import Record
-from shark.frontends.inputs.media import Processor
+from shark.frontends.data.tables import is_table
+from shark.frontends.inputs.media import Processor, read_records
 from shark.frontends.model import Model, Outputs
 from shark.frontends.protocol import announce
 from shark.schema.inputs import InputSpec
@@ -30,7 +30,7 @@ _Shapes = Mapping[str, tuple[int, ...]]  # of each input, without the batch's ax
 @dataclass(frozen=True)
 class Batch:
     label: str
-    members: Sequence[int]  # the numbers of its examples
+    members: tuple[int, ...]  # the numbers of its examples
     size: int  # copies of the last one fill it up to this
     shapes: _Shapes
 
@@ -38,10 +38,11 @@ class Batch:
 class Batches:
     """`cell` is what the row says of the inputs. Sizes that it or the model fixes are kept to."""
 
-    def __init__(
-        self, records: Sequence[Record], model: Model, folder: Path, cell: InputSpec
-    ) -> None:
-        self.records, self.folder, self._model, self._cell = records, folder, model, cell
+    def __init__(self, data: Path, model: Model, folder: Path, cell: InputSpec) -> None:
+        """`folder` has the model's processor."""
+        self.folder, self._model, self._cell = folder, model, cell
+        self.is_table = is_table(data)
+        self.records = records = read_records(data)
         self._declared = model.spec
         self._dims = {x.name: x.dims for x in (*model.spec.tensors, *cell.tensors)}
         self._process = Processor(model, folder, self._most_tokens())
@@ -71,7 +72,10 @@ class Batches:
     def _measure(self, number: int) -> _Shapes:
         record = self.records[number]
         announce(Waypoint(f"reading example {number + 1} of {len(self.records)}", 2, 4, 0))
-        shapes = {name: array.shape[1:] for name, array in self._process(record).items()}
+        arrays = self._process(record)
+        shapes = {name: array.shape[1:] for name, array in arrays.items()}
+        if any(len(array) != 1 for array in arrays.values()):
+            raise UsageError(f"the processor makes several inputs of {record.place}: give arrays")
         if not number:
             self._inputs = list(shapes)
         elif list(shapes) != self._inputs:
@@ -91,7 +95,7 @@ class Batches:
                 "so its accuracy there may not be that of the examples as they are"
             )
         groups = (everything[start : start + size] for start in everything[::size])
-        return [Batch(self._label(group), group, size, shapes) for group in groups]
+        return [Batch(self._label(group), tuple(group), size, shapes) for group in groups]
 
     def _dynamic(self) -> Iterator[Batch]:
         size = self._given_size(self._batch_dim)
@@ -100,7 +104,8 @@ class Batches:
         low, high = self._range(self._batch_dim)
         for group in self._groups(max(low, min(most, high or most))):
             filled = max(len(group), low if is_free else most)
-            yield Batch(self._label(group), group, filled, self._padded(group, static=False))
+            shapes = self._padded(group, static=False)
+            yield Batch(self._label(group), tuple(group), filled, shapes)
 
     def _groups(self, size: int) -> Iterator[list[int]]:
         """Without a mask, padding would change an example's answer."""
@@ -154,7 +159,7 @@ class Batches:
         alone = self._padded([shortest], static=False)
         if alone != static[0].shapes:
             label = f"{self.records[shortest].place}, unpadded"
-            chosen[label] = Batch(label, [shortest], static[0].size, alone)
+            chosen[label] = Batch(label, (shortest,), static[0].size, alone)
         return list(chosen.values())
 
     def padding(self, batch: Batch, number: int) -> int:

@@ -82,7 +82,9 @@ class Processor:
         else:
             assert record.file
             is_image = media_kind(record.file) == "image"
-            arrays = self._image(record.file, record.frame) if is_image else self._sound(record.file)
+            arrays = (
+                self._image(record.file, record.frame) if is_image else self._sound(record.file)
+            )
         return {name: np.asarray(arrays[name]) for name in arrays}
 
     def padding(self, name: str) -> int:
@@ -151,7 +153,9 @@ class Processor:
         import transformers
 
         try:
-            return getattr(transformers, kind).from_pretrained(self._folder, trust_remote_code=False)
+            return getattr(transformers, kind).from_pretrained(
+                self._folder, trust_remote_code=False
+            )
         except (OSError, ValueError) as error:
             problem = f"the data is {what}, and the model has no processor for that"
             raise UsageError(problem) from error

@@ -1,41 +1,49 @@
-"""Giving a loaded model its row's data, inputs and dtype.
-
-Text, images and audio go through the processor that comes with the model.
-"""
+"""Giving a loaded model its row's data, inputs and dtype."""
 
 import dataclasses
 import functools
-import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from shark.errors import MissingFramework, UsageError
+from shark.errors import UsageError
 from shark.frontends import specs
 from shark.frontends.data import data_files, media_kind, read_data
 from shark.frontends.data.arrays import DataSet, arrange, as_type, filled
+from shark.frontends.data.tables import is_table
 from shark.frontends.inputs import domains, search
+from shark.frontends.inputs.batches import Batches
+from shark.frontends.inputs.media import Processor, read_records
 from shark.frontends.model import Example, Model, Outputs, load_models
 from shark.frontends.protocol import Request
 from shark.schema.inputs import InputSpec, TensorSpec, parse_inputs
 from shark.schema.source import parse_source
 from shark.schema.tensors import Array, describe, dtype_of, is_float, type_of
-from shark.system import packages
 
 _FLOATS = ("f16", "bf16", "f32", "f64")
-_Labelled = Iterator[tuple[str, Mapping[str, Any]]]  # each set, and its place in the file
 
 
-def apply_row(models: Sequence[Model], request: Request) -> dict[Model, InputSpec]:
+def read_batches(model: Model, request: Request) -> Batches | None:
+    """The row's texts, images or sounds, if it has any."""
+    home = Path(request.home)
+    path, source = home / request.data, parse_source(request.source, home)
+    if not (request.data and source.has_processor(home)):
+        return None
+    if not is_table(path) and not any(map(media_kind, data_files(path, media=True))):
+        return None
+    folder = source.processor_folder(home, request.download)
+    return Batches(path, model, folder, parse_inputs(request.inputs))
+
+
+def apply_row(
+    models: Sequence[Model], request: Request, batches: Batches | None = None
+) -> dict[Model, InputSpec]:
     """Give the models their row's data, inputs and dtype, and run nothing.
 
     Returns those that are to be checked, each with what the inputs cell says of it.
     """
     if request.data:
-        models = _adopt_data(models, request)
+        models = _adopt_data(models, request, batches)
     shares = specs.share_out(parse_inputs(request.inputs), [model.spec for model in models])
     cells = dict(zip(models, shares, strict=True))
     for model, cell in cells.items():
@@ -88,16 +96,17 @@ def prepared_model(request: Request, function: str = "", *, for_timing: bool = F
 
     `for_timing`: with the framework's optimisations on, and not yet run.
     """
-    cells = apply_row(load_models(request, for_timing=for_timing), request)
+    models = load_models(request, for_timing=for_timing)
+    cells = apply_row(models, request, read_batches(models[0], request))
     model = next(each for each in cells if function in ("", each.function))
     if not for_timing and not model.examples_only:
         fit_spec(model, cells[model])
     return model
 
 
-def _adopt_data(models: Sequence[Model], request: Request) -> list[Model]:
+def _adopt_data(models: Sequence[Model], request: Request, batches: Batches | None) -> list[Model]:
     """Give each model its input sets. Returns those that have any."""
-    sets = _read_sets(models[0], request)
+    sets = _read_sets(models[0], request, batches)
     functions = {model.function or "main": model for model in models}
     own: dict[Model, list[DataSet]] = {}
     for each in sets:
@@ -115,25 +124,18 @@ def _adopt_data(models: Sequence[Model], request: Request) -> list[Model]:
     return list(own)
 
 
-def _read_sets(model: Model, request: Request) -> Sequence[DataSet]:
-    path, source = Path(request.home, request.data), parse_source(request.source)
-    files = data_files(path, media=bool(source.hub_repo))
-    media = [file for file in files if source.hub_repo and media_kind(file)]
+def _read_sets(model: Model, request: Request, batches: Batches | None) -> Sequence[DataSet]:
+    """Of the batches there is only a sample: the rest are added as the entry is written."""
+    path = Path(request.home, request.data)
     sets: list[DataSet] = []
-    if not media or media != files:
+    if not batches or (path.is_dir() and data_files(path, media=False)):
         found = read_data(path)
         if found.parameters:
             raise UsageError(f"{path} names weights, which only an MLIR source takes")
         model.files = [*model.files, *found.files]
         sets += found.sets
-    if not media:
-        return sets
-    # The download is the model's file, which may lie some folders deep in the repository.
-    depth = len(Path(source.hub_file).parts)
-    hub_folder = Path(request.download).parents[depth - 1] if depth else Path(request.download)
-    for label, arrays in read_media(path, model, hub_folder):
-        names = model.inputs_among(arrays)
-        sets.append(DataSet(label, arrays={x: arrays[x] for x in names if x in arrays}))
+    if batches:
+        sets += [DataSet(batch.label, arrays=batches.arrays(batch)) for batch in batches.sample()]
     return sets
 
 
@@ -186,94 +188,7 @@ def _goldens(
     return goldens | given if given and each.output_count else given
 
 
-def read_media(path: Path, model: Model, hub_folder: Path) -> list[tuple[str, Outputs]]:
-    """Labelled input sets, each with its arrays by name. `path` is a file, or a folder of them."""
-    found = []
-    for file in data_files(path, media=True):
-        if kind := media_kind(file):
-            name = str(file.relative_to(path)) if path.is_dir() else file.name
-            for part, arrays in _READERS[kind](file, model, hub_folder):
-                named = {x: np.asarray(arrays[x]) for x in arrays}
-                found.append((f"{name}, {part}" if part else name, model.complete(named)))
-    return found
-
-
-def _load_processor(kind: str, folder: Path, what: str) -> Any:
-    if not packages.version("transformers"):
-        command = packages.install_command("torch")
-        raise MissingFramework(f"{what} as data needs transformers: {command}")
-    import transformers
-
-    try:
-        return getattr(transformers, kind).from_pretrained(folder, trust_remote_code=False)
-    except (OSError, ValueError) as error:
-        raise UsageError(f"the data is {what}, and the model has no processor for that") from error
-
-
-def _read_text(file: Path, model: Model, folder: Path) -> _Labelled:
-    """A set for each line, padded to the longest. The shortest is also given as it is."""
-    try:
-        lines = file.read_text(encoding="utf-8-sig").splitlines()
-    except UnicodeDecodeError as error:
-        raise UsageError(f"{file} is not UTF-8 text: {error}") from error
-    texts = {f"line {n}": line for n, line in enumerate(lines, 1) if line.strip()}
-    if not texts:
-        raise UsageError(f"{file} has no text")
-    if not any(folder.glob("tokenizer*")) and not any(folder.glob("vocab.*")):
-        raise UsageError("the data is text, and the model has no processor for that")
-    tokenizer = _load_processor("AutoTokenizer", folder, "text")
-    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
-    lengths = {label: len(tokenizer(text)["input_ids"]) for label, text in texts.items()}
-    longest, shortest = max(lengths.values()), min(lengths, key=lengths.__getitem__)
-    # An exported model may take types of token where the tokenizer's own model has no use for them.
-    wanted = "token_type_ids" in (tensor.name for tensor in model.spec.tensors) or None
-    options = {"return_tensors": "np", "return_token_type_ids": wanted}
-    for label, text in texts.items():
-        yield label, tokenizer(text, padding="max_length", max_length=longest, **options)
-    if lengths[shortest] < longest:
-        yield f"{shortest}, unpadded", tokenizer(texts[shortest], **options)
-
-
-def _read_image(file: Path, model: Model, folder: Path) -> _Labelled:
-    """A set for each frame or page. A camera's further frames are previews of the first."""
-    from PIL import Image, ImageOps, ImageSequence
-
-    try:
-        with Image.open(file) as opened:
-            frames = [opened] if opened.format == "MPO" else ImageSequence.Iterator(opened)
-            images = [_in_rgb(ImageOps.exif_transpose(frame), file) for frame in frames]
-    except (OSError, Image.DecompressionBombError) as error:
-        raise UsageError(f"{file} is not an image that can be read: {error}") from error
-    processor = model.processor() or _load_processor("AutoImageProcessor", folder, "an image")
-    for number, image in enumerate(images, 1):
-        yield f"frame {number}" if images[1:] else "", processor(images=image, return_tensors="np")
-
-
-def _in_rgb(image: Any, file: Path) -> Any:
-    """With 8 bits to a channel, as processors expect. Pillow would clip wider values to white."""
-    from PIL import Image
-
-    if image.mode[0] in "IF":
-        values = np.asarray(image)
-        if image.mode == "F" or values.min() < 0 or values.max() > 0xFFFF:
-            raise UsageError(f"{file} has 32-bit values, of no stated range; save it with 8 or 16")
-        image = Image.fromarray(np.round(values / 257).astype(np.uint8))
-    return image.convert("RGB")
-
-
-def _read_audio(file: Path, model: Model, folder: Path) -> _Labelled:
-    extractor = _load_processor("AutoFeatureExtractor", folder, "audio")
-    import soundfile
-    from scipy.signal import resample_poly
-
-    try:
-        samples, rate = soundfile.read(file, dtype="float32", always_2d=True)
-    except soundfile.LibsndfileError as error:
-        raise UsageError(f"{file} is not audio that can be read: {error}") from error
-    wanted = extractor.sampling_rate
-    common = math.gcd(wanted, rate)
-    mono = resample_poly(samples.mean(axis=1), wanted // common, rate // common)
-    yield "", extractor(mono, sampling_rate=wanted, return_tensors="np")
-
-
-_READERS = {"text": _read_text, "image": _read_image, "audio": _read_audio}
+def read_media(path: Path, model: Model, folder: Path) -> list[tuple[str, Outputs]]:
+    """Each example by itself, with its arrays by name. `folder` has the model's processor."""
+    process = Processor(model, folder)
+    return [(record.place, model.complete(process(record))) for record in read_records(path)]
