@@ -129,6 +129,7 @@ class Exported:
 
 class Model(ABC):
     spec: InputSpec = InputSpec()  # the inputs, as far as the model itself tells
+    fallback_spec: InputSpec = InputSpec()  # its inputs, if neither its spec nor its row tells any
     declared: InputSpec | None = None  # what it was before the row's data took its place
     examples: Sequence[Example] = ()
     examples_only: bool = False  # make no further inputs, unless the row describes them

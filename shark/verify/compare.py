@@ -272,9 +272,9 @@ def explain_mismatch(failures: Sequence[Accuracy], expected: Expected) -> str:
         figures = [worst, _snr(first.snr_db)]
         if first.cosine is not None:
             figures.append(f"cosine {first.cosine:.4f}")
-        if first.mismatches and not _is_gross(first) and not _has_only_allowance(expected):
-            if not expected.is_gradient:  # each has an atol of its own
-                figures.append(_remedy(failures))
+        has_one_atol = not (_has_only_allowance(expected) or expected.is_gradient)
+        if first.mismatches and has_one_atol and not _is_gross(first):
+            figures.append(_remedy(failures))
         lines = [f"{subject}: {_by_tolerance(first, expected)}", "; ".join(figures)]
         if expected.keys is not None:
             lines.append("these indices point at other values, so ties do not explain it")

@@ -1,4 +1,4 @@
-"""A CSV or JSON Lines file with one example to a row: a text, or the path of an image or a sound."""
+"""A CSV or JSON Lines file with an example to a row: a text, or the path of an image or a sound."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence

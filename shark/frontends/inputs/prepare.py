@@ -44,7 +44,11 @@ def apply_row(
     """
     if request.data:
         models = _adopt_data(models, request, batches)
-    shares = specs.share_out(parse_inputs(request.inputs), [model.spec for model in models])
+    described = parse_inputs(request.inputs)
+    for model in models:
+        if not model.spec.tensors and not described.tensors:
+            model.spec = model.fallback_spec
+    shares = specs.share_out(described, [model.spec for model in models])
     cells = dict(zip(models, shares, strict=True))
     for model, cell in cells.items():
         model.prepare(specs.complete(model.spec, cell))
