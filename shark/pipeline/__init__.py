@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from shark.errors import as_shark_error
+from shark.errors import StageError, as_shark_error
 from shark.pipeline.agree import find_predictions, measure_agreement, require_agreement
 from shark.pipeline.compare import compare
 from shark.pipeline.compile import compile_module, plan_module
@@ -14,7 +14,7 @@ from shark.pipeline.device import find_device
 from shark.pipeline.import_ import validate_goldens
 from shark.pipeline.obtain import obtain
 from shark.pipeline.outcome import Attempt, result_of, with_log
-from shark.pipeline.run import run
+from shark.pipeline.run import RunOutputs, run, run_in_resident
 from shark.schema.case import Case
 from shark.schema.entry import Entry
 from shark.schema.result import CaseResult
@@ -22,6 +22,7 @@ from shark.settings import Settings
 from shark.system import machine_lock
 from shark.system.log import collecting_warnings
 from shark.toolchain.module import Module
+from shark.toolchain.resident import Declined
 from shark.verify import marks
 
 
@@ -48,7 +49,9 @@ def run_case(
             from shark.pipeline.reproducer import with_reproducer  # slow to import
 
             result = with_reproducer(result, attempt, context)
-    return dataclasses.replace(result, warnings=(*warnings, *result.warnings))
+    if warnings:
+        result = dataclasses.replace(result, warnings=(*warnings, *result.warnings))
+    return result
 
 
 def attempt_case(case: Case, entry: Entry | None, context: Context) -> Attempt:
@@ -84,12 +87,46 @@ def _stages(case: Case, entry: Entry | None, context: Context) -> Iterator[dict[
 
 
 def _run_and_compare(module: Module, case: Case, context: Context) -> Iterator[dict[str, Any]]:
-    outputs = run(module, context)
+    """In the resident runner if it will do. What fails there is judged by a run of its own."""
+    first_failure = None
+    # A known failure would be run twice, and may damage the process.
+    if not case.marks and context.settings.repeat == 1:
+        try:
+            with context.memory.resident.taken(module) as is_ready:
+                if is_ready:
+                    outputs = run_in_resident(module, context)
+                    yield from list(_judged(outputs, module, case, context))
+                    return
+        except Declined:
+            pass
+        except StageError as error:
+            first_failure = error
+    yield from _judged(run(module, context), module, case, context)
+    if first_failure:
+        raise _intermittent(first_failure)
+
+
+def _judged(
+    outputs: RunOutputs, module: Module, case: Case, context: Context
+) -> Iterator[dict[str, Any]]:
     yield {"outputs": outputs}
     agreement = measure_agreement(outputs, module, case.row, context)
     yield {"agreement": agreement}
     yield {"accuracy": compare(outputs, module, case.row, context)}
     require_agreement(agreement, case.row)
+
+
+def _intermittent(first: StageError) -> StageError:
+    if first.cause in ("setup", "machine", "harness"):
+        return first
+    advice = [
+        "it passed when it was run again, in a process of its own",
+        "either its answer varies, which --repeat 100 may show, or an earlier case damaged the "
+        "process that they shared",
+    ]
+    error = StageError(f"intermittent: {first}", "intermittent", advice=advice, log=first.log)
+    error.stage = first.stage
+    return error
 
 
 def compiled_module(case: Case, context: Context) -> Module:

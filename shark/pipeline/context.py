@@ -17,6 +17,7 @@ from shark.system.journal import Journal
 from shark.system.log import log
 from shark.text import scaled
 from shark.toolchain.devices import Device, NoDevice
+from shark.toolchain.resident import Resident
 
 if TYPE_CHECKING:
     from shark.store.tank import Tank
@@ -32,6 +33,7 @@ class RunMemory:
     compiler_files: dict[Path, list[Path] | None] = field(default_factory=dict)  # by the tool
     trivial_failures: dict[object, str] = field(default_factory=dict)  # by tools and flags
     failed_entries: dict[str, StageError] = field(default_factory=dict)  # by the row's folder
+    resident: Resident = field(default_factory=Resident)
 
     @functools.cached_property
     def tank(self) -> "Tank | None":

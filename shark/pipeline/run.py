@@ -1,15 +1,20 @@
 """The run stage: a module's outputs for each of its input sets."""
 
+import threading
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from shark.errors import Skip, StageError
 from shark.pipeline.context import Context
 from shark.schema.tensors import Array
+from shark.toolchain import runner
 from shark.toolchain.module import Module
 from shark.toolchain.runtime import lacking_features
 from shark.toolchain.sequences import Ran, run_all
 from shark.verify.compare import difference
+
+_DEVICE_LOCKS: dict[tuple[bool, str], threading.Lock] = {}
 
 
 @dataclass(frozen=True)
@@ -25,17 +30,35 @@ def run(module: Module, context: Context) -> RunOutputs:
     """The module's program may have any of its entry's sets."""
     if not module.runner:
         raise Skip(f"compiled for {module.device.target or module.device.kind}, and not run")
-    journal, sets = context.journal, module.program.sets
-    with journal.stage("run"), context.cache.scratch() as scratch:
+    journal = context.journal
+    with _alone_on_device(module), journal.stage("run"), context.cache.scratch() as scratch:
         _skip_if_for_another_cpu(module)
         first = run_all(module, scratch, journal)
-        outputs: list[list[Array]] = [[] for _ in sets]
-        for number, answer in first.answers.items():
-            outputs[number] = answer.outputs
-        changed = {n: x.overwritten for n, x in first.answers.items() if x.overwritten}
-        return RunOutputs(
-            outputs, _repeat(module, first, scratch, context), first.failures, changed
-        )
+        return _outputs(first, module, _repeat(module, first, scratch, context))
+
+
+def run_in_resident(module: Module, context: Context) -> RunOutputs:
+    """For one who has taken the run's resident runner. The first failure is raised."""
+    with context.journal.stage("run"):
+        _skip_if_for_another_cpu(module)
+        answers = runner.run_in(context.memory.resident, module, context.journal)
+        return _outputs(Ran(dict(enumerate(answers))), module)
+
+
+def _outputs(ran: Ran, module: Module, unsteady: str = "") -> RunOutputs:
+    outputs: list[list[Array]] = [[] for _ in module.program.sets]
+    for number, answer in ran.answers.items():
+        outputs[number] = answer.outputs
+    changed = {n: x.overwritten for n, x in ran.answers.items() if x.overwritten}
+    return RunOutputs(outputs, unsteady, ran.failures, changed)
+
+
+def _alone_on_device(module: Module) -> AbstractContextManager[object]:
+    """Cases that run side by side could exhaust the memory of a GPU or a board."""
+    where = module.binary.runner
+    if module.device.kind == "cpu" and not where.remote:
+        return nullcontext()
+    return _DEVICE_LOCKS.setdefault((where.remote, module.device.uri), threading.Lock())
 
 
 def _skip_if_for_another_cpu(module: Module) -> None:

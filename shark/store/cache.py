@@ -11,6 +11,7 @@ that it uses, and an exclusive lock on a slot while it fills it.
 
 import contextlib
 import hashlib
+import io
 import os
 import re
 import shutil
@@ -46,28 +47,31 @@ class Cache:
     root: Path
 
     def entry_slot(self, origin: str, folder: str) -> Path:
-        return self.root / "entries" / origin / folder
+        return self.root.joinpath("entries", origin, folder)
 
     def built_slot(self, folder: str) -> Path:
         """For the entries that were imported on this machine."""
         return self.entry_slot("built", folder)
 
     def module_slot(self, name: str) -> Path:
-        return self.root / "modules" / name
+        return self.root.joinpath("modules", name)
 
     def baseline_slot(self, name: str) -> Path:
         return self.root / "baselines" / name
 
     def filling(self, slot: Path) -> AbstractContextManager[None]:
-        slot.mkdir(parents=True, exist_ok=True)
+        if not slot.is_dir():
+            slot.mkdir(parents=True, exist_ok=True)
         return locked(slot / _LOCK)
 
     def items(self, slot: Path) -> list[Path]:
         """The slot's items, most recently used first."""
         found = {}
-        for path in slot.glob("[!.]*"):
-            with contextlib.suppress(FileNotFoundError):
-                found[path] = path.stat().st_mtime_ns
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError), os.scandir(slot) as listed:
+            for each in listed:
+                with contextlib.suppress(FileNotFoundError):
+                    if not each.name.startswith("."):
+                        found[slot / each.name] = each.stat().st_mtime_ns
         return sorted(found, key=found.__getitem__, reverse=True)
 
     def hold(self, item: Path, held: ExitStack) -> bool:
@@ -104,22 +108,23 @@ class Cache:
             self.hold(item, held)
             (self.root / _GROWN).touch()
 
-    def digest(self, path: Path) -> str:
+    def digest(self, path: Path | str) -> str:
         """A file's SHA-256. A large file is read again only if its inode has changed."""
-        before = path.stat()
+        before = os.stat(path)  # noqa: PTH116
         if before.st_size <= _ALWAYS_READ_BYTES:
-            return hashlib.sha256(path.read_bytes()).hexdigest()
-        note, stamp = self.root / "digests" / f"{before.st_dev}-{before.st_ino}", _stamp(before)
-        with contextlib.suppress(OSError):
-            noted, _, digest = note.read_text(errors="replace").rpartition(" ")
+            with io.FileIO(path) as file:
+                return hashlib.sha256(file.readall()).hexdigest()
+        note, stamp = f"{self.root}/digests/{before.st_dev}-{before.st_ino}", _stamp(before)
+        with contextlib.suppress(OSError), io.FileIO(note) as file:
+            noted, _, digest = file.readall().decode(errors="replace").rpartition(" ")
             if noted == stamp and len(digest) == 64:
                 return digest
         # A write within the tick of the last one would leave the stamp as it is.
         time.sleep(min(max(before.st_ctime_ns + _CLOCK_TICK_NS - time.time_ns(), 0) / 1e9, 0.02))
-        digest = sha256_of(path)
-        if _stamp(path.stat()) == stamp:
-            note.parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(note, f"{stamp} {digest}".encode())
+        digest = sha256_of(Path(path))
+        if _stamp(Path(path).stat()) == stamp:
+            Path(note).parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(Path(note), f"{stamp} {digest}".encode())
         return digest
 
     def contents(self) -> list[Item]:

@@ -18,6 +18,7 @@ MAX_MANIFEST_BYTES = 16 << 20
 MAX_ENTRY_BYTES = 512 << 30
 DIALECTS = ("auto", "torch", "onnx", "stablehlo", "tosa", "tm_tensor", "linalg")
 SHA256 = re.compile(r"[0-9a-f]{64}")
+_FILE_NAME = re.compile(r"\w[\w-]{0,99}\.(mlir|mlirbc|irpa|safetensors|gguf|bin)", re.ASCII)
 
 
 def parse_manifest(data: bytes, what: str) -> Manifest:
@@ -29,9 +30,7 @@ def parse_manifest(data: bytes, what: str) -> Manifest:
 
 def _problems(manifest: Manifest) -> Iterator[str]:
     for name, file in manifest.files.items():
-        if not re.fullmatch(
-            r"\w[\w-]{0,99}\.(mlir|mlirbc|irpa|safetensors|gguf|bin)", name, re.ASCII
-        ):
+        if not _FILE_NAME.fullmatch(name):
             yield f"{name!r} is not the plain name of a file of MLIR, weights or a tensor"
         if not SHA256.fullmatch(file.sha256) or file.size < 0:
             yield f"{name} has no valid checksum and size"
@@ -115,7 +114,7 @@ def damaged_files(cache: Cache, entry: Entry, shapes: Iterable[str]) -> list[str
 
     def sound(name: str) -> bool:
         try:
-            return cache.digest(entry.path / name) == entry.manifest.files[name].sha256
+            return cache.digest(f"{entry.path}/{name}") == entry.manifest.files[name].sha256
         except FileNotFoundError:
             return False
 

@@ -23,6 +23,7 @@ from shark.toolchain import diagnostics, driver, launch, runtime
 from shark.toolchain.diagnostics import OutputsUnwritten
 from shark.toolchain.driver import Driver
 from shark.toolchain.module import Binary, Call, Module, buffer_type
+from shark.toolchain.resident import Resident
 from shark.toolchain.runtime import Start
 
 T = TypeVar("T")
@@ -78,6 +79,14 @@ def run_sets(
     sequences = [[calls[n] for n in numbers] for numbers in sequences_of(module.program, sets)]
     with load(module.binary, journal) as loaded:
         return [outputs for sequence in sequences for outputs in loaded.call(sequence, scratch)]
+
+
+def run_in(resident: Resident, module: Module, journal: Journal) -> list[Answer]:
+    """As `call_watched` on all the program's sequences, with no new process and no diagnosis."""
+    sets = module.program.sets
+    calls = [module.call(each) for each in sets]
+    sequences = [[calls[n] for n in numbers] for numbers in sequences_of(module.program, sets)]
+    return [Answer(*each) for each in resident.call(module.binary, sequences, journal)]
 
 
 def sequences_of(program: Program, sets: Sequence[InputSet]) -> list[range]:

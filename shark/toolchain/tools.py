@@ -101,7 +101,12 @@ def _installed_folders() -> list[Path]:
 
 
 def first_in(folders: list[Path], name: str) -> Path | None:
-    return next((folder / name for folder in folders if (folder / name).is_file()), None)
+    return next(filter(Path.is_file, _places(tuple(folders), name)), None)
+
+
+@functools.cache
+def _places(folders: tuple[Path, ...], name: str) -> list[Path]:
+    return [folder / name for folder in folders]
 
 
 @functools.cache
