@@ -77,7 +77,7 @@ def test_imports_make_no_circle():
 
 
 @pytest.mark.parametrize(
-    ("text", "file"), [("subprocess.Popen", "process.py"), (', "-o", ', "compiler.py")]
+    ("text", "file"), [("subprocess.Popen", "children.py"), (', "-o", ', "compiler.py")]
 )
 def test_one_module_starts_processes_and_one_builds_compile_commands(text, file):
     assert [path.name for path in FILES.values() if text in path.read_text()] == [file]

@@ -1,4 +1,7 @@
-"""The child side of `call_worker`: python -m shark.frontends.worker TASK REQUEST REPLY."""
+"""The child side of `call_worker`: python -m shark.frontends.worker TASK REQUEST REPLY.
+
+With no words it is a server, and each of its forks is given them.
+"""
 
 import os
 import pkgutil
@@ -12,6 +15,7 @@ import msgspec
 from shark.errors import MissingFramework, SharkError, StageError, disk_is_full
 from shark.frontends.data.arrays import printable
 from shark.frontends.protocol import Reply
+from shark.system import forks
 from shark.system.limits import shortage_in
 from shark.text import excerpt
 
@@ -64,4 +68,6 @@ def work(task: str, request: str, reply_file: str) -> typing.NoReturn:
 
 
 if __name__ == "__main__":
+    if not sys.argv[1:]:
+        sys.argv[1:] = forks.serve("importlib:import_module", "shark.frontends.build")
     work(*sys.argv[1:])

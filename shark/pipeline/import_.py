@@ -6,7 +6,7 @@ import os
 import numpy as np
 
 from shark.errors import Skip, StageError, at_stage
-from shark.frontends import requirements
+from shark.frontends import preloads, requirements
 from shark.frontends.protocol import call_worker
 from shark.frontends.requirements import locate
 from shark.pipeline.context import Context
@@ -35,7 +35,9 @@ def import_entry(row: Row, context: Context) -> Entry:
             log.info(f"{journal.label}: importing {row.source}")
             builders = FRAMEWORKS[row.framework].builders
             task = builders.get(parse_source(row.source).task, "shark.frontends.build:build")
-            manifest = call_worker(task, Manifest, scratch, journal, request, scratch)
+            manifest = call_worker(
+                task, Manifest, scratch, journal, request, scratch, preload=preloads.of(row)
+            )
             recipe = dataclasses.replace(manifest.recipe, exporter=requirements.exporter(row))
             manifest = dataclasses.replace(manifest, recipe=recipe)
             slot = cache.built_slot(row.folder)

@@ -1,5 +1,6 @@
 """Telling a tool that failed from a machine that ran out of disk or memory under it."""
 
+import contextlib
 import os
 import re
 import resource
@@ -32,7 +33,15 @@ class Memory:
 
 
 def memory_of(pid: int) -> Memory | None:
-    """For a process that is running, on Linux."""
+    """For a process that is running, on Linux. Of a script around a tool, the larger one's."""
+    inner: list[str] = []
+    with contextlib.suppress(OSError):
+        inner = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    seen = filter(None, [_own_memory(pid), *(memory_of(int(each)) for each in inner)])
+    return max(seen, key=lambda each: each.resident_peak or 0, default=None)
+
+
+def _own_memory(pid: int) -> Memory | None:
     try:
         status = Path(f"/proc/{pid}/status").read_text(errors="replace")
     except OSError:

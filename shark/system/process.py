@@ -1,13 +1,11 @@
-"""The one module that starts processes."""
+"""Running a program: within a deadline, and with the cause if it does not end by itself."""
 
 import contextlib
+import io
 import os
-import resource
 import select
 import shlex
 import signal
-import subprocess
-import sys
 import tempfile
 import threading
 import time
@@ -17,7 +15,8 @@ from pathlib import Path
 from typing import IO
 
 from shark.errors import Cause, StageError
-from shark.system import limits
+from shark.system import children, limits
+from shark.system.children import Child, Starter, kill_group, new_group
 from shark.system.journal import Journal
 from shark.system.limits import Memory
 from shark.text import excerpt
@@ -34,7 +33,6 @@ _OWN_FAULT = {
 Feed = Callable[[IO[bytes], threading.Event], None]
 _KEPT_BYTES = 256 << 20  # of each stream: half from its start, and half from its end
 _LONGEST_S = 1e8  # select takes no infinity
-_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
 @dataclass(frozen=True)
@@ -93,6 +91,7 @@ class Heartbeat:
 
 @dataclass(frozen=True)
 class _Watched:
+    status: int
     timed_out: bool
     last_beat: float  # or its start
     memory: Memory
@@ -109,48 +108,45 @@ def run(
     stdout: Path | None = None,
     heartbeat: Heartbeat | None = None,
     feed: Feed | None = None,
+    starter: Starter | None = None,
 ) -> Finished:
-    """Run a tool within the stage's deadline.
+    """Run a tool within the stage's deadline. A `starter` is a quicker way to the same process.
 
     A signal, a timeout, or a lack of disk or memory is a StageError. Other failures are returned.
     """
     args = [str(arg) for arg in argv]
     name = name or Path(args[0]).name
+    children.check_cancelled()
     journal.commands.append(shlex.join(args))
     # Files, not pipes: a grandchild that keeps a pipe open would hold up the read.
     with (
         stdout.open("w+b") if stdout else tempfile.TemporaryFile() as out,
         tempfile.TemporaryFile() as err,
-        _group() as group,
+        new_group() as group,
+        _feeding(feed) as stdin,
     ):
-        start = time.perf_counter()
+        start, starter = time.perf_counter(), starter or children.spawning(args, cwd, env)
         try:
-            child = subprocess.Popen(
-                args,
-                stdin=subprocess.PIPE if feed else subprocess.DEVNULL,
-                stdout=out,
-                stderr=err,
-                cwd=cwd,
-                env={**os.environ, **env} if env else None,
-                process_group=group,
-            )
+            with stdin:
+                child = starter(group, [stdin.fileno(), out.fileno(), err.fileno()])
         except OSError as error:
             raise StageError(f"cannot start {args[0]}: {error.strerror}", "machine") from error
-        restarts = heartbeat.follow(err) if heartbeat else lambda: False
-        with _feeding(child, feed):
-            watched = _wait(child, group, journal, restarts)
+        watched = _wait(
+            child, group, journal, heartbeat.follow(err) if heartbeat else lambda: False
+        )
         seconds, said = time.perf_counter() - start, _read(err)
         journal.time_left -= time.perf_counter() - watched.last_beat
         if heartbeat:
             said = heartbeat.finish(said)
         finished = Finished(
-            status=child.returncode,
+            status=watched.status,
             stdout="" if stdout else _read(out),
             stderr=said,
             seconds=seconds,
             peak_bytes=watched.memory.resident_peak,
             pressing_cap=limits.pressing_cap(watched.memory),
         )
+    children.check_cancelled()
     if watched.timed_out:
         raise journal.timed_out(name, finished.log)
     if stopped := _stopped(name, finished, watched, journal):
@@ -159,47 +155,47 @@ def run(
 
 
 @contextlib.contextmanager
-def _feeding(child: subprocess.Popen[bytes], feed: Feed | None) -> Iterator[None]:
-    if not (feed and (stdin := child.stdin)):
-        yield
+def _feeding(feed: Feed | None) -> Iterator[IO[bytes]]:
+    """A tool's standard input, for the caller to close."""
+    if not feed:
+        yield Path(os.devnull).open("rb")  # noqa: SIM115
         return
-    ended = threading.Event()
+    ended, (reading, writing) = threading.Event(), _pipe()
 
     def write() -> None:
-        with contextlib.suppress(OSError), stdin:  # the tool then says that its input is short
-            feed(stdin, ended)
+        with contextlib.suppress(OSError), io.BufferedWriter(writing) as stdin:
+            feed(stdin, ended)  # after an error, the tool says that its input is short
 
     threading.Thread(target=write, daemon=True).start()
     try:
-        yield
+        yield reading
     finally:
         ended.set()
 
 
+def _pipe() -> tuple[io.FileIO, io.FileIO]:
+    reading, writing = os.pipe()
+    return io.FileIO(reading), io.FileIO(writing, "w")
+
+
 @contextlib.contextmanager
 def serving(
-    argv: Sequence[str], cwd: Path, env: Mapping[str, str] | None = None
+    argv: Sequence[str],
+    cwd: Path,
+    env: Mapping[str, str] | None = None,
+    starter: Starter | None = None,
 ) -> Iterator["Server"]:
     """A child that answers lines on its standard input, and that ends with the block."""
-    with (
-        tempfile.TemporaryFile() as log,
-        _group() as group,
-        subprocess.Popen(
-            argv,
-            bufsize=0,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=log,
-            cwd=cwd,
-            env={**os.environ, **env} if env else None,
-            process_group=group,
-        ) as child,
-    ):
+    (stdin, requests), (replies, stdout) = _pipe(), _pipe()
+    with requests, replies, tempfile.TemporaryFile() as log, new_group() as group:
+        with stdin, stdout:
+            starter = starter or children.spawning(argv, cwd, env)
+            child = starter(group, [stdin.fileno(), stdout.fileno(), log.fileno()])
         try:
-            assert child.stdin and child.stdout
-            yield Server(child.stdin, child.stdout, log)
+            yield Server(requests, replies, log, child)
         finally:
-            _kill_group(group)
+            kill_group(group)
+            child.wait()
 
 
 @dataclass(frozen=True)
@@ -207,6 +203,7 @@ class Server:
     _requests: IO[bytes]
     _replies: IO[bytes]
     _log: IO[bytes]
+    child: Child
 
     def last_words(self) -> str:
         return excerpt("\n".join(_read(self._log).splitlines()[-3:]))
@@ -268,24 +265,9 @@ def _disks(journal: Journal) -> list[Path]:
     return [Path(tempfile.gettempdir()), *journal.folders]
 
 
-@contextlib.contextmanager
-def _group() -> Iterator[int]:
-    """A process group that ends with this process, even one that is killed outright."""
-    # psutil can end a tree only while we live to ask, and misses a child whose parent has gone.
-    # The leader waits for the end of a pipe that only this process holds open.
-    leader = ["/bin/sh", "-c", "read _; kill -KILL 0"]
-    quiet = subprocess.DEVNULL
-    with subprocess.Popen(
-        leader, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, process_group=0
-    ) as guard:
-        yield guard.pid
-
-
-def _wait(
-    child: subprocess.Popen[bytes], group: int, journal: Journal, restarts: Callable[[], bool]
-) -> _Watched:
+def _wait(child: Child, group: int, journal: Journal, restarts: Callable[[], bool]) -> _Watched:
     """Reap the child and end its process group."""
-    done, disks = threading.Event(), _disks(journal)
+    done, disks, cancelled = threading.Event(), _disks(journal), children.cancelled.get()
     timed_out, memory, full_disk, start = False, Memory(), None, time.perf_counter()
 
     def watch() -> None:
@@ -298,33 +280,26 @@ def _wait(
             elapsed = time.perf_counter() - start
             memory = limits.memory_of(child.pid) or memory
             full_disk = full_disk or limits.full_disk(disks)
-            if elapsed > journal.time_left:
+            if elapsed > journal.time_left or (cancelled and cancelled.is_set()):
                 timed_out = True
-                _kill_group(group)
+                kill_group(group)
             else:
                 journal.report()
 
     watcher = threading.Thread(target=watch, daemon=True)
     try:
         watcher.start()
-        if sys.platform == "linux":  # until it is reaped, its limits can still be read
-            os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
-        cap = limits.address_cap(child.pid)
-        _, status, usage = os.wait4(child.pid, 0)
-        child.returncode = os.waitstatus_to_exitcode(status)
+        ended = child.reap()
     finally:
         done.set()
-        _kill_group(group)
+        kill_group(group)
         child.wait()
     watcher.join()
-    resident = memory.resident_peak
-    # A child's ru_maxrss starts from its parent's, so below that only a sample tells the truth.
-    if usage.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss:
-        resident = usage.ru_maxrss * _RSS_UNIT
-    seen = Memory(resident, memory.address_peak, cap)
-    return _Watched(timed_out, start, seen, full_disk or limits.full_disk(disks))
-
-
-def _kill_group(pid: int) -> None:
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(pid, signal.SIGKILL)
+    resident = ended.resident_peak or memory.resident_peak
+    return _Watched(
+        status=ended.status,
+        timed_out=timed_out,
+        last_beat=start,
+        memory=Memory(resident, memory.address_peak, ended.address_cap),
+        full_disk=full_disk or limits.full_disk(disks),
+    )
