@@ -1,5 +1,6 @@
 """What a worker's server imports, once, for all the rows that need it."""
 
+import contextlib
 import importlib
 import os
 import re
@@ -13,6 +14,12 @@ _MODULES = {
     "torch": (
         "shark.frontends.torch.sources",
         "shark.frontends.torch.export",
+        "torch.export._trace",
+        "torch.export._unlift",
+        "torch._inductor.sizevars",
+        "torch._inductor.compiler_bisector",
+        "torch.fx.experimental.validator",
+        "sympy.tensor.tensor",
     ),
     "transformers": ("shark.frontends.torch.transformers", "transformers.modeling_utils"),
     "tf": (
@@ -23,7 +30,7 @@ _MODULES = {
         "shark.frontends.onnx.export",
     ),
     "tflite": ("shark.frontends.tflite.sources", "shark.frontends.weights"),
-    "onnx": ("shark.frontends.onnx.sources", "shark.frontends.onnx.export"),
+    "onnx": ("shark.frontends.onnx.sources", "shark.frontends.onnx.export", "onnx.reference.ops"),
     "jax": ("shark.frontends.jax.sources", "shark.frontends.weights"),
     "mlir": ("shark.frontends.mlir.entry",),
 }
@@ -31,7 +38,7 @@ _MODULES = {
 
 def of(row: Row) -> list[Preload]:
     """Each is loaded by a server forked from the one before."""
-    names, kind = [row.framework], parse_source(row.source).kind
+    names, kind = [row.framework], parse_source(row.source, row.home).kind
     if row.framework == "torch" and (kind in ("hf", "config") or _imports(row, "transformers")):
         names.append("transformers")
     if row.framework == "tflite" and (
@@ -55,4 +62,5 @@ def _imports(row: Row, libraries: str) -> bool:
 def load(name: str) -> None:
     os.environ.update(UNTIMED_ENVIRONMENT)
     for module in _MODULES[name]:
-        importlib.import_module(module)
+        with contextlib.suppress(ImportError):  # a fork that needs it will say so
+            importlib.import_module(module)

@@ -34,7 +34,9 @@ def import_entry(row: Row, context: Context) -> Entry:
         with journal.stage("import"):
             log.info(f"{journal.label}: importing {row.source}")
             builders = FRAMEWORKS[row.framework].builders
-            task = builders.get(parse_source(row.source).task, "shark.frontends.build:build")
+            task = builders.get(
+                parse_source(row.source, row.home).task, "shark.frontends.build:build"
+            )
             manifest = call_worker(
                 task, Manifest, scratch, journal, request, scratch, preload=preloads.of(row)
             )

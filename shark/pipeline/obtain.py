@@ -118,7 +118,7 @@ def ask_hub_revision(row: Row, context: Context) -> bool:
 
     Other runs do not ask, and so work offline.
     """
-    source, known = parse_source(row.source), context.memory.hub_revisions
+    source, known = parse_source(row.source, row.home), context.memory.hub_revisions
     wanted = context.settings.update_tank and source.hub_repo and not source.is_pinned
     if not wanted or row.folder in known or requirements.missing_packages(row):
         return False

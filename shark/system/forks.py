@@ -71,7 +71,8 @@ class Server:
         """A further server, which first makes this call. It is started once, and not waited for."""
         words = (function, *arguments)
         with self._lock:
-            if words not in self._further or self._further[words].has_ended:
+            self._further = {key: x for key, x in self._further.items() if not x.has_ended}
+            if words not in self._further:
                 server = self._further[words] = Server()
                 with server._theirs as orders, contextlib.suppress(OSError):
                     self._send(_Order(words, server._group, serves=True), [orders.fileno()])

@@ -21,7 +21,7 @@ from shark.system.journal import Journal
 from shark.system.limits import Memory
 from shark.text import excerpt
 
-_OWN_FAULT = {
+OWN_FAULT = {
     signal.SIGSEGV,
     signal.SIGABRT,
     signal.SIGBUS,
@@ -32,7 +32,6 @@ _OWN_FAULT = {
 # Writes a tool's standard input, in a thread. The event is set when the tool has ended.
 Feed = Callable[[IO[bytes], threading.Event], None]
 _KEPT_BYTES = 256 << 20  # of each stream: half from its start, and half from its end
-_LONGEST_S = 1e8  # select takes no infinity
 
 
 @dataclass(frozen=True)
@@ -61,7 +60,11 @@ class Heartbeat:
     opened: bool = False
     closed: bool = False
 
-    def follow(self, stderr: IO[bytes]) -> Callable[[], bool]:
+    def stream(self, stderr: IO[bytes]) -> IO[bytes]:
+        """What the tool is given as its standard error."""
+        return stderr
+
+    def follow(self, stderr: IO[bytes], pid: int) -> Callable[[], bool]:
         """A function that tells whether the deadline is to start again."""
         position, self.opened, self.closed = 0, not self.opening, False
 
@@ -126,14 +129,14 @@ def run(
         _feeding(feed) as stdin,
     ):
         start, starter = time.perf_counter(), starter or children.spawning(args, cwd, env)
+        stderr = heartbeat.stream(err) if heartbeat else err
         try:
             with stdin:
-                child = starter(group, [stdin.fileno(), out.fileno(), err.fileno()])
+                child = starter(group, [stdin.fileno(), out.fileno(), stderr.fileno()])
         except OSError as error:
             raise StageError(f"cannot start {args[0]}: {error.strerror}", "machine") from error
-        watched = _wait(
-            child, group, journal, heartbeat.follow(err) if heartbeat else lambda: False
-        )
+        restarts = heartbeat.follow(err, child.pid) if heartbeat else lambda: False
+        watched = _wait(child, group, journal, restarts)
         seconds, said = time.perf_counter() - start, _read(err)
         journal.time_left -= time.perf_counter() - watched.last_beat
         if heartbeat:
@@ -208,8 +211,12 @@ class Server:
     def last_words(self) -> str:
         return excerpt("\n".join(_read(self._log).splitlines()[-3:]))
 
-    def ask(self, request: bytes, seconds: float) -> bytes:
-        """Its reply. Empty if it ends first, or stays silent for so long."""
+    def ask(
+        self, request: bytes, seconds: float, waiting: Callable[[], None] = lambda: None
+    ) -> bytes:
+        """Its reply. Empty if it ends first, or stays silent for so long. Meanwhile `waiting` is
+        called each second.
+        """
         unsent, reply = memoryview(request + b"\n"), b""
         try:
             while unsent:
@@ -217,11 +224,19 @@ class Server:
         except BrokenPipeError:
             return b""
         while not reply.endswith(b"\n"):
-            ready = select.select([self._replies], [], [], min(max(seconds, 0), _LONGEST_S))[0]
-            if not ready or not (more := self._replies.read(1 << 20)):
+            if not self._speaks(seconds, waiting) or not (more := self._replies.read(1 << 20)):
                 return b""
             reply += more
         return reply
+
+    def _speaks(self, seconds: float, waiting: Callable[[], None]) -> bool:
+        deadline = time.monotonic() + seconds
+        while not select.select([self._replies], [], [], min(max(seconds, 0), 1))[0]:
+            if (seconds := deadline - time.monotonic()) <= 0:
+                return False
+            children.check_cancelled()
+            waiting()
+        return True
 
 
 def _read(file: IO[bytes]) -> str:
@@ -258,7 +273,7 @@ def _stopped(
     killed = f"{name} was killed by {ended_by.name if ended_by else number}"
     if finished.pressing_cap:
         return failure(f"{killed}, and {finished.pressing_cap}\n{excerpt(stderr)}")
-    return failure(f"{killed}\n{excerpt(stderr)}", "crash" if ended_by in _OWN_FAULT else "machine")
+    return failure(f"{killed}\n{excerpt(stderr)}", "crash" if ended_by in OWN_FAULT else "machine")
 
 
 def _disks(journal: Journal) -> list[Path]:

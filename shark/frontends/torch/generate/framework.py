@@ -21,7 +21,8 @@ from shark.schema.tensors import Array
 
 def load(request: Request) -> Any:
     """In f32. Seeded weights have the scale at which every layer shows in the logits."""
-    source, path = parse_source(request.source), Path(request.download)
+    source = parse_source(request.source, Path(request.home))
+    path = Path(request.home, request.download or source.name)
     model: Any = sources.load(dataclasses.replace(source, task=_task(source, path)), path)
     return model.module
 
