@@ -4,7 +4,7 @@ import dataclasses
 import re
 import shlex
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from shark.errors import StageError
@@ -12,6 +12,7 @@ from shark.pipeline import commands
 from shark.pipeline.context import Context
 from shark.schema.case import Case
 from shark.schema.entry import Entry, Program
+from shark.schema.names import FAST
 from shark.schema.row import Row
 from shark.settings import Settings
 from shark.store import modules
@@ -19,11 +20,11 @@ from shark.store.modules import ModuleKey, ModuleNote
 from shark.store.releases import tools_of
 from shark.store.runners import runner_of
 from shark.system import machine
-from shark.system.files import key_of
+from shark.system.files import FormatError, decode, encode, key_of, write_atomically
 from shark.system.journal import Journal
 from shark.system.log import log
 from shark.text import excerpt
-from shark.toolchain import compiler, flags
+from shark.toolchain import compiler, fast, flags
 from shark.toolchain.devices import Device
 from shark.toolchain.diagnostics import Rejected
 from shark.toolchain.module import Module
@@ -37,6 +38,12 @@ _TRIVIAL = """func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
 }"""
 
 
+@dataclasses.dataclass(frozen=True)
+class _Operations:
+    names: tuple[str, ...]
+    format: int = 1
+
+
 def plan_module(
     entry: Entry, program: Program, device: Device, case: Case, context: Context
 ) -> Module:
@@ -44,9 +51,12 @@ def plan_module(
     with context.journal.stage("compile"):
         tools = tools_of(case.build.iree, context.settings)
         runner = runner_of(case.build, context.settings)
-        extra = flags.for_release(case.flags, tools.release())
+        given = fast.Flags(case.flags, case.run_flags)
+        if FAST in given.compiler:
+            given = fast.written_out(given, fast_flags(entry, program, case, context))
+        extra = flags.for_release(given.compiler, tools.release())
         compile_flags = tuple(flags.compile_flags(program, case.row.dialect, device, extra))
-        run_flags = tuple(flags.run_flags(device, case.run_flags))
+        run_flags = tuple(flags.run_flags(device, given.runtime))
         for flag in flags.idle_flags(device, compile_flags):
             log.warning(f"{case.row.name}: {flag} has no effect on {case.kind}")
         slot = context.cache.module_slot(f"{case.row.folder}_{case.shape}_{case.build.column}")
@@ -62,6 +72,25 @@ def plan_module(
         path=path,
         runner=runner,
     )
+
+
+def fast_flags(entry: Entry, program: Program, case: Case, context: Context) -> fast.Flags:
+    """What the preset `fast` stands for in this case."""
+    operations = operations_of(entry, program, context)
+    return fast.choose(operations, program.export, case.shape, case.kind)
+
+
+def operations_of(entry: Entry, program: Program, context: Context) -> tuple[str, ...]:
+    """The kinds of operation in a program. The cache keeps them, since MLIR is slow to read."""
+    note = context.cache.root / "operations" / entry.manifest.files[program.mlir].sha256
+    with suppress(OSError, FormatError):
+        return decode(note.read_bytes(), _Operations, _Operations.format, str(note)).names
+    from shark.toolchain.operators import names_if_readable
+
+    found = _Operations(tuple(sorted(names_if_readable(entry.path / program.mlir))))
+    note.parent.mkdir(exist_ok=True)
+    write_atomically(note, encode(found))
+    return found.names
 
 
 def compile_module(plan: Module, row: Row, context: Context) -> Module:

@@ -11,7 +11,8 @@ DEVICES: dict[str, tuple[str, ...]] = {
     "metal": (),
 }
 SHAPES = ("static", "dynamic")
-PRESETS = ("nhcw-nhwc", "img2col", "data-tiling", "weights-once")
+FAST = "fast"  # as a preset, and as an export choice: those that suit the model
+PRESETS = (FAST, "nhcw-nhwc", "img2col", "data-tiling", "weights-once")
 
 
 def device_kind(device: str) -> str:
@@ -27,4 +28,8 @@ def column_spelling(text: str) -> str:
 
 # The words of the `export` column. A row takes at most one of the forms of attention.
 ATTENTION_FORMS = ("late-softmax", "attention-blocks")
-EXPORT_CHOICES = (*ATTENTION_FORMS, "expand-powers", "fold-batch-norm", "join-qkv")
+REWRITE_ATTENTION = (FAST, *ATTENTION_FORMS)
+EXPORT_CHOICES = (
+    *REWRITE_ATTENTION,
+    *("expand-powers", "fold-batch-norm", "join-qkv", "winograd", "sliced-pools"),
+)

@@ -28,6 +28,8 @@ REPLACED = {
     "--iree-llvm-target-cpu-features": "--iree-llvmcpu-target-cpu-features",
 }
 _MAX_WORKERS = 64
+# The kinds of data tiling, which exclude each other.
+_TILING = re.compile(r"--iree-(opt|opt-experimental-early|global-opt|dispatch-creation)-data-tiling")
 
 
 def for_release(flags: Iterable[str], release: Version | None) -> list[str]:
@@ -35,6 +37,14 @@ def for_release(flags: Iterable[str], release: Version | None) -> list[str]:
     if release and release < Version("3.14"):
         return ["--iree-global-opt-data-tiling" if x == "data-tiling" else x for x in flags]
     return list(flags)
+
+
+def group_of(flag: str) -> str:
+    """Two flags or presets of one group exclude each other."""
+    name = _PRESET_FLAGS.get(flag, flag).partition("=")[0]
+    if name == _PIPELINE:  # several are joined
+        return _PRESET_FLAGS.get(flag, flag)
+    return "data-tiling" if _TILING.fullmatch(name) else name
 
 
 def compile_flags(

@@ -2,6 +2,7 @@
 
 import collections
 import math
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -82,6 +83,17 @@ def names_in(path: Path) -> set[str]:
     with parsed(path) as module:
         names = {name_of(op) for op in nested(module)}
     return {name for name in names if not name.startswith(_STRUCTURE)}
+
+
+def names_if_readable(path: Path) -> set[str]:
+    """Another build of IREE may write MLIR that the installed bindings cannot read.
+
+    Then these are all the words of the file that could name an operation.
+    """
+    try:
+        return names_in(path)
+    except ir.MLIRError:
+        return {word.decode() for word in re.findall(rb"[a-z_]+\.[\w.]+", path.read_bytes())}
 
 
 def call_sites(scheduled: Path) -> dict[str, list[tuple[str, ...]]]:

@@ -3,6 +3,7 @@
 import collections
 import functools
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +18,17 @@ from torch.export.graph_signature import OutputKind, TensorArgument
 from torch.nn import functional
 
 from shark.frontends.model import Exported, torch_layer
+from shark.frontends.torch import convolutions
 from shark.frontends.torch.eager import to_numpy
 from shark.frontends.weights import save_mlir, save_weights
 from shark.schema.entry import SCOPE
+from shark.schema.names import ATTENTION_FORMS, EXPORT_CHOICES, FAST
 
 # IREE knows these and cannot lower them. transformers builds its masks with & and |.
 _NOT_LOWERED = ("aten.__and__.Tensor", "aten.__or__.Tensor", "aten.meshgrid.indexing")
 aten = torch.ops.aten
-_QUERIES_IN_A_BLOCK = 128
+_QUERIES_IN_A_BLOCK, _MANY_QUERIES = 128, 512
+_MADE = "export_choices"  # in a graph's metadata, which lowering keeps
 _CONVOLUTIONS = (aten.conv1d.default, aten.conv2d.default, aten.conv3d.default)
 _ATTENTION = aten.scaled_dot_product_attention.default
 
@@ -49,7 +53,9 @@ def export_functions(
     archive = folder / "weights.irpa"
     if not archive.exists():
         save_weights(archive, {name: to_numpy(tensor) for name, tensor in weights.items()})
-    return Exported(mlir, "torch", archive if weights else None)
+    made = {x for program in programs.values() for x in program.graph_module.meta.get(_MADE, ())}
+    choices = tuple(choice for choice in EXPORT_CHOICES if choice in made)
+    return Exported(mlir, "torch", archive if weights else None, choices)
 
 
 def _store_state_last(program: Any) -> None:
@@ -110,18 +116,46 @@ def rewrite(program: Any, choices: Collection[str]) -> tuple[Any, list[str]]:
     They change only what IREE is given: the goldens stay those of the model as it was written.
     Work on weights alone costs nothing here, since IREE does it once, at load.
     """
-    targets = {node.target for node in program.graph.nodes}
-    rules, idle = {}, []
-    for choice in choices:
-        if choice in _EDITS:
-            changed = _EDITS[choice](program.graph)
-        else:
-            target, rule = _RULES[choice]
-            rules[target], changed = rule, target in targets
-        if not changed:
-            idle.append(choice)
+    asked = [choice for choice in choices if choice != FAST]
+    wanted = {*asked, *(_fast_choices(program.graph, asked) if FAST in choices else ())}
+    # Rules first: the nodes that an edit makes do not know their shapes.
+    made = {name for name, rule in _RULES.items() if name in wanted and rule.finds(program.graph)}
+    table = {target: _RULES[name].apply for name in made for target in _RULES[name].targets}
+    made |= {name for name, edit in _EDITS.items() if name in wanted and edit(program.graph)}
     program.graph_module.recompile()
-    return program.run_decompositions(rules), idle
+    program = program.run_decompositions(table)
+    program.graph_module.meta[_MADE] = made
+    return program, [choice for choice in asked if choice not in made]
+
+
+def _fast_choices(graph: Any, asked: Collection[str]) -> list[str]:
+    """Those that pay wherever they find something to change. `join-qkv` does not."""
+    choices = ["expand-powers", "fold-batch-norm", "winograd", "sliced-pools"]
+    if {*asked}.isdisjoint(ATTENTION_FORMS):
+        nodes = graph.find_nodes(op="call_function", target=_ATTENTION)
+        counts = (node.meta["val"].size(-2) for node in nodes)
+        is_long = any(isinstance(count, int) and count >= _MANY_QUERIES for count in counts)
+        choices.append("attention-blocks" if is_long else "late-softmax")
+    return choices
+
+
+@dataclass(frozen=True)
+class _Rule:
+    """Another way to write some operators. Both functions take the operator's arguments."""
+
+    targets: tuple[Any, ...]
+    rewritten: Callable[..., Any]
+    suits: Callable[..., bool] = lambda *_, **__: True
+
+    def finds(self, graph: Any) -> bool:
+        calls = ((node.args, node.kwargs) for node in graph.nodes if node.target in self.targets)
+        values = (torch.fx.map_arg(call, lambda node: node.meta["val"]) for call in calls)
+        return any(self.suits(*arguments, **keywords) for arguments, keywords in values)
+
+    def apply(self, *arguments: Any, **keywords: Any) -> Any:
+        if not self.suits(*arguments, **keywords):
+            return NotImplemented  # the operator stays
+        return self.rewritten(*arguments, **keywords)
 
 
 def _attention(
@@ -137,6 +171,9 @@ def _attention(
     block: int | None = None,
 ) -> Any:
     """Softmax's division comes after the second product, where there is far less to divide."""
+    given_type = query.dtype
+    if given_type == torch.float16:  # the sums could overflow before they are divided
+        query, key, value = query.float(), key.float(), value.float()
     if enable_gqa:
         key, value = (x.repeat_interleave(query.size(-3) // x.size(-3), -3) for x in (key, value))
     if is_causal:
@@ -153,7 +190,7 @@ def _attention(
         # Both limits matter only for a row that is wholly masked, which gives zeros.
         top = scores.amax(-1, keepdim=True).clamp(min=torch.finfo(scores.dtype).min)
         summed = (scores - top).exp() @ value
-        return summed[..., :-1] / summed[..., -1:].clamp(min=0.5)
+        return (summed[..., :-1] / summed[..., -1:].clamp(min=0.5)).to(given_type)
 
     count = query.size(-2)
     if not block or not isinstance(count, int) or count <= block:
@@ -163,9 +200,11 @@ def _attention(
 
 def _power(base: Any, exponent: float) -> Any:
     """GELU's tanh form has a cube."""
-    if exponent not in (2, 3) or not base.is_floating_point():
-        return NotImplemented
     return base * base if exponent == 2 else base * base * base
+
+
+def _is_small_power(base: Any, exponent: float) -> bool:
+    return exponent in (2, 3) and base.is_floating_point()
 
 
 def _fold_batch_norm(graph: Any) -> bool:
@@ -225,9 +264,19 @@ def _builder(graph: Any, like: Any) -> Callable[..., Any]:
     return new
 
 
-_RULES: dict[str, tuple[Any, Callable[..., Any]]] = {
-    "late-softmax": (_ATTENTION, _attention),
-    "attention-blocks": (_ATTENTION, functools.partial(_attention, block=_QUERIES_IN_A_BLOCK)),
-    "expand-powers": (aten.pow.Tensor_Scalar, _power),
+_RULES = {
+    "late-softmax": _Rule((_ATTENTION,), _attention),
+    "attention-blocks": _Rule(
+        (_ATTENTION,), functools.partial(_attention, block=_QUERIES_IN_A_BLOCK)
+    ),
+    "expand-powers": _Rule((aten.pow.Tensor_Scalar,), _power, _is_small_power),
+    "winograd": _Rule(
+        (aten.conv2d.default, aten.conv2d.padding),
+        convolutions.winograd,
+        convolutions.suits_winograd,
+    ),
+    "sliced-pools": _Rule(
+        (aten.max_pool2d.default,), convolutions.sliced_pool, convolutions.suits_slicing
+    ),
 }
 _EDITS = {"fold-batch-norm": _fold_batch_norm, "join-qkv": _join_linears}
