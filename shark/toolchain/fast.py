@@ -9,10 +9,11 @@ from shark.toolchain.flags import group_of
 
 # The names of operations, in every dialect that IREE imports.
 CONVOLUTION = r"conv(?!er)"
-_PRODUCT = r"matmul|matvec|vecmat|gemm|[._]b?mm$|addb?mm|linear$|dot|einsum|contract|fully_connected"
+_PRODUCT = (
+    r"matmul|matvec|vecmat|gemm|[._]b?mm$|addb?mm|linear$|dot|einsum|contract|fully_connected"
+)
 _OTHER_PRODUCT = r"attention|lstm|gru|rnn|linalg\.generic"
 _CHANNELS_FIRST = r"^(torch|onnx)\.|nchw"
-_POOL = r"(?<!global)(max|avg|average)_?pool|pooling"
 
 _ALLOCATOR = "--device_allocator=caching"
 # By default IREE refuses the vectors of a tiled product that is fused with a long row's reduction.
@@ -38,9 +39,8 @@ def choose(operations: Collection[str], export: Sequence[str], shape: str, kind:
 def _for_cpu(operations: Collection[str], shape: str) -> list[str]:
     chosen = []
     if convolutions := matching(CONVOLUTION, operations):
-        # The change of layout fails on a pool whose batch is dynamic.
-        can_change = shape == "static" or not matching(_POOL, operations)
-        if can_change and matching(_CHANNELS_FIRST, convolutions):
+        # The change of layout fails on many programs with a dynamic size.
+        if shape == "static" and matching(_CHANNELS_FIRST, convolutions):
             chosen.append("nhcw-nhwc")
         chosen.append("img2col")
     if convolutions or matching(f"{_PRODUCT}|{_OTHER_PRODUCT}", operations):

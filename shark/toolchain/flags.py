@@ -29,7 +29,9 @@ REPLACED = {
 }
 _MAX_WORKERS = 64
 # The kinds of data tiling, which exclude each other.
-_TILING = re.compile(r"--iree-(opt|opt-experimental-early|global-opt|dispatch-creation)-data-tiling")
+_TILING = re.compile(
+    r"--iree-(opt|opt-experimental-early|global-opt|dispatch-creation)-data-tiling"
+)
 
 
 def for_release(flags: Iterable[str], release: Version | None) -> list[str]:

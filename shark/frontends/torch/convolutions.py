@@ -20,7 +20,7 @@ _OF_WEIGHTS = ((1, 0, 0), (0.5, 0.5, 0.5), (0.5, -0.5, 0.5), (0, 0, 1))
 _OF_PRODUCTS = ((1, 1, 1, 0), (0, 1, -1, -1))
 # With fewer channels the transforms cost too much, and with fewer tiles the larger weights do.
 _LEAST_CHANNELS, _LEAST_TILES = 32, 16
-_LARGEST_POOL = 9  # values in a window
+_LARGEST_WINDOW = 49
 
 Pair = Sequence[int]
 
@@ -70,7 +70,7 @@ def winograd(
     return _laid_out_like(image, result if bias is None else result + bias)
 
 
-def suits_slicing(
+def is_small_pool(
     image: Any,
     window: Pair,
     stride: Pair = (),
@@ -79,23 +79,51 @@ def suits_slicing(
     ceil_mode: bool = False,
 ) -> bool:
     plain = {*dilation} == {1} and not ceil_mode and image.is_floating_point()
-    return plain and _has_fixed_size(image) and math.prod(_both(window)) <= _LARGEST_POOL
+    return plain and _has_fixed_size(image) and math.prod(_both(window)) <= _LARGEST_WINDOW
 
 
 def sliced_pool(image: Any, window: Pair, stride: Pair = (), padding: Pair = (0,), *_: Any) -> Any:
-    """A max-pool as the greatest of a few slices, one for each place in its window."""
-    (high, wide), (step_down, step_across) = _both(window), _both(stride or window)
-    top, left = _both(padding)
-    margins = (0, 0, left, left, top, top)
-    padded = functional.pad(image.permute(0, 2, 3, 1), margins, value=-torch.inf)
+    """A max-pool as the greatest of a few slices."""
+    slices = _slices(image, window, stride or window, padding, -torch.inf)
+    return _laid_out_like(image, functools.reduce(torch.maximum, slices))
+
+
+def is_small_depthwise(
+    image: Any,
+    weight: Any,
+    bias: Any = None,
+    stride: Pair = (1,),
+    padding: Pair = (0,),
+    dilation: Pair = (1,),
+    groups: int = 1,
+) -> bool:
+    if not _has_fixed_size(image) or image.dtype != torch.float32 or {*dilation} != {1}:
+        return False
+    is_depthwise = groups > 1 and weight.shape[:2] == (groups, 1)
+    return is_depthwise and math.prod(weight.shape[2:]) <= _LARGEST_WINDOW
+
+
+def sliced_depthwise(
+    image: Any, weight: Any, bias: Any = None, stride: Pair = (1,), padding: Pair = (0,), *_: Any
+) -> Any:
+    """A depthwise convolution as a weighted sum of a few slices."""
+    slices = _slices(image, weight.shape[2:], stride, padding, 0.0)
+    terms = map(torch.mul, slices, weight.flatten(1).T.unbind(0))
+    result = functools.reduce(torch.add, terms)
+    return _laid_out_like(image, result if bias is None else result + bias)
+
+
+def _slices(image: Any, window: Pair, stride: Pair, padding: Pair, border: float) -> list[Any]:
+    """For each place in a sliding window, all that passes under it."""
+    (high, wide), (step_down, step_across), (top, left) = map(_both, (window, stride, padding))
+    padded = functional.pad(image.permute(0, 2, 3, 1), (0, 0, left, left, top, top), value=border)
     down = (padded.size(1) - high) // step_down + 1
     across = (padded.size(2) - wide) // step_across + 1
-    slices = (
+    return [
         padded[:, _every(step_down, row, down), _every(step_across, column, across)]
         for row in range(high)
         for column in range(wide)
-    )
-    return _laid_out_like(image, functools.reduce(torch.maximum, slices))
+    ]
 
 
 def _mixed(matrix: Sequence[Sequence[float]], parts: Sequence[Any], axis: int) -> Any:

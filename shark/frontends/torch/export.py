@@ -2,7 +2,7 @@
 
 import collections
 import functools
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -119,18 +119,18 @@ def rewrite(program: Any, choices: Collection[str]) -> tuple[Any, list[str]]:
     asked = [choice for choice in choices if choice != FAST]
     wanted = {*asked, *(_fast_choices(program.graph, asked) if FAST in choices else ())}
     # Rules first: the nodes that an edit makes do not know their shapes.
-    made = {name for name, rule in _RULES.items() if name in wanted and rule.finds(program.graph)}
-    table = {target: _RULES[name].apply for name in made for target in _RULES[name].targets}
+    rules = {name: x for name, x in _RULES.items() if name in wanted and x.finds(program.graph)}
+    made = {*rules}
     made |= {name for name, edit in _EDITS.items() if name in wanted and edit(program.graph)}
     program.graph_module.recompile()
-    program = program.run_decompositions(table)
+    program = program.run_decompositions(_decompositions([*rules.values()]))
     program.graph_module.meta[_MADE] = made
     return program, [choice for choice in asked if choice not in made]
 
 
 def _fast_choices(graph: Any, asked: Collection[str]) -> list[str]:
     """Those that pay wherever they find something to change. `join-qkv` does not."""
-    choices = ["expand-powers", "fold-batch-norm", "winograd", "sliced-pools"]
+    choices = ["expand-powers", "fold-batch-norm", "winograd", "sliced-pools", "sliced-depthwise"]
     if {*asked}.isdisjoint(ATTENTION_FORMS):
         nodes = graph.find_nodes(op="call_function", target=_ATTENTION)
         counts = (node.meta["val"].size(-2) for node in nodes)
@@ -152,10 +152,15 @@ class _Rule:
         values = (torch.fx.map_arg(call, lambda node: node.meta["val"]) for call in calls)
         return any(self.suits(*arguments, **keywords) for arguments, keywords in values)
 
-    def apply(self, *arguments: Any, **keywords: Any) -> Any:
-        if not self.suits(*arguments, **keywords):
-            return NotImplemented  # the operator stays
-        return self.rewritten(*arguments, **keywords)
+
+def _decompositions(rules: Sequence[_Rule]) -> dict[Any, Callable[..., Any]]:
+    def decompose(target: Any, *arguments: Any, **keywords: Any) -> Any:
+        for rule in rules:
+            if target in rule.targets and rule.suits(*arguments, **keywords):
+                return rule.rewritten(*arguments, **keywords)
+        return NotImplemented  # the operator stays
+
+    return {x: functools.partial(decompose, x) for rule in rules for x in rule.targets}
 
 
 def _attention(
@@ -276,7 +281,10 @@ _RULES = {
         convolutions.suits_winograd,
     ),
     "sliced-pools": _Rule(
-        (aten.max_pool2d.default,), convolutions.sliced_pool, convolutions.suits_slicing
+        (aten.max_pool2d.default,), convolutions.sliced_pool, convolutions.is_small_pool
+    ),
+    "sliced-depthwise": _Rule(
+        (aten.conv2d.default,), convolutions.sliced_depthwise, convolutions.is_small_depthwise
     ),
 }
 _EDITS = {"fold-batch-norm": _fold_batch_norm, "join-qkv": _join_linears}
