@@ -1,10 +1,11 @@
-// The preset `weights-once`: a tuning spec for data-tiled f32 products with few rows, on AVX-512.
+// The preset `weights-once`: a tuning spec for data-tiled f32 products with few rows.
+// Tiles have 16 rows on AVX-512, and 8 on AVX2 and Arm.
 //
-// IREE gives each workgroup a few tiles of 16 rows, so it reads all the weights again for each.
+// IREE gives each workgroup a few tiles of rows, so it reads all the weights again for each.
 // Here a workgroup has all the rows and one tile of columns, and the weights are read once.
 // It takes products of 32 to 272 rows and at least 256 columns, and leaves all others alone.
 module attributes {transform.with_named_sequence, iree_codegen.tuning_spec_with_default_entrypoint} {
-  transform.named_sequence @mmt4d(%op: !transform.any_op {transform.readonly})
+  transform.named_sequence @mmt4d_16(%op: !transform.any_op {transform.readonly})
       -> (!transform.any_op, !transform.any_param) {
     transform.match.operation_name %op ["linalg.mmt4d"] : !transform.any_op
     %rows = transform.get_operand %op[0] : (!transform.any_op) -> !transform.any_value
@@ -21,7 +22,7 @@ module attributes {transform.with_named_sequence, iree_codegen.tuning_spec_with_
     transform.yield %op, %config : !transform.any_op, !transform.any_param
   }
 
-  transform.named_sequence @batch_mmt4d(%op: !transform.any_op {transform.readonly})
+  transform.named_sequence @batch_mmt4d_16(%op: !transform.any_op {transform.readonly})
       -> (!transform.any_op, !transform.any_param) {
     transform.match.operation_name %op ["linalg.batch_mmt4d"] : !transform.any_op
     %rows = transform.get_operand %op[0] : (!transform.any_op) -> !transform.any_value
@@ -38,6 +39,40 @@ module attributes {transform.with_named_sequence, iree_codegen.tuning_spec_with_
     transform.yield %op, %config : !transform.any_op, !transform.any_param
   }
 
+  transform.named_sequence @mmt4d_8(%op: !transform.any_op {transform.readonly})
+      -> (!transform.any_op, !transform.any_param) {
+    transform.match.operation_name %op ["linalg.mmt4d"] : !transform.any_op
+    %rows = transform.get_operand %op[0] : (!transform.any_op) -> !transform.any_value
+    %weights = transform.get_operand %op[1] : (!transform.any_op) -> !transform.any_value
+    transform.iree.match.cast_compatible_type %rows = tensor<?x?x8x1xf32> : !transform.any_value
+    transform.iree.match.cast_compatible_type %weights = tensor<?x?x8x1xf32> : !transform.any_value
+    transform.iree.match.dim_bounds %rows[0], umin = 4, umax = 34 : !transform.any_value
+    transform.iree.match.dim_bounds %weights[0], umin = 32, umax = 100000 : !transform.any_value
+    %config = transform.param.constant #iree_codegen.compilation_info<
+      lowering_config = #iree_cpu.lowering_config<distribution = [0, 1, 0, 0, 0, 0],
+        vector_common_parallel = [1, 1, 0, 8, 8, 0], vector_reduction = [0, 0, 1, 0, 0, 1]>,
+      translation_info = #iree_codegen.translation_info<pipeline = #iree_cpu.pipeline<Mmt4dTilingExpert>>
+    > -> !transform.any_param
+    transform.yield %op, %config : !transform.any_op, !transform.any_param
+  }
+
+  transform.named_sequence @batch_mmt4d_8(%op: !transform.any_op {transform.readonly})
+      -> (!transform.any_op, !transform.any_param) {
+    transform.match.operation_name %op ["linalg.batch_mmt4d"] : !transform.any_op
+    %rows = transform.get_operand %op[0] : (!transform.any_op) -> !transform.any_value
+    %weights = transform.get_operand %op[1] : (!transform.any_op) -> !transform.any_value
+    transform.iree.match.cast_compatible_type %rows = tensor<1x?x?x8x1xf32> : !transform.any_value
+    transform.iree.match.cast_compatible_type %weights = tensor<1x?x?x8x1xf32> : !transform.any_value
+    transform.iree.match.dim_bounds %rows[1], umin = 4, umax = 34 : !transform.any_value
+    transform.iree.match.dim_bounds %weights[1], umin = 32, umax = 100000 : !transform.any_value
+    %config = transform.param.constant #iree_codegen.compilation_info<
+      lowering_config = #iree_cpu.lowering_config<distribution = [1, 0, 1, 0, 0, 0, 0],
+        vector_common_parallel = [1, 1, 1, 0, 8, 8, 0], vector_reduction = [0, 0, 0, 1, 0, 0, 1]>,
+      translation_info = #iree_codegen.translation_info<pipeline = #iree_cpu.pipeline<Mmt4dTilingExpert>>
+    > -> !transform.any_param
+    transform.yield %op, %config : !transform.any_op, !transform.any_param
+  }
+
   transform.named_sequence @apply(%op: !transform.any_op {transform.readonly},
       %config: !transform.any_param {transform.readonly}) {
     transform.annotate %op "compilation_info" = %config : !transform.any_op, !transform.any_param
@@ -46,7 +81,8 @@ module attributes {transform.with_named_sequence, iree_codegen.tuning_spec_with_
 
   transform.named_sequence @__kernel_config(%dispatch: !transform.any_op {transform.consumed})
       -> !transform.any_op attributes {iree_codegen.tuning_spec_entrypoint} {
-    %done = transform.foreach_match in %dispatch @mmt4d -> @apply, @batch_mmt4d -> @apply
+    %done = transform.foreach_match in %dispatch
+      @mmt4d_16 -> @apply, @batch_mmt4d_16 -> @apply, @mmt4d_8 -> @apply, @batch_mmt4d_8 -> @apply
       : (!transform.any_op) -> !transform.any_op
     transform.yield %done : !transform.any_op
   }

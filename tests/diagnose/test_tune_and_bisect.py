@@ -236,7 +236,7 @@ def test_bisect_finds_the_build_that_slows(suite):
 
 @X86
 @pytest.mark.slow
-def test_weights_once_changes_the_code_only_for_avx_512(suite):
+def test_weights_once_changes_the_code_only_for_tiles_that_it_knows(suite):
     x, source = rotation(256), matmuls(256, 1)
 
     def module(cpu, preset):
@@ -244,5 +244,6 @@ def test_weights_once_changes_the_code_only_for_avx_512(suite):
         suite.plain("m", source, [x], [x @ x], cells={"flags": flags})
         return suite.case("m", "--compile_only").module
 
-    assert "" != module("skylake-avx512", "weights-once") != module("skylake-avx512", "")
-    assert module("haswell", "weights-once") == module("haswell", "") != ""
+    for cpu in ("skylake-avx512", "haswell"):
+        assert "" != module(cpu, "weights-once") != module(cpu, "")
+    assert module("nehalem", "weights-once") == module("nehalem", "") != ""
