@@ -1,7 +1,9 @@
-"""How often `shark gate` names the one case in twenty that is slower, and how often another.
+"""How often the gate names a case that is a little slower, and how often one that is not.
 
-First real pairs are recorded, and replayed many times through the gate's own timer. Then the real
-gate is run. With no options that takes about five minutes.
+prepare   compiles real modules: unchanged, with 3% more work, and slow on every fifth call
+record    times them in pairs, and prints each true slowdown
+trials    gives each slower one to the gate's timer, with the proof that a list of 20 demands
+replay    runs whole lists of 20 on the recorded pairs. It times nothing
 """
 
 import argparse
@@ -9,29 +11,36 @@ import collections
 import contextlib
 import itertools
 import json
+import math
 import random
+import shutil
 import statistics
 import subprocess
 import sys
 import time
+from pathlib import Path
 
-from benchmarks import scratch_suite
-from shark.bench.paired import Limits, PairSamples, decide
+from shark.bench.paired import ALPHA, Limits, PairSamples, Sample, decide, estimate
 from shark.catalog.read import read_rows
 from shark.pipeline import checked_module
 from shark.pipeline.context import case_context
+from shark.report.comparison import change_text
 from shark.runs.speed import ModulePair
 from shark.schema.case import Build, Case
 from shark.settings import from_words
+from shark.store.cache import Cache
+from shark.system import machine_lock
 from tests.builds import OTHER_BYTES, add_products, build, products, sometimes_slower
+from tests.suite import Suite
 
-CASES, PRODUCTS, THRESHOLD = 20, 20, 2
-SIDES = (128, 160, 192, 224, 256)  # of the matrices: case n has the nth, over and over
-SAME = "none slower"
+CASES, PRODUCTS, THRESHOLD, BUDGET = 20, 32, 0.02, 60
+SAME = "unchanged"
 CHANGES = {
-    "5% more work": lambda side: products(side, PRODUCTS + 1),
+    SAME: None,
+    "one more product": lambda side: products(side, PRODUCTS + 1),
     "every fifth call twice": lambda side: sometimes_slower(side, PRODUCTS, PRODUCTS),
 }
+SLOWER = [change for change in CHANGES if change != SAME]
 # On for a random part of a second, and then off: one that never rests would be no surprise.
 NEIGHBOUR = """
 import random, time, numpy
@@ -55,100 +64,122 @@ def neighbour(busy):
             process.wait()
 
 
-def changed_build(suite, change, numbers):
-    """All its modules differ from the base's in their bytes, and these cases' in their work."""
-    programs = {f"m{n}": CHANGES[change](SIDES[n]) for n in numbers if change != SAME}
-    return build(suite, f"{change} {numbers}", programs, OTHER_BYTES)
+def prepare(options):
+    """By change, a pair of modules for each size. The two always differ in their bytes."""
+    shutil.rmtree(options.work / "tank", ignore_errors=True)
+    suite = Suite(options.work)
+    for side in options.sides:
+        add_products(suite, f"m{side}", side, PRODUCTS)
+    settings = from_words([*suite.options(), f"--models={suite.list}"])
+
+    def module(row, iree):
+        case = Case(row, "static", Build(iree=iree))
+        with case_context(case, settings) as context:
+            return checked_module(case, context)
+
+    pairs = collections.defaultdict(list)
+    for row, side in zip(read_rows(suite.list), options.sides, strict=True):
+        base = module(row, None)
+        for change, program in CHANGES.items():
+            programs = {row.name: program(side)} if program else {}
+            new = module(row, build(suite, f"{change} {side}", programs, OTHER_BYTES))
+            assert base.sha256 != new.sha256
+            pairs[change].append(ModulePair(case=row.name, base=base, new=new, timeout=60))
+    return pairs, Cache(suite.cache)
 
 
-def record(suite, seconds):
-    """For each change and size, real pairs with the seconds that each took."""
-    settings, numbers = from_words(suite.options()), list(range(len(SIDES)))
-    base, sources = Build(iree=build(suite, "base")), {}
-    for change in (SAME, *CHANGES):
-        new = Build(iree=changed_build(suite, change, numbers))
-        for number, row in zip(numbers, read_rows(suite.list), strict=False):
-            cases = [Case(row, "static", side) for side in (base, new)]
-            with case_context(cases[0], settings) as context:
-                old, now = (checked_module(case, context) for case in cases)
-            pair = ModulePair(case=row.name, base=old, new=now, timeout=60)
-            sources[change, number] = pair.samples(context.cache)
-    recorded, end = collections.defaultdict(list), time.monotonic() + seconds
-    while time.monotonic() < end:
-        for key, source in sources.items():
-            start = time.monotonic()
-            recorded[key].append((*next(source), time.monotonic() - start))
-    return recorded
+def record(options):
+    pairs, cache = prepare(options)
+    sources = {(x, each.case): each.samples(cache) for x in CHANGES for each in pairs[x]}
+    recorded = {x: {each.case: [] for each in pairs[x]} for x in CHANGES}
+    end = time.monotonic() + options.seconds
+    with machine_lock.exclusive():
+        while time.monotonic() < end:
+            for (change, case), source in sources.items():
+                start = time.monotonic()
+                recorded[change][case].append((*next(source), time.monotonic() - start))
+    (options.work / "pairs.json").write_text(json.dumps(recorded))
+    for change, case in sources:
+        found = recorded[change][case]
+        logs = [math.log(new.mean / base.mean) for base, new, _ in found]
+        low, _, high = statistics.quantiles(logs)
+        print(
+            f"{case}, {change}: {change_text(estimate(logs))} in {len(found)} pairs "
+            f"of {statistics.fmean(x[2] for x in found):.2f} s; "
+            f"half of them within {(high - low) / 2:.1%} of that"
+        )
 
 
-def replay(recorded, change, slow, budget):
-    """Each case's verdict, from pairs drawn at random. An unchanged case's sides go by a coin."""
+def trials(options):
+    pairs, cache = prepare(options)
+    for change in SLOWER:
+        found = []
+        for pair in itertools.islice(itertools.cycle(pairs[change]), options.trials):
+            found.append(PairSamples(pair.samples(cache)))
+            with machine_lock.exclusive():
+                decide(found[-1:], Limits(THRESHOLD, options.budget, ALPHA / CASES))
+        verdicts = collections.Counter(each.verdict for each in found)
+        seconds = sorted(each.spent for each in found)
+        print(
+            f"{change}: {dict(verdicts)}; the median trial took "
+            f"{statistics.median(seconds):.1f} s, and the longest {seconds[-1]:.1f} s",
+            flush=True,
+        )
+
+
+def replayed_list(recorded, change, slow):
+    """Each case's verdict, from pairs drawn at random. Case n has the nth size, over and over."""
     now = 0.0
 
     def pairs(number):
         nonlocal now
-        own = change if number == slow else SAME
+        sizes = list(recorded[change if number == slow else SAME].values())
         while True:
-            base, new, seconds = random.choice(recorded[own, number % len(SIDES)])
+            base, new, seconds = random.choice(sizes[number % len(sizes)])
             now += seconds
-            yield (new, base) if own == SAME and random.getrandbits(1) else (base, new)
+            yield Sample(*base), Sample(*new)
 
     found = [PairSamples(pairs(number)) for number in range(CASES)]
-    decide(found, Limits(THRESHOLD / 100, budget), lambda: now)
+    decide(found, Limits(THRESHOLD, BUDGET), lambda: now)
     return [each.verdict for each in found]
 
 
-def real_gate(suite, change, slow, budget):
-    sides = build(suite, "base"), changed_build(suite, change, [slow])
-    words = [f"--threshold={THRESHOLD}", f"--budget={budget}", "--json=gate.json", "-n2"]
-    command = ["gate", *sides, "--device=cpu", "-k", "static", *words, *suite.options()]
-    ran = suite.finish(suite.start(*command), timeout=None)
-    cases = json.loads((suite.root / "gate.json").read_text())["cases"]
-    verdicts = [case["latency"]["verdict"] for case in cases]
-    assert len(verdicts) == CASES and ran.status == ("slower" in verdicts), ran.output
-    return verdicts
-
-
-def summarise(title, change, count, trial):
-    """A case of each size takes its turn at being the slower one."""
-    named, alarms, undecided = 0, 0, []
-    for slow in itertools.islice(itertools.cycle(range(len(SIDES))), count):
-        verdicts = trial(change, slow)
-        slower = {n for n, verdict in enumerate(verdicts) if verdict == "slower"}
-        truly = set() if change == SAME else {slow}
-        named, alarms = named + bool(slower & truly), alarms + bool(slower - truly)
-        undecided.append(verdicts.count("inconclusive"))
-    print(
-        f"{title}, {change}: of {count} trials, {named} named the slower case and {alarms} "
-        f"another; undecided in the median trial: {statistics.median(undecided):g}",
-        flush=True,
-    )
+def replay(options):
+    recorded = json.loads((options.work / "pairs.json").read_text())
+    for change in CHANGES:
+        named, alarms, undecided = 0, 0, []
+        for slow in itertools.islice(itertools.cycle(range(CASES)), options.replays):
+            verdicts = replayed_list(recorded, change, slow)
+            slower = {n for n, verdict in enumerate(verdicts) if verdict == "slower"}
+            truly = set() if change == SAME else {slow}
+            named, alarms = named + bool(slower & truly), alarms + bool(slower - truly)
+            undecided.append(verdicts.count("inconclusive"))
+        print(
+            f"{change}: of {options.replays} lists, {named} named the slower case and {alarms} "
+            f"another; undecided in the median list: {statistics.median(undecided):g}",
+            flush=True,
+        )
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--budget", type=float, default=60, help="seconds for each gate")
-    parser.add_argument("--record", type=float, default=100, help="seconds of pairs to replay")
-    parser.add_argument("--replays", type=int, default=200, help="of each kind")
-    parser.add_argument("--trials", type=int, default=1, help="real gates of each slowdown")
+    steps = {each.__name__: each for each in (prepare, record, trials, replay)}
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("steps", nargs="+", choices=steps)
+    parser.add_argument("--work", type=Path, required=True, help="keeps the modules and the pairs")
+    parser.add_argument("--sides", type=int, nargs="+", default=[128, 192, 256], help="of matrices")
+    parser.add_argument("--seconds", type=float, default=120, help="to record for")
+    parser.add_argument("--trials", type=int, default=20, help="of each slowdown")
+    parser.add_argument("--budget", type=float, default=15, help="seconds for each trial")
+    parser.add_argument("--replays", type=int, default=200, help="of each change")
     parser.add_argument("--busy", action="store_true", help="beside a process that streams memory")
     options = parser.parse_args()
-    with scratch_suite() as suite, neighbour(options.busy):
-        for number in range(CASES):
-            add_products(suite, f"m{number}", SIDES[number % len(SIDES)], PRODUCTS)
-        recorded = record(suite, options.record)
-        print(f"recorded {len(recorded[SAME, 0])} pairs of each change and size", flush=True)
-
-        def replayed(change, slow):
-            return replay(recorded, change, slow, options.budget)
-
-        def real(change, slow):
-            return real_gate(suite, change, slow, options.budget)
-
-        for change in (SAME, *CHANGES):
-            summarise("replayed", change, options.replays, replayed)
-        for change in CHANGES if options.trials else ():
-            summarise("real", change, options.trials, real)
+    options.work = options.work.absolute()
+    options.work.mkdir(parents=True, exist_ok=True)
+    with neighbour(options.busy):
+        for step in options.steps:
+            steps[step](options)
 
 
 if __name__ == "__main__":

@@ -60,20 +60,32 @@ def verdict(found: RatioEstimate, threshold: float) -> Verdict:
 
 
 LEAST_CALLS = 5  # that a process times, so that it meets a slowdown of every fifth call
-_PROCESS_S, _MAX_CALLS = 0.015, 200  # many short processes tell more than a few long ones
+# A machine's speed drifts within milliseconds. In a shorter burst, waking up would count too much.
+_BURST_S = 0.003
+_LEAST_PROCESS_S, _MOST_BURSTS = 0.03, 50  # of timed calls, in each process
 _TURN_S = 0.25  # of one comparison, before the next is chosen
 _FIRST_PAIRS = 5  # too few to tell a suspect from the rest
 _LEAST_CHANCE = 0.1  # of being slower, so that a comparison that looks unchanged still has turns
 
-# Makes so many calls in a fresh process, and returns the seconds of each.
-Timer = Callable[[int], Sequence[float]]
+
+class Bursts(NamedTuple):
+    """What each process of a pair does."""
+
+    count: int  # the first is to warm up
+    calls: int  # in each
+    new_first: bool
+
+
+# Starts a fresh process for the base and one for the new module. For each, it returns the seconds a
+# call in each burst.
+Timer = Callable[[Bursts], Sequence[Sequence[float]]]
 
 
 class Sample(NamedTuple):
     """Seconds a call, in one process."""
 
-    mean: float  # after one call to warm up. It alone sees a slowdown of only some calls.
-    fastest: float  # which a busy machine disturbs far less
+    mean: float  # after one burst to warm up. It alone sees a slowdown of only some calls.
+    fastest: float  # of the bursts, which a busy machine disturbs far less
 
 
 Pair = tuple[Sample, Sample]  # base, new
@@ -89,20 +101,26 @@ class Limits:
     thorough: bool = False
 
 
-def sample_pairs(base: Timer, new: Timer, least_calls: int = LEAST_CALLS) -> Iterator[Pair]:
-    """Without end. Both processes of a pair make as many calls, in random order.
+def sample_pairs(
+    timer: Timer, least_calls: int = LEAST_CALLS, clock: Callable[[], float] = time.monotonic
+) -> Iterator[Pair]:
+    """Without end. Both processes of a pair make as many calls, and a coin says which goes first.
 
-    So each pair is a fair coin if nothing has changed.
+    So each pair is a fair coin if nothing has changed. A process is one sample however many bursts
+    it has, since the way that it lies in memory bears on all of them.
     """
-    count = least_calls
+    count, calls, overhead = least_calls, 1, math.inf
     while True:
-        samples = {}
-        for side, timer in random.sample([("base", base), ("new", new)], 2):
-            calls = timer(1 + count)
-            samples[side] = Sample(statistics.fmean(calls[1:]), min(calls))
-        yield samples["base"], samples["new"]
-        slowest = max(each.fastest for each in samples.values())
-        count = max(least_calls, min(math.ceil(_PROCESS_S / slowest), _MAX_CALLS))
+        start = clock()
+        sides = timer(Bursts(1 + count, calls, new_first=random.random() < 0.5))
+        overhead = min(overhead, clock() - start - calls * sum(map(sum, sides)))
+        base, new = (Sample(statistics.fmean(bursts[1:]), min(bursts)) for bursts in sides)
+        yield base, new
+        call = max(base.fastest, new.fastest)
+        calls = math.ceil(_BURST_S / call)
+        # A module that is slow to load is timed for as long as it took to load.
+        wanted = min(max(_LEAST_PROCESS_S, overhead / 2) / (calls * call), _MOST_BURSTS)
+        count = least_calls * max(round(wanted / least_calls), 1)
 
 
 def _sharper(mean: RatioEstimate, fastest: RatioEstimate, threshold: float) -> RatioEstimate:
@@ -155,7 +173,7 @@ def decide(
     it, so giving more turns to those that look slower adds no false alarms.
     """
     alpha = limits.false_alarm / len(comparisons) / len(Sample._fields)
-    fewest = fewest_pairs(alpha)
+    fewest = fewest_pairs(ALPHA), fewest_pairs(alpha)  # to clear a case, and to name it
     end, progress = clock() + limits.budget, Progress("timing", limits.budget)
     while True:
         left = end - clock()
@@ -174,6 +192,12 @@ def _judge(samples: PairSamples, threshold: float, alpha: float) -> None:
     fastest = [math.log(new.fastest / base.fastest) for base, new in samples.pairs]
     samples.estimate = _sharper(estimate(means, alpha), estimate(fastest, alpha), threshold)
     samples.verdict = verdict(samples.estimate, threshold)
+    # Every unchanged case is a chance of a false alarm, but only a slower one can be cleared
+    # wrongly. So to rule out a slowdown takes no more proof in a long list than alone.
+    alone = estimate(means)
+    if samples.verdict == "inconclusive" and alone.interval and alone.interval[1] < 1 + threshold:
+        unchanged = verdict(alone, threshold) == "no change"
+        samples.estimate, samples.verdict = alone, "no change" if unchanged else "not slower"
     # Squared, since on a busy machine the means give every comparison a fair chance.
     samples.share = sum(_chance_slower(logs, threshold) ** 2 for logs in (means, fastest))
 
@@ -191,14 +215,15 @@ def _is_open(samples: PairSamples, limits: Limits) -> bool:
     return samples.verdict == "inconclusive"
 
 
-def _choose(waiting: Sequence[PairSamples], fewest: int, left: float) -> PairSamples:
+def _choose(waiting: Sequence[PairSamples], fewest: Sequence[int], left: float) -> PairSamples:
     """The one that will have had least, for its share, by the time that it can next be judged.
 
     So a short budget gives the cheap comparisons a verdict, where equal turns would give none any.
     """
 
     def needed(samples: PairSamples) -> float:
-        return samples.pair_seconds * max(fewest - len(samples.pairs), 1)
+        lacking = [count - len(samples.pairs) for count in fewest if count > len(samples.pairs)]
+        return samples.pair_seconds * min(lacking, default=1)
 
     if within_reach := [each for each in waiting if needed(each) < left]:
         return min(within_reach, key=lambda each: (each.spent + needed(each)) / each.share)

@@ -178,8 +178,8 @@ def _markdown(changes: Changes, limit: int) -> str:
         parts += [folded, short_table(_case_rows(others)), "</details>"]
     if changes.threshold and changes.false_alarm and any(x.pairs for x in changes.latencies):
         parts.append(
-            f"A change counts from {100 * changes.threshold:g}%. All the intervals hold together, "
-            f"with {100 * (1 - changes.false_alarm):.4g}% confidence."
+            f"A change counts from {100 * changes.threshold:g}%. The chance that any unchanged "
+            f"case is called slower or faster is under {100 * changes.false_alarm:.4g}%."
         )
     return "\n\n".join(parts) + "\n"
 

@@ -5,9 +5,10 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from typing import NoReturn
 
 from shark.bench import paired, profile
-from shark.bench.paired import Limits, PairSamples
+from shark.bench.paired import Bursts, Limits, PairSamples
 from shark.errors import StageError
 from shark.pipeline import checked_module
 from shark.pipeline.context import command_context
@@ -20,8 +21,9 @@ from shark.store.cache import Cache
 from shark.system import machine_lock
 from shark.system.journal import Journal
 from shark.system.log import log
+from shark.system.process import Heartbeat
 from shark.text import first_line
-from shark.toolchain import runner
+from shark.toolchain import runner, turns
 from shark.toolchain.module import Module
 
 _PROFILED_CASES, _PROFILE_ROUNDS, _PROFILE_S, _MAX_PROFILED_CALLS = 10, 5, 0.1, 10
@@ -43,23 +45,58 @@ class ModulePair:
     run_seconds: float = 0.0  # what one run of one input set took, loading included
 
     def samples(self, cache: Cache, least_calls: int = paired.LEAST_CALLS) -> Iterator[paired.Pair]:
-        base, new = (functools.partial(self._time, cache, x) for x in (self.base, self.new))
-        return paired.sample_pairs(base, new, least_calls)
+        return paired.sample_pairs(PairTimer(self, cache), least_calls)
 
-    def _time(self, cache: Cache, module: Module, count: int) -> list[float]:
-        journal = Journal(self.case, self.timeout, (cache.root,))
-        # Held for one process at a time: a long list would run out of file descriptors.
+
+class PairTimer:
+    """Both modules are loaded and take turns. Where they cannot, one runs after the other."""
+
+    def __init__(self, pair: ModulePair, cache: Cache) -> None:
+        self._pair, self._cache = pair, cache
+        self._together = all(turns.can_wait(x.binary.runner) for x in (pair.base, pair.new))
+
+    def __call__(self, bursts: Bursts) -> list[list[float]]:
+        step = -1 if bursts.new_first else 1
+        modules = [self._pair.base, self._pair.new][::step]
+        # Held for one pair at a time: a long list would run out of file descriptors.
         with ExitStack() as held:
-            if not all(cache.hold(x, held) for x in (module.path.parent, module.entry.path)):
+            folders = [path for x in modules for path in (x.path.parent, x.entry.path)]
+            if not all(self._cache.hold(folder, held) for folder in folders):
                 raise StageError("the cache was pruned meanwhile", "machine")
-            try:
-                return runner.time(module.binary, module.timed_call, count, journal)
-            except StageError as error:
-                if module is self.base or error.cause not in ("error", "crash", "timeout"):
-                    raise
-                # If the base fails too, as under a deadline too short for so many calls, it raises.
-                self._time(cache, self.base, count)
-                raise _NewFailed(error.diagnostic, error.cause, log=error.log) from error
+            timed = self._in_turns(modules, bursts) if self._together else None
+            return (timed or [self._alone(module, bursts) for module in modules])[::step]
+
+    def _in_turns(self, modules: Sequence[Module], bursts: Bursts) -> list[list[float]] | None:
+        timings = [functools.partial(self._time, module, bursts) for module in modules]
+        try:
+            return turns.take_turns(timings, bursts.count)
+        except turns.TurnFailed as error:
+            # The machine or the device may have room for only one of them.
+            if error.cause != "machine" and "RESOURCE_EXHAUSTED" not in error.log:
+                self._blame(modules[error.number], bursts, error)
+            log.warning(f"{self._pair.case}: timed one side at a time: {first_line(error)}")
+            self._together = False
+            return None
+
+    def _alone(self, module: Module, bursts: Bursts) -> list[float]:
+        try:
+            return self._time(module, bursts)
+        except StageError as error:
+            self._blame(module, bursts, error)
+
+    def _blame(self, module: Module, bursts: Bursts, error: StageError) -> NoReturn:
+        if module is self._pair.base or error.cause not in ("error", "crash", "timeout"):
+            raise error
+        # If the base fails too, as under a deadline too short for so many calls, it raises.
+        self._time(self._pair.base, bursts)
+        raise _NewFailed(error.diagnostic, error.cause, log=error.log) from error
+
+    def _time(
+        self, module: Module, bursts: Bursts, heartbeat: Heartbeat | None = None
+    ) -> list[float]:
+        journal = Journal(self._pair.case, self._pair.timeout, (self._cache.root,))
+        with runner.load(module.binary, journal) as loaded:
+            return loaded.time_bursts(module.timed_call, bursts.count, bursts.calls, heartbeat)
 
 
 @dataclass(frozen=True)

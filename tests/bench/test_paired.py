@@ -49,6 +49,18 @@ def test_the_chance_of_a_false_alarm_is_the_whole_lists():
     assert not [each for found in trials for each in found if each.verdict == "slower"]
 
 
+def test_a_long_list_clears_a_case_as_soon_as_a_short_one_and_names_it_later():
+    def pairs(ratio, cases):
+        return len(run([(ratio, 0.001, 1)] * cases, 1000)[0].pairs)
+
+    assert (pairs(1, 1), pairs(1, 20), pairs(2, 1), pairs(2, 20)) == (11, 11, 12, 17)
+
+
+def test_a_case_that_is_slower_by_the_threshold_is_seldom_cleared():
+    found = run([(1.02, 0.05, 0.125)] * 300, 7500)
+    assert sum(each.verdict in ("no change", "not slower") for each in found) <= 3
+
+
 def test_a_case_that_is_decided_takes_no_more_time():
     calm, double, half, noisy = run([(1, 0.001, 1), (2, 0.01, 1), (0.5, 0.01, 1), (1, 0.5, 1)], 200)
     assert [x.verdict for x in (calm, double, half, noisy)] == [
@@ -88,18 +100,20 @@ def timed(factors, seed, call=0.01, threshold=0.05, budget=120, busy=0.02):
     random.seed(seed)
 
     def timer(factor):
-        def time(count):
+        def time(bursts):
             nonlocal now
+            count = bursts.count * bursts.calls
             speed = call * generator.lognormal(0, 0.02)  # how this process lies in memory
             disturbed = 1 + generator.exponential(size=count) * (generator.random(count) < busy)
             calls = [speed * disturbed[n] * factor(n + 1, generator) for n in range(count)]
             calls[0] *= 3  # the first call is cold
             now += sum(calls)
-            return calls
+            return np.reshape(calls, (bursts.count, -1)).mean(axis=1).tolist()
 
         return time
 
-    samples = PairSamples(sample_pairs(timer(lambda *_: 1), timer(factors)))
+    sides = timer(lambda *_: 1), timer(factors)
+    samples = PairSamples(sample_pairs(lambda x: [side(x) for side in sides], clock=lambda: now))
     decide([samples], Limits(threshold, budget), lambda: now)
     return samples.latency("m")
 
@@ -132,14 +146,25 @@ def test_faster_calls_do_not_hide_that_some_are_much_slower():
     assert [each.verdict for each in found] == ["slower"] * 20
 
 
+def test_how_a_process_lies_in_memory_is_not_taken_for_a_change():
+    # Each process is steady, and far from the next: its bursts must not count as samples.
+    def verdict(seed):
+        generator = np.random.default_rng(seed)
+        pairs = sample_pairs(lambda x: [[generator.lognormal(0, 0.2)] * x.count for _ in "ab"])
+        samples = PairSamples(itertools.islice(pairs, 40))
+        decide([samples], Limits(0.02, 40), lambda: len(samples.pairs))
+        return samples.verdict
+
+    assert {verdict(seed) for seed in range(20)} == {"inconclusive"}
+
+
 def test_a_module_is_not_slower_than_itself():
     assert {timed(lambda *_: 1, seed).verdict for seed in range(20)} <= {"no change", "not slower"}
 
 
 def test_a_machine_that_slows_the_second_process_of_each_pair_falls_on_both_sides():
     random.seed(0)
-    speeds = itertools.cycle([1.0, 1.5])
-    pairs = sample_pairs(*[lambda count: [next(speeds)] * count] * 2)
+    pairs = sample_pairs(lambda x: [[1.0] * x.count, [1.5] * x.count][:: -1 if x.new_first else 1])
     assert 450 < sum(new > base for base, new in itertools.islice(pairs, 1000)) < 550
 
 
@@ -187,7 +212,7 @@ def test_the_gate_and_its_command_see_a_real_module_that_is_slow_on_every_fifth_
 
 @pytest.mark.slow
 def test_a_timing_that_fails_on_both_sides_is_not_the_new_builds_fault(suite, monkeypatch):
-    monkeypatch.setattr(random, "sample", lambda sides, _: sides[::-1])  # the new side goes first
+    monkeypatch.setattr(random, "random", lambda: 0)  # the new side goes first
     suite.plain("m")
     sides = build(suite, "base"), build(suite, "new", flags=OTHER_BYTES)
 

@@ -1,0 +1,91 @@
+"""Modules that are loaded together and take turns, in IREE's real benchmark tool."""
+
+import functools
+import os
+import time
+
+import pytest
+
+from shark.bench.paired import Bursts
+from shark.catalog.read import read_rows
+from shark.pipeline import checked_module
+from shark.pipeline.context import case_context
+from shark.runs.speed import ModulePair, PairTimer
+from shark.schema.case import Build, Case
+from shark.settings import from_words
+from shark.system.journal import Journal
+from shark.toolchain import runner, turns
+from tests.builds import add_products
+
+TOOL = "iree-benchmark-module"
+
+
+@pytest.fixture
+def compiled(suite):
+    """A module whose calls take milliseconds, and its cache. Its tools can then be wrapped."""
+    add_products(suite, "m", 256, 8)
+    suite.spy(TOOL)
+    case = Case(read_rows(suite.list)[0], "static", Build(iree=suite.tools))
+    with case_context(case, from_words(suite.options())) as context:
+        return checked_module(case, context), context.cache
+
+
+def timing(module, bursts, heartbeat, timeout=60):
+    with runner.load(module.binary, Journal(timeout=timeout)) as loaded:
+        return loaded.time_bursts(module.timed_call, bursts, 2, heartbeat)
+
+
+def test_no_two_bursts_overlap(compiled, monkeypatch):
+    module, _ = compiled
+    spans, run_burst = [], turns._Tool.run_burst
+
+    def clocked(tool):
+        start = time.perf_counter()
+        run_burst(tool)
+        spans.append(time.perf_counter() - start)
+
+    monkeypatch.setattr(turns._Tool, "run_burst", clocked)
+    monkeypatch.setattr(turns._Tool, "_signal", lambda *_: None)  # the pipe alone must hold them
+    first, second = turns.take_turns([functools.partial(timing, module, 10)] * 2, 10)
+    # A burst that had begun before its turn would be longer than the turn.
+    bursts = [2 * seconds for both in zip(first, second, strict=True) for seconds in both]
+    assert len(bursts) == 20 and all(0 < x <= span for x, span in zip(bursts, spans, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause", "words"),
+    [
+        ("echo it broke >&2; kill -SEGV $$", "crash", "it broke"),
+        ("echo it broke >&2; exit 1", "error", "it broke"),
+        ("sleep 60", "timeout", "deadline"),
+    ],
+)
+def test_a_failure_is_its_own_tools_and_ends_the_other(compiled, suite, fault, cause, words):
+    module, _ = compiled
+    broken = f'case "$*" in *repetitions=4*) {fault};; esac'
+    suite.wrap(TOOL, f'{broken}; echo $$ > {suite.root}/pid; exec "$REAL" "$@"')
+    # The first has the shorter deadline, and must not use it up while it waits for the second.
+    sound = functools.partial(timing, module, 3, timeout=2)
+    with pytest.raises(turns.TurnFailed, match=words) as failed:
+        turns.take_turns([sound, functools.partial(timing, module, 4, timeout=3)], 3)
+    assert (failed.value.number, failed.value.cause) == (1, cause)
+    with pytest.raises(ProcessLookupError):
+        os.kill(int((suite.root / "pid").read_text()), 0)
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        'exec 3>&1; "$REAL" "$@" 2>&1 >&3 | tail -n 99 >&2',
+        'flock -n -E 99 "$0" "$REAL" "$@" || { echo RESOURCE_EXHAUSTED >&2; exit 1; }',
+    ],
+    ids=["its log is passed on", "there is room for only one"],
+)
+def test_sides_that_cannot_take_turns_are_timed_one_after_the_other(compiled, suite, script):
+    module, cache = compiled
+    suite.wrap(TOOL, f'echo "$@" >> {suite.root}/started; {script}')
+    timer = PairTimer(ModulePair(case="m", base=module, new=module, timeout=60), cache)
+    for _ in range(2):
+        assert [len(side) for side in timer(Bursts(3, 1, new_first=True))] == [3, 3]
+    started = (suite.root / "started").read_text().splitlines()
+    assert ["--v=2" in line for line in started][-4:] == [False] * 4 and "--v=2" in started[0]
