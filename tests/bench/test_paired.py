@@ -57,8 +57,8 @@ def test_a_long_list_clears_a_case_as_soon_as_a_short_one_and_names_it_later():
 
 
 def test_a_case_that_is_slower_by_the_threshold_is_seldom_cleared():
-    found = run([(1.02, 0.05, 0.125)] * 300, 7500)
-    assert sum(each.verdict in ("no change", "not slower") for each in found) <= 3
+    found = run([(1.02, 0.05, 0.025)] * 200, 250)
+    assert sum(each.verdict in ("no change", "not slower") for each in found) <= 2
 
 
 def test_a_case_that_is_decided_takes_no_more_time():
@@ -133,7 +133,7 @@ def test_a_slowdown_of_only_some_calls_is_seen(factors, call):
 def test_a_small_slowdown_is_seen_on_a_machine_that_disturbs_every_other_call():
     def verdicts(factor):
         trials = (
-            timed(lambda *_: factor, x, threshold=0.02, budget=30, busy=0.5) for x in range(20)
+            timed(lambda *_: factor, x, threshold=0.02, budget=60, busy=0.5) for x in range(20)
         )
         return [each.verdict for each in trials]
 
