@@ -1,12 +1,13 @@
 """Timing modules that are all loaded, each in its own runtime, and that take turns to run.
 
 IREE's benchmark tool cannot be told to wait. But with `--v=2` it logs each burst of calls to its
-standard error, off the clock and a few words at a time. That is made a pipe which holds one write,
-so the tool gets from one burst to the next only while we read.
+standard error, off the clock and a few words at a time. That is made a pipe which holds only a few
+writes, so the tool gets from one burst to the next only while we read.
 """
 
 import contextlib
 import fcntl
+import mmap
 import os
 import re
 import select
@@ -22,6 +23,7 @@ from shark.system import process
 from shark.toolchain.launch import Runner
 
 _BURST_ENDED = b"Ran in "
+_HELD_WRITES = 4  # the tool makes 12 more after those words, before its next burst
 _LOG_LINE = re.compile(r"-- LOG\(\d\): .*\n?")
 
 # Runs the benchmark tool with this heartbeat, and returns its timings.
@@ -62,8 +64,8 @@ class _Tool(process.Heartbeat):
 
     def __init__(self, timing: Timing, pool: ThreadPoolExecutor) -> None:
         super().__init__()
-        reading, writing = os.pipe2(os.O_DIRECT | os.O_CLOEXEC)  # each write stays apart
-        fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, 1)  # which is raised to the size of one write
+        reading, writing = os.pipe2(os.O_DIRECT | os.O_CLOEXEC)  # each write takes a page
+        fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, _HELD_WRITES * mmap.PAGESIZE)
         os.set_blocking(reading, False)
         self._reading, self._writing = os.fdopen(reading, "rb", 0), os.fdopen(writing, "wb", 0)
         self._readable = select.poll()

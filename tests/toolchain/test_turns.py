@@ -15,8 +15,12 @@ from shark.schema.case import Build, Case
 from shark.settings import from_words
 from shark.system.journal import Journal
 from shark.toolchain import runner, turns
-from tests.builds import add_products
+from tests.boards import board  # noqa: F401
+from tests.builds import add_products, build, products
+from tests.suite import linux_only
 
+# ruff: noqa: F811
+pytestmark = linux_only
 TOOL = "iree-benchmark-module"
 
 
@@ -89,3 +93,13 @@ def test_sides_that_cannot_take_turns_are_timed_one_after_the_other(compiled, su
         assert [len(side) for side in timer(Bursts(3, 1, new_first=True))] == [3, 3]
     started = (suite.root / "started").read_text().splitlines()
     assert ["--v=2" in line for line in started][-4:] == [False] * 4 and "--v=2" in started[0]
+
+
+@pytest.mark.slow
+@pytest.mark.long
+@pytest.mark.server
+def test_two_sides_are_timed_on_a_board(suite, board):
+    add_products(suite, "m", 96, 2)
+    sides = build(suite, "base"), build(suite, "new", {"m": products(96, 200)})
+    ran = suite.shark("compare", "--paired=m", "--device=pi", "--threshold=100", *sides)
+    assert ran.status == 1 and "slower: +" in ran.output, ran.output
