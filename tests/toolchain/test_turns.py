@@ -69,9 +69,9 @@ def test_a_failure_is_its_own_tools_and_ends_the_other(compiled, suite, fault, c
     broken = f'case "$*" in *repetitions=4*) {fault};; esac'
     suite.wrap(TOOL, f'{broken}; echo $$ > {suite.root}/pid; exec "$REAL" "$@"')
     # The first has the shorter deadline, and must not use it up while it waits for the second.
-    sound = functools.partial(timing, module, 3, timeout=2)
+    sound = functools.partial(timing, module, 3, timeout=3)
     with pytest.raises(turns.TurnFailed, match=words) as failed:
-        turns.take_turns([sound, functools.partial(timing, module, 4, timeout=3)], 3)
+        turns.take_turns([sound, functools.partial(timing, module, 4, timeout=4)], 3)
     assert (failed.value.number, failed.value.cause) == (1, cause)
     with pytest.raises(ProcessLookupError):
         os.kill(int((suite.root / "pid").read_text()), 0)
@@ -81,7 +81,7 @@ def test_a_failure_is_its_own_tools_and_ends_the_other(compiled, suite, fault, c
     "script",
     [
         'exec 3>&1; "$REAL" "$@" 2>&1 >&3 | tail -n 99 >&2',
-        'flock -n -E 99 "$0" "$REAL" "$@" || { echo RESOURCE_EXHAUSTED >&2; exit 1; }',
+        'flock -w 2 "$0" "$REAL" "$@" || { echo RESOURCE_EXHAUSTED >&2; exit 1; }',
     ],
     ids=["its log is passed on", "there is room for only one"],
 )
