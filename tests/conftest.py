@@ -21,6 +21,7 @@ def own_machine(tmp_path_factory, monkeypatch):
     """Timings wait for all other work that shares their temporary folder, so each test has one."""
     folder = str(tmp_path_factory.mktemp("tmp"))
     monkeypatch.setenv("TMPDIR", folder)
+    monkeypatch.setenv("SHARK_JOBS", "1")  # the tests themselves have the cores
     for name in ("SHARK_TANK_URL", "SHARK_UPLOAD_URL"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setattr(tempfile, "tempdir", folder)

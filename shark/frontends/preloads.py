@@ -33,7 +33,9 @@ _MODULES = {
     "onnx": ("shark.frontends.onnx.sources", "shark.frontends.onnx.export", "onnx.reference.ops"),
     "jax": ("shark.frontends.jax.sources", "shark.frontends.weights"),
     "mlir": ("shark.frontends.mlir.entry",),
+    "hub": ("shark.frontends.hub", "huggingface_hub._snapshot_download"),
 }
+HUB: Preload = (f"{__name__}:load", "hub")
 
 
 def of(row: Row) -> list[Preload]:

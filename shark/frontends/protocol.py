@@ -15,7 +15,7 @@ import msgspec
 
 from shark.errors import Cause, MissingFramework, StageError
 from shark.schema.row import Row
-from shark.system import forks, process
+from shark.system import children, forks, process
 from shark.system.children import Starter
 from shark.system.journal import Journal
 from shark.system.log import Waypoint
@@ -111,7 +111,7 @@ def server_for(
     """
     if not forks.SUPPORTED:
         return None
-    variables = {**os.environ, **ENVIRONMENT, **(env or {})}
+    variables = {**children.environment(), **ENVIRONMENT, **(env or {})}
     inherited = (
         os.getpid(),
         frozenset(each for each in variables.items() if each[0] not in _PASSING),

@@ -63,6 +63,9 @@ def validate_goldens(entry: Entry, shape: str, row: Row, extreme: bool = False) 
     This is done on every run, since a row's tolerance can change while its entry stays.
     """
     program = program_of(entry, shape)
+    if extreme and "winograd" in program.export:
+        log.warning(f"{row.name}: --extreme is left out, since winograd spreads NaN and inf")
+        extreme = False
     if not extreme:
         ordinary = tuple(each for each in program.sets if each.ring != "extreme")
         program = dataclasses.replace(program, sets=ordinary)

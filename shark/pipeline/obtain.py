@@ -1,5 +1,6 @@
 """Rows' entries, from wherever needs.py says: the cache, a tank, or the import stage."""
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
@@ -25,20 +26,22 @@ if TYPE_CHECKING:
     from shark.store.tank import Tank
 
 _IMPORTED = ".imported"
+_TURNS: dict[tuple[str, str], threading.Lock] = {}  # so that no thread repeats a failed import
 
 
 def obtain(row: Row, shapes: Sequence[str], context: Context) -> Entry:
     """A verified entry, which stays in the cache for as long as the context is open."""
     failed = context.memory.failed_entries
-    if row.folder in failed:  # a row has up to ten cases
-        raise failed[row.folder]
-    try:
-        with at_stage("fetch"):
-            return _obtain(row, shapes, context, context.memory.tank)
-    except StageError as error:
-        if error.stage == "import" or error.cause == "timeout":
-            failed[row.folder] = error
-        raise
+    with _TURNS.setdefault((context.settings.run_id, row.folder), threading.Lock()):
+        if row.folder in failed:  # a row has up to ten cases
+            raise failed[row.folder]
+        try:
+            with at_stage("fetch"):
+                return _obtain(row, shapes, context, context.memory.tank)
+        except StageError as error:
+            if error.stage == "import" or error.cause == "timeout":
+                failed[row.folder] = error
+            raise
 
 
 def outdated_because(manifest: Manifest, row: Row, context: Context) -> list[str]:

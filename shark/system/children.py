@@ -58,6 +58,12 @@ class _Spawned:
         self._popen.wait()
 
 
+def environment() -> dict[str, str]:
+    """A copy that is sound while another thread changes a variable, as pytest does."""
+    found = {name: os.environ.get(name) for name in os.environ}
+    return {name: value for name, value in found.items() if value is not None}
+
+
 def spawning(argv: Sequence[str], cwd: Path | None, env: Mapping[str, str] | None) -> Starter:
     def start(group: int, streams: Sequence[int]) -> Child:
         popen = subprocess.Popen(
@@ -66,7 +72,7 @@ def spawning(argv: Sequence[str], cwd: Path | None, env: Mapping[str, str] | Non
             stdout=streams[1],
             stderr=streams[2],
             cwd=cwd,
-            env={**os.environ, **env} if env else None,
+            env={**environment(), **(env or {})},
             process_group=group,
         )
         return _Spawned(popen)
@@ -93,7 +99,7 @@ def new_group() -> Iterator[int]:
     leader = ["/bin/sh", "-c", "read _; kill -KILL 0"]
     quiet = subprocess.DEVNULL
     with subprocess.Popen(
-        leader, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, process_group=0
+        leader, env={}, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, process_group=0
     ) as guard:
         yield guard.pid
 

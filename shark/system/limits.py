@@ -1,6 +1,7 @@
 """Telling a tool that failed from a machine that ran out of disk or memory under it."""
 
 import contextlib
+import math
 import os
 import re
 import resource
@@ -20,6 +21,7 @@ _NO_MEMORY = re.compile(
     r"|pthread_create.{0,40}failed|RESOURCE_EXHAUSTED; (mmap|libc allocator|system allocator)",
     re.IGNORECASE,
 )
+_CGROUP = Path("/sys/fs/cgroup")
 _FULL_BYTES = 256 << 10  # a file system refuses a large write before its last blocks are gone
 
 
@@ -87,3 +89,27 @@ def pressing_cap(memory: Memory) -> str:
     if memory.address_peak and memory.address_peak < memory.address_cap / 2:
         return ""
     return f"its memory is capped at {scaled(memory.address_cap, 'B')} (ulimit)"
+
+
+def free_memory() -> int:
+    """The bytes that this process could have, within its container. On macOS, all there are."""
+    if sys.platform != "linux":
+        return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    free = _number_after("MemAvailable:", Path("/proc/meminfo")) << 10
+    with contextlib.suppress(OSError, ValueError):  # with no limit, it says "max"
+        most = int((_CGROUP / "memory.max").read_text())
+        free = min(free, most - _number_after("anon", _CGROUP / "memory.stat"))
+    return free
+
+
+def _number_after(word: str, path: Path) -> int:
+    words = path.read_text().split()
+    return int(words[words.index(word) + 1])
+
+
+def cpu_quota() -> float:
+    """The cores' worth of time that this process's container may use."""
+    with contextlib.suppress(OSError, ValueError):
+        quota, period = map(int, (_CGROUP / "cpu.max").read_text().split())
+        return math.ceil(quota / period)
+    return math.inf
