@@ -1,6 +1,6 @@
-"""This checkout beside an earlier commit, in turns: warm runs, and a three-model benchmark.
+"""This checkout beside an earlier commit, in turns: warm runs, and a benchmark's intervals.
 
-python -m benchmarks.beside_release warm|models|benchmark|intervals [COMMIT]
+python -m benchmarks.beside_release warm|models|intervals [COMMIT]
 """
 
 import json
@@ -11,10 +11,7 @@ import sys
 from pathlib import Path
 
 from benchmarks import CATALOGUE, scratch_suite, timed
-from shark.text import table
 from tests.programs import matmuls, rotation
-
-THREE = ["sentence-transformers/all-MiniLM-L6-v2", "microsoft/resnet-50", "openai/whisper-tiny"]
 
 
 def checkouts(suite, commit):
@@ -74,30 +71,6 @@ def in_turns(sides, run):
     print(f"median ratio of 11 pairs: {statistics.median(new / old for old, new in rounds):.2f}")
 
 
-def benchmark(suite, sides):
-    """Both read the same entries from a tank, and run the same modules from the user's cache."""
-    shark(sides["now"], "publish", suite.url, *THREE, f"--models={CATALOGUE}", "--force_latest")
-    chosen = "static and (" + " or ".join(f"{name}_torch" for name in THREE) + ")"
-    words = ["test", "--device=cpu", "-k", chosen, f"--tank_url={suite.url}", "--benchmark"]
-    words.append("--onnx_bench")
-    shark(sides["now"], *words, f"--models={CATALOGUE}", "--num_iterations=1")
-    found = {}
-    for name, code in sides.items():
-        print(
-            f"{name}: {shark(code, *words, f'--models={code / CATALOGUE.name}'):.0f} s", flush=True
-        )
-        found[name] = timings()
-    rows = [["model", "engine", *(f"{name} {x}" for name in sides for x in ("ms", "width"))]]
-    for key in found["now"]:
-        each = [side[key] for side in found.values()]
-        rows.append(
-            [*key, *(y for x in each for y in (f"{x['median'] * 1e3:.0f}", f"{width(x):.0%}"))]
-        )
-    print(table(rows))
-    for name, side in found.items():
-        print(f"{name}: median width {statistics.median(map(width, side.values())):.0%}")
-
-
 def intervals(suite, sides):
     """How many of ten repeats, on a small model, have the median of all ten in their interval."""
     words = ["test", "--device=cpu", "-k", "conv-attention and static", "--benchmark"]
@@ -113,6 +86,6 @@ def intervals(suite, sides):
 
 
 if __name__ == "__main__":
-    part = {x.__name__: x for x in (warm, models, benchmark, intervals)}[sys.argv[1]]
+    part = {x.__name__: x for x in (warm, models, intervals)}[sys.argv[1]]
     with scratch_suite() as suite:
         part(suite, checkouts(suite, [*sys.argv[2:], "d3a6cf2"][0]))

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from shark.bench import stats
-from shark.bench.forks import Forks
 from shark.bench.stats import Plan
 from shark.bench.timed import Job, Sampled, first_prompt
+from shark.bench.workers import Workers
 from shark.errors import MissingFramework, StageError
 from shark.schema.entry import InputSet, Tensor
 from shark.schema.result import NATIVE, Timing
@@ -81,13 +81,13 @@ def native(module: Module, journal: Journal, each: InputSet | None = None) -> En
 
 
 def in_child(
-    task: str, arguments: Sequence[object], module: Module, scratch: Path, forks: Forks
+    task: str, arguments: Sequence[object], module: Module, scratch: Path, workers: Workers
 ) -> Callable[[Plan], Sampled]:
     """For an engine that is timed from Python. `task` is a function of `timed.py`."""
 
     def sample(plan: Plan) -> Sampled:
         job = Job(plan, module.entry.path, module.program, scratch)
-        sampled, peak = forks.call(f"shark.bench.timed:{task}", Sampled, scratch, (job, *arguments))
+        sampled, peak = workers.call(task, Sampled, scratch, (job, *arguments))
         return dataclasses.replace(sampled, peak_bytes=peak)
 
     return sample
@@ -125,7 +125,7 @@ def interleave(
             earlier = [each.samples for each in engine.processes]
             try:
                 with dispensable() if engine.baseline else nullcontext():
-                    measured = engine.sample(stats.shortened(plan, earlier))
+                    measured = engine.sample(stats.lengthened(plan, earlier))
             except StageError as error:
                 raise error.within(engine.name) from error
             except MissingFramework as error:

@@ -14,11 +14,12 @@ from shark.schema.result import Timing
 PROCESSES = 6
 _MISS = 0.016  # the chance that the true value is beyond one end of an interval
 _DEFAULT_WARMUP, _DEFAULT_ITERATIONS = 5, 100
-_WARMUP_BUDGET_S, _BUDGET_S = 0.2, 0.5  # in each process, with the default counts only
+_WARMUP_BUDGET_S, _BUDGET_S = 0.2, 0.2  # in each process, with the default counts only
+_LONGER_BUDGET_S = 0.5
 # Five calls of a small model end before its threads and caches have settled.
 LEAST_WARMUP_S = 0.2
-# A process may stop once its own median is known to this share, and it has made so many calls.
-_TIGHT, _LEAST_CALLS, _LEAST_S = 0.01, 3, 0.2
+_TIGHT = 0.01  # a process's median need not be known better than to this share
+_LEAST_CALLS = 3  # that show how much a process's calls vary
 _TAIL_SAMPLES = 60
 _NOISY_WIDTH = 0.15
 
@@ -56,18 +57,24 @@ def plans(warmup: int | None, iterations: int | None) -> list[Plan]:
     ]
 
 
-def shortened(plan: Plan, earlier: Sequence[Sequence[float]]) -> Plan:
-    """With no more calls than a tight median needs, to judge by the engine's earlier processes.
+def lengthened(plan: Plan, earlier: Sequence[Sequence[float]]) -> Plan:
+    """With a longer budget, if the engine's earlier processes show that it narrows the interval.
 
-    The interval is made of the differences between processes, and more calls do not narrow those.
+    That is made of the differences between processes, and more calls narrow only the part of those
+    which comes from having few calls.
     """
-    errors = [abs(x / statistics.median(each) - 1) for each in earlier for x in each]
-    if not plan.budget or len(errors) < len(earlier) * _LEAST_CALLS or not errors:
+    if not plan.budget or len(earlier) < 2 or min(map(len, earlier)) < _LEAST_CALLS:
         return plan
+    medians = [statistics.median(each) for each in earlier]
+    errors = [
+        abs(x / median - 1) for each, median in zip(earlier, medians, strict=True) for x in each
+    ]
     # For normal noise, a median of n calls is off by 1.86 median errors over the root of n.
-    needed = (1.86 * statistics.median(errors) / _TIGHT) ** 2
-    least = max(_LEAST_CALLS, _LEAST_S / statistics.median(earlier[-1]))
-    return dataclasses.replace(plan, iterations=min(plan.iterations, math.ceil(max(needed, least))))
+    from_calls = 1.86 * statistics.median(errors) / math.sqrt(min(map(len, earlier)))
+    spread = statistics.stdev(medians) / statistics.median(medians)
+    if from_calls > max(_TIGHT, spread / 2):
+        return dataclasses.replace(plan, budget=_LONGER_BUDGET_S)
+    return plan
 
 
 def quantile(values: Sequence[float], share: float) -> float:

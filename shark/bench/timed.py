@@ -12,6 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
+from shark.bench import on_board
 from shark.bench.stats import LEAST_WARMUP_S, Plan
 from shark.frontends.inputs.prepare import prepared_model
 from shark.frontends.model import Model
@@ -108,10 +111,21 @@ def baseline(job: Job, request: Request, threads: int, device: str, tf32: bool) 
     inputs = job.arrays()
     if job.steps:
         prompt = {x.name: array for x, array in zip(job.steps[0].inputs, inputs, strict=True)}
-        prepare = preload_generation(request).prepare
+        prepare = _generating(request).prepare
         return _sample(job, *prepare(request, prompt, len(job.steps), threads, device, tf32))
     native = _model(request).native(threads, device, tf32)
     return _sample(job, lambda _: native.call(inputs).values(), native.device, inputs)
+
+
+def exported(job: Job, path: Path, threads: int) -> Sampled:
+    """ONNX Runtime on the CPU. It opens a file ten times as fast as a model that is in memory."""
+    inputs = job.arrays()
+    call = on_board.onnx(on_board.engine_module("onnx"), str(path), inputs, threads)
+    start = time.perf_counter()
+    call()
+    first_call = time.perf_counter() - start
+    # It lays out its memory anew in its second call, so the first one is no part of the warm-up.
+    return dataclasses.replace(_sample(job, lambda _: call(), "cpu"), first_call=first_call)
 
 
 def traces(job: Job, request: Request, threads: int, names_from: str) -> list[Trace]:
@@ -121,15 +135,18 @@ def traces(job: Job, request: Request, threads: int, names_from: str) -> list[Tr
     return _model(request).traces(job.arrays(), threads, calls, names_from)[job.plan.warmup :]
 
 
-def preload(request: Request) -> None:
-    """All that `baseline` needs, as far as it can be had without starting a thread."""
-    if FRAMEWORKS[request.framework].loads_in_one_thread:
-        _model(request)
-    else:
-        importlib.import_module(f"shark.frontends.{request.framework}.sources")
+def preload(request: str) -> None:
+    """The model that `baseline` needs, if it can be had without starting a thread."""
+    decoded = msgspec.json.decode(request, type=Request)
+    if FRAMEWORKS[decoded.framework].loads_in_one_thread:
+        _model(decoded)
 
 
-def preload_generation(request: Request) -> Any:
+def preload_generation(request: str) -> None:
+    _generating(msgspec.json.decode(request, type=Request))
+
+
+def _generating(request: Request) -> Any:
     """The framework's side of a generating `baseline`, once it holds the model."""
     frontend = importlib.import_module(f"shark.frontends.{request.framework}.generate.framework")
     frontend.load_once(request)

@@ -9,13 +9,13 @@ from pathlib import Path
 from types import NoneType
 from typing import Any
 
-from shark.bench import board_baseline, engines, fit, gap, largest, profile, stats
+from shark.bench import board_baseline, engines, fit, gap, largest, profile, stats, workers
 from shark.bench.engines import ONNX_RUNTIME, Engine
-from shark.bench.forks import Forks, loading
 from shark.bench.stats import Plan
 from shark.bench.timed import Job, Sampled
+from shark.bench.workers import Workers
 from shark.errors import MissingFramework, StageError, at_stage
-from shark.frontends import requirements
+from shark.frontends import preloads, requirements
 from shark.frontends.protocol import Request, call_worker
 from shark.frontends.requirements import locate
 from shark.graph import CannotEdit, Editor
@@ -36,7 +36,6 @@ from shark.toolchain import compiler, flags, runner
 from shark.toolchain.board import Board
 from shark.toolchain.module import Module
 
-_TRACES = "shark.bench.timed:traces"
 _ROUNDS = 3  # of a layer gap: the sides take turns, so the machine's state falls on both
 _ROUND_S, _MOST_CALLS = 0.5, 10
 
@@ -76,33 +75,11 @@ def time_engines(module: Module, case: Case, context: Context) -> tuple[Timing, 
         return None
 
     with journal.stage("benchmark"), context.cache.scratch() as scratch, ExitStack() as loaded:
-
-        def prepare(name: str) -> Engine:
-            if name == NATIVE:
-                return engines.native(module, journal)
-            if name == engines.PYTHON and not module.binary.runner.plain:
-                return Engine(name, None, note="missing: this device runs IREE's tools alone")
-            if name == engines.PYTHON:
-                # It is never forked: how a process lies in memory is part of what it samples.
-                own = (module.path, module.device.uri, module.run_flags)
-                sample = engines.in_child("module", own, module, scratch, Forks(None, journal))
-                return Engine(name, sample)
-            try:
-                if isinstance(board := module.runner, Board):
-                    sample = _on_board(name, board, module, case, context, scratch)
-                    return Engine(name, sample, baseline=True)
-                request, forks = _load_baseline(name, module, case, context, loaded)
-            except MissingFramework as error:
-                return Engine(name, None, note=f"missing: {first_line(error)}")
-            threads = flags.threads(module.device, module.run_flags)
-            theirs = (request, threads, module.device.kind, settings.enable_tf32)
-            sample = engines.in_child("baseline", theirs, module, scratch, forks)
-            return Engine(name, sample, baseline=True, wait=forks.wait)
-
         with machine_lock.shared():
-            chosen = [prepare(name) for name in names]
-            for engine in chosen:
-                engine.wait()
+            chosen = [_engine(name, module, case, context, scratch, loaded) for name in names]
+            with engines.dispensable():
+                for engine in chosen:
+                    engine.wait()
         plans = stats.plans(settings.num_warmup_iterations, settings.num_iterations)
         with machine_lock.exclusive():
             journal.progress = Progress(f"{journal.label}: timing")
@@ -118,6 +95,40 @@ def time_engines(module: Module, case: Case, context: Context) -> tuple[Timing, 
                     timing = fit.with_transient(timing, module, timed_set, scratch, journal)
             timings.append(timing)
         return tuple(timings)
+
+
+def _engine(
+    name: str, module: Module, case: Case, context: Context, scratch: Path, held: ExitStack
+) -> Engine:
+    """A baseline's model starts to load, and stays in memory until `held` closes."""
+    journal, device = context.journal, module.device
+    if name == NATIVE:
+        return engines.native(module, journal)
+    if name == engines.PYTHON and not module.binary.runner.plain:
+        return Engine(name, None, note="missing: this device runs IREE's tools alone")
+    if name == engines.PYTHON:
+        ours = (module.path, device.uri, module.run_flags)
+        started = Workers(None, journal)
+        if device.kind == "cpu":
+            started = workers.importing(["shark.toolchain.loaded"], device, journal)
+        return Engine(name, engines.in_child("module", ours, module, scratch, started))
+    try:
+        if isinstance(board := module.runner, Board):
+            return Engine(
+                name, _on_board(name, board, module, case, context, scratch), baseline=True
+            )
+        request = _baseline_request(name, module, case, context)
+    except MissingFramework as error:
+        return Engine(name, None, note=f"missing: {first_line(error)}")
+    threads = flags.threads(device, module.run_flags)
+    if name == ONNX_RUNTIME and device.kind == "cpu":
+        started = workers.importing(["onnxruntime"], device, journal)
+        sample = engines.in_child("exported", (request.source, threads), module, scratch, started)
+        return Engine(name, sample, baseline=True)
+    started = _load_baseline(request, module, case, context, held)
+    theirs = (request, threads, device.kind, context.settings.enable_tf32)
+    sample = engines.in_child("baseline", theirs, module, scratch, started)
+    return Engine(name, sample, baseline=True, wait=started.wait)
 
 
 def _is_timed(module: Module, case: Case) -> bool:
@@ -197,14 +208,15 @@ def layer_gap(engine: str, module: Module, case: Case, context: Context) -> Gap:
     calls = max(min(profile.calls_within(_ROUND_S, module, journal), _MOST_CALLS), 1)
     with context.cache.scratch() as scratch, ExitStack() as loaded:
         with machine_lock.shared():
-            request, forks = _load_baseline(engine, module, case, context, loaded)
+            request = _baseline_request(engine, module, case, context)
+            loaded_model = _load_baseline(request, module, case, context, loaded)
             scheduled, isolated = scratch / "stream.mlir", scratch / "isolated.mlir"
             options = [*module.compile_flags, "--compile-to=stream", "--mlir-print-debuginfo"]
             compiler.compile_file(module.tools, module.mlir, options, scheduled, journal)
             sites = call_sites(scheduled)
             with Editor() as editor:
                 feeders = editor.edit(module.mlir, program.function, isolated, "isolate").feeders()
-            forks.wait()
+            loaded_model.wait()
         job = Job(Plan(1, calls, None, None), module.entry.path, program, scratch)
         arguments = (job, request, flags.threads(module.device, module.run_flags), row.framework)
         ours, theirs = [], []
@@ -213,7 +225,7 @@ def layer_gap(engine: str, module: Module, case: Case, context: Context) -> Gap:
                 journal.report(Waypoint("profiling both sides", turn, _ROUNDS))
                 ours.append(_iree_trace(profile.events(module, calls, scratch, journal), sites))
                 with engines.dispensable():
-                    theirs += forks.call(_TRACES, list[Trace], scratch, arguments)[0]
+                    theirs += loaded_model.call("traces", list[Trace], scratch, arguments)[0]
     return gap.compare(engine, gap.median_of(ours), gap.median_of(theirs), feeders)
 
 
@@ -228,14 +240,22 @@ def _iree_trace(timed: runner.Timed | None, sites: Mapping[str, list[tuple[str, 
     return Trace(statistics.fmean(timed.samples), tuple(kernels))
 
 
-def _load_baseline(
-    engine: str, module: Module, case: Case, context: Context, held: ExitStack
-) -> tuple[Request, Forks]:
-    """Start loading the model, which stays in memory until `held` closes."""
+def _baseline_request(engine: str, module: Module, case: Case, context: Context) -> Request:
     with engines.dispensable():
-        request = _request_for(engine, module, case, context)
-    preload = f"shark.bench.timed:{'preload_generation' if module.program.carried else 'preload'}"
-    return request, held.enter_context(loading(preload, request, module.device, context.journal))
+        return _request_for(engine, module, case, context)
+
+
+def _load_baseline(
+    request: Request, module: Module, case: Case, context: Context, held: ExitStack
+) -> Workers:
+    """Start loading the model, which stays in memory until `held` closes."""
+    libraries = [f"shark.frontends.{request.framework}.sources"]
+    if request.framework == "torch" and any("transformers" in x for x in preloads.of(case.row)):
+        libraries.append("transformers.modeling_utils")
+    with engines.dispensable():
+        imported = workers.importing(libraries, module.device, context.journal)
+    preload = "preload_generation" if module.program.carried else "preload"
+    return held.enter_context(workers.loading(imported, preload, request))
 
 
 def _on_board(
@@ -287,7 +307,7 @@ def _converted(
     def convert(folder: Path) -> None:
         arguments = (given or _source(module, case, context), case.shape, folder / file)
         with context.cache.scratch() as scratch:
-            call_worker(f"shark.bench.timed:{task}", NoneType, scratch, context.journal, *arguments)
+            call_worker(f"{workers.TASKS}:{task}", NoneType, scratch, context.journal, *arguments)
 
     # The entry stands for the model and its inputs.
     converters = packages.versions(FRAMEWORKS[row.framework].to_onnx)

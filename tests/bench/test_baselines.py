@@ -48,11 +48,13 @@ def test_a_model_is_loaded_once_unless_a_fork_would_be_unsound(
     assert loads() == ["GPU-b"] * 2
 
 
-def test_a_process_stops_once_its_median_is_tight():
+def test_a_process_goes_on_only_where_more_calls_narrow_the_interval():
     plan, given = stats.plans(None, None)[0], stats.plans(None, 102)[0]
-    steady, noisy, quick = [[0.1, 0.1001, 0.1002]], [[0.1, 0.13, 0.16]], [[0.001] * 3]
-    counts = [stats.shortened(plan, x).iterations for x in (steady, noisy, quick, [], [[0.1]])]
-    assert counts == [3, 17, 17, 17, 17] and stats.shortened(given, steady) == given
+    steady, noisy = [0.1, 0.1001, 0.1002], [0.1, 0.13, 0.16]
+    apart = [noisy, [2 * x for x in noisy]]
+    earlier = ([noisy] * 2, [steady] * 2, apart, [noisy], [], [[0.1], [0.2]])
+    assert [stats.lengthened(plan, x).budget for x in earlier] == [0.5, 0.2, 0.2, 0.2, 0.2, 0.2]
+    assert stats.lengthened(given, [noisy] * 2) == given
 
 
 @pytest.mark.parametrize("words", [["--engines=torch"], ["--benchmark", "--engines=tvm"]])
