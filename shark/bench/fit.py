@@ -47,11 +47,9 @@ class Fit:
         return None
 
 
-def measure(
-    module: Module, row: Row, cache: Cache, journal: Journal, plans: Sequence[Plan] = ()
-) -> Fit:
+def measure(module: Module, row: Row, cache: Cache, journal: Journal) -> Fit:
     """Time the module with IREE's own tool, and judge it by the row's limits, if it has any."""
-    timings, judged = [], []
+    timings, judged, plans = [], [], stats.plans(None, None)
     with cache.scratch() as scratch, machine_lock.exclusive():
         for each in [module.program.timed_set, *_further_sets(module, row, scratch, journal)]:
             timing, verdict = _timing(module, each, row.max_latency, plans, journal)
@@ -109,7 +107,7 @@ def _timing(
 ) -> tuple[Timing, Limit | None]:
     """Rounds of fresh processes, until they tell whether it is within the limit."""
     engine, inputs = engines.native(module, journal, each), largest.describe(each, module.program)
-    plans, start = plans or stats.plans(None, None), time.monotonic()
+    start = time.monotonic()
     threads = flags.threads(module.device, module.run_flags) if module.device.kind == "cpu" else 1
     taken_so_far = crowding.watch(threads)
     for _ in range(_MOST_ROUNDS):

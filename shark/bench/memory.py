@@ -8,6 +8,8 @@ from pathlib import Path
 from shark.errors import StageError
 from shark.system import process
 from shark.system.journal import Journal
+from shark.system.log import log
+from shark.text import first_line
 from shark.toolchain import diagnostics, runner, runtime
 from shark.toolchain.module import Call, Module
 from shark.toolchain.runtime import Start
@@ -43,9 +45,11 @@ def transient_bytes(module: Module, call: Call, scratch: Path, journal: Journal)
     try:
         runtime.run(module.binary, start, journal)
     except StageError as error:
-        if diagnostics.refuses_profiling(error.log):
-            return None
-        raise
+        if error.cause not in ("error", "crash"):
+            raise
+        if not diagnostics.refuses_profiling(error.log):  # the same call has been timed
+            log.warning(f"{journal.label}: no transient memory is known: {first_line(error)}")
+        return None
     if process.run([reader, "memory", "--format=jsonl", file], journal, stdout=listing).status:
         return None
     with listing.open("rb") as lines:

@@ -115,7 +115,7 @@ def summarise(
         iterations=len(pooled),
         median=median,
         interval=bounds(medians, 0.5) if len(medians) >= PROCESSES else None,
-        p95=statistics.quantiles(pooled, n=20)[-1] if len(pooled) >= _TAIL_SAMPLES else None,
+        p95=quantile(pooled, 0.95) if len(pooled) >= _TAIL_SAMPLES else None,
         noisy=max(medians) - min(medians) > _NOISY_WIDTH * median,
         first_token_samples=tuple(map(tuple, first_tokens)),
         first_token=statistics.median(first_medians) if first_medians else None,
