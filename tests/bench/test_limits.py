@@ -12,6 +12,7 @@ from shark.report import terminal
 from shark.runs.record import read_run
 from shark.schema.cells import Latency
 from shark.schema.result import Timing
+from tests.boards import board  # noqa: F401
 from tests.programs import X, binary
 from tests.suite import linux_only, needs_framework
 
@@ -233,3 +234,14 @@ def test_the_table_gives_the_ratio_to_the_fastest_engine_and_what_to_try(suite):
     suite.row("m", flags_cpu="data-tiling")
     tuned = dataclasses.replace(suite.case("m"), timings=tuple(timings))
     assert "no flags" not in terminal.timings([tuned])
+
+
+@linux_only
+@pytest.mark.server
+@pytest.mark.long
+def test_a_board_is_held_to_the_limits(suite, board):  # noqa: F811
+    with_sizes(suite, HUNGRY, [1, 7], max_memory="50M", max_latency="60s")
+    result = suite.case("m", device="pi")
+    assert verdicts(result) == ["within", "within", "within", "over"], result.message
+    assert result.largest[0].transient_bytes == pytest.approx(7 * (8 << 20), rel=0.01)
+    assert result.timings[0].load_seconds is not None
