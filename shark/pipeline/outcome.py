@@ -131,6 +131,7 @@ def _what_ran(attempt: Attempt) -> dict[str, Any]:
         fields.update(param_count=entry.manifest.param_count or row.param_count)
     if entry and (program := entry.manifest.programs.get(attempt.case.shape)):
         fields.update(dialect=row.dialect if program.dialect == "auto" else program.dialect)
+        fields.update(export=program.export)
         # A reduced program that fails before the comparison has no goldens.
         if first := next((golden for each in program.sets for golden in each.goldens), None):
             fields.update(data_type=first.output_type or first.type)

@@ -234,6 +234,7 @@ class CaseResult:
     compiler: str = ""
     flags: tuple[str, ...] = ()
     run_flags: tuple[str, ...] = ()
+    export: tuple[str, ...] = ()  # the export choices that were made
     rtol: float | None = None
     atol: float | None = None  # None for auto and inf
     sizes: int = 0  # how many input sizes were run
