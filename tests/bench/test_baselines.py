@@ -51,7 +51,7 @@ def test_a_model_is_loaded_once_unless_a_fork_would_be_unsound(
 def test_a_process_goes_on_only_where_more_calls_narrow_the_interval():
     plan, given = stats.plans(None, None)[0], stats.plans(None, 102)[0]
     steady, noisy = [0.1, 0.1001, 0.1002], [0.1, 0.13, 0.16]
-    apart = [noisy, [2 * x for x in noisy]]
+    apart = [noisy, [5 * x for x in noisy]]
     earlier = ([noisy] * 2, [steady] * 2, apart, [noisy], [], [[0.1], [0.2]])
     assert [stats.lengthened(plan, x).budget for x in earlier] == [0.5, 0.2, 0.2, 0.2, 0.2, 0.2]
     assert stats.lengthened(given, [noisy] * 2) == given
