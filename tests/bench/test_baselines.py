@@ -2,11 +2,15 @@
 
 import os
 import warnings
+from pathlib import Path
 
 import pytest
 
-from shark.bench import stats
-from shark.toolchain.devices import Device
+from shark.bench import stats, workers
+from shark.frontends.protocol import Request
+from shark.system.journal import Journal
+from shark.toolchain.devices import Device, unprobed
+from tests.suite import linux_only
 
 graphs = pytest.importorskip("tests.graphs")
 pytestmark = pytest.mark.slow
@@ -121,3 +125,23 @@ def test_a_model_that_the_editor_cannot_read_passes_without_its_layer_gap(suite,
     result = suite.case("m", "--layer_gap=onnxruntime")
     assert (result.outcome, result.gap) == ("passed", None)
     assert any("no layers beside onnxruntime" in each for each in result.warnings)
+
+
+@linux_only
+def test_libraries_are_imported_once_and_a_cases_model_leaves_nothing_open(suite):
+    graphs.dense(suite.root / "m.onnx")
+    device, journal = unprobed("cpu", None), Journal(timeout=120)
+
+    def open_files():
+        return len(list(Path("/proc/self/fd").iterdir()))
+
+    def servers_of_case(name):
+        imported = workers.importing(["shark.frontends.onnx.sources"], device, journal)
+        request = Request(name, "onnx", "m.onnx", "batch=1", str(suite.root))
+        with workers.loading(imported, "preload", request) as loaded:
+            assert loaded.server.ready(journal)
+        return imported.server
+
+    first, descriptors = servers_of_case("a"), open_files()
+    assert all(servers_of_case(name) is first for name in "bcd")
+    assert open_files() <= descriptors
