@@ -1,6 +1,7 @@
 """shark check"""
 
 import argparse
+import functools
 import itertools
 from contextlib import ExitStack
 from pathlib import Path
@@ -33,6 +34,7 @@ def check(arguments: argparse.Namespace) -> int:
     The default device is cpu.
     """
     from shark.pipeline import run_case
+    from shark.pipeline.ahead import Ahead, jobs_for
 
     # SHARK_UPLOAD_URL is for runs of a list: one model's check must not become a night's base.
     settings = options.from_options(
@@ -47,10 +49,12 @@ def check(arguments: argparse.Namespace) -> int:
     cases = cases_of([row], builds_of(settings))
     with ExitStack() as held:
         recorder = Recorder(settings, [case.id for case in cases], key_of(row.source), held)
+        run = functools.partial(run_case, settings=settings, results=settings.results_dir)
+        ahead = held.enter_context(Ahead(run, cases, jobs_for(settings)))
         for _, of_one_shape in itertools.groupby(cases, lambda case: case.shape):
             done = len(recorder.results)
             for case in of_one_shape:
-                recorder.add(case, run_case(case, settings, results=settings.results_dir))
+                recorder.add(case, ahead.result(case))
             for result in with_other_devices(recorder.results[done:]):
                 if result.red:
                     print(terminal.failure(result))

@@ -1,6 +1,9 @@
 """Arrays to and from an entry's raw tensor files."""
 
+import functools
+import io
 import mmap
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -30,9 +33,14 @@ def dtype_of(element: str) -> np.dtype[Any]:
 
 
 def type_of(array: Array) -> str:
-    if array.dtype.name not in TYPE_OF_DTYPE:
-        raise StageError(f"unsupported: tensors of type {array.dtype}")
-    return TYPE_OF_DTYPE[array.dtype.name]
+    return _type_of(array.dtype)
+
+
+@functools.cache  # NumPy is slow to tell a type's name
+def _type_of(dtype: np.dtype[Any]) -> str:
+    if dtype.name not in TYPE_OF_DTYPE:
+        raise StageError(f"unsupported: tensors of type {dtype}")
+    return TYPE_OF_DTYPE[dtype.name]
 
 
 def widened(array: Array) -> Array:
@@ -68,10 +76,11 @@ def save(folder: Path, file: str, name: str, array: Array) -> Tensor:
 
 def load(folder: Path, tensor: Tensor) -> Array:
     """A large array is mapped, and so is read-only."""
-    path, dtype = folder / tensor.file, dtype_of(tensor.type)
-    if path.stat().st_size < _MAPPED_BYTES:
-        return np.fromfile(path, dtype).reshape(tensor.shape)
-    return np.asarray(np.memmap(path, dtype, "r")).reshape(tensor.shape)
+    dtype = dtype_of(tensor.type)
+    with io.FileIO(f"{folder}/{tensor.file}") as file:
+        if os.fstat(file.fileno()).st_size < _MAPPED_BYTES:  # np.fromfile takes five times as long
+            return np.frombuffer(bytearray(file.readall()), dtype).reshape(tensor.shape)
+        return np.asarray(np.memmap(file, dtype, "r")).reshape(tensor.shape)
 
 
 def load_npy(path: Path) -> Array:

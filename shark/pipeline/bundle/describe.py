@@ -117,7 +117,7 @@ def readme(bundle: Bundle) -> str:
     for function in bundle.functions:
         parts += [f"## Function {escape_markdown(function.name)}", _values_table(function)]
         if rules := _size_rules(function):
-            parts.append(escape_markdown(f"It is right only where {', and '.join(rules)}."))
+            parts.append(escape_markdown(f"It takes only sizes where {', and '.join(rules)}."))
     parts += ["## Flags", "For the compiler:", code_block("\n".join(bundle.compile_flags), "")]
     if bundle.run_flags:
         parts.append("For the runtime. A number of threads suits the machine that checked it:")
