@@ -11,7 +11,6 @@ that it uses, and an exclusive lock on a slot while it fills it.
 
 import contextlib
 import hashlib
-import io
 import os
 import re
 import shutil
@@ -31,6 +30,7 @@ _ITEMS = ("entries/*/*/*", "modules/*/*", "baselines/*/*", "releases/*")
 _OWN_NAME = re.compile(rf"[0-9a-f]{{64}}|{RELEASE.pattern}")
 _GROWN = ".grown"  # there from the time that an item is added, until the size is checked
 _ALWAYS_READ_BYTES = 256 << 10
+_NOTE_BYTES = 256
 _CLOCK_TICK_NS = 20_000_000
 _ABANDONED_S = 60
 
@@ -112,11 +112,10 @@ class Cache:
         """A file's SHA-256. A large file is read again only if its inode has changed."""
         before = os.stat(path)  # noqa: PTH116
         if before.st_size <= _ALWAYS_READ_BYTES:
-            with io.FileIO(path) as file:
-                return hashlib.sha256(file.readall()).hexdigest()
+            return hashlib.sha256(_read(path, before.st_size)).hexdigest()
         note, stamp = f"{self.root}/digests/{before.st_dev}-{before.st_ino}", _stamp(before)
-        with contextlib.suppress(OSError), io.FileIO(note) as file:
-            noted, _, digest = file.readall().decode(errors="replace").rpartition(" ")
+        with contextlib.suppress(OSError):
+            noted, _, digest = _read(note, _NOTE_BYTES).decode(errors="replace").rpartition(" ")
             if noted == stamp and len(digest) == 64:
                 return digest
         # A write within the tick of the last one would leave the stamp as it is.
@@ -176,6 +175,15 @@ class Cache:
                 if age > _ABANDONED_S and (folder / _LOCK).exists():
                     with locked(folder / _LOCK, wait=False):
                         shutil.rmtree(folder)
+
+
+def _read(path: Path | str, expected_bytes: int) -> bytes:
+    """A warm case reads some twenty small files, and a file object would double their cost."""
+    file = os.open(path, os.O_RDONLY)
+    try:
+        return b"".join(iter(lambda: os.read(file, expected_bytes + 4096), b""))
+    finally:
+        os.close(file)
 
 
 def _stamp(stat: os.stat_result) -> str:

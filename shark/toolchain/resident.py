@@ -25,16 +25,15 @@ from shark.schema.tensors import Array, dtype_of
 from shark.system import limits, process
 from shark.system.journal import Journal
 from shark.toolchain.launch import TOOL
-from shark.toolchain.module import Binary, Call, Module
+from shark.toolchain.module import Module, buffer_type
 from shark.toolchain.resident_protocol import Calls, Reply, Request
 from shark.toolchain.tools import Tools
 
 _START_AFTER = 10  # cases that it could have run. A shorter run would not repay its start
-_MOST_BYTES = 4 << 20  # of a case's files. Beside more than that, a tool's start is nothing
+_MOST_BYTES = 8 << 20  # of an entry's files. Beside more than that, a tool's start is nothing
 _MOST_CASES = 100  # in one copy of the process, which is as far as any damage reaches
 _START_S = 60
 _THREADS_FLAG = re.compile(r"--task_topology_group_count=\d+")
-_OWN_FAULT = ("SIGSEGV", "SIGABRT", "SIGBUS", "SIGILL", "SIGFPE", "SIGTRAP")
 _ARGV = (sys.executable, "-m", "shark.toolchain.resident_main")
 COMMAND = shlex.join(_ARGV)
 
@@ -51,7 +50,8 @@ class Resident:
         self._server: process.Server | None = None
         self._held = ExitStack()
         weakref.finalize(self, self._held.close)
-        self._wanted = 0
+        self._started = False
+        self._wanted = 0  # by so many cases
         self._setting: tuple[str, tuple[str, ...]] | None = None  # the device and flags of its copy
         self._tools: dict[Tools, bool] = {}
         self._cases: list[str] = []  # the cases that its present copy has run
@@ -67,8 +67,8 @@ class Resident:
             return
         try:
             self._wanted += 1
-            if self._wanted == _START_AFTER:
-                threading.Thread(target=self.start, daemon=True).start()
+            if self._wanted >= _START_AFTER:
+                self.start_soon()
             yield self._server is not None
         except BaseException as error:
             self._setting = None
@@ -78,8 +78,14 @@ class Resident:
         finally:
             self._busy.release()
 
+    def start_soon(self) -> None:
+        if not self._started:
+            self._started = True
+            threading.Thread(target=self.start, daemon=True).start()
+
     def start(self) -> None:
         """If it cannot start, as without IREE's bindings, every case goes to the tools."""
+        self._started = True
         # BLAS would start threads, and a process that has any cannot be copied.
         serving = process.serving(_ARGV, Path(__file__).parents[2], {"OPENBLAS_NUM_THREADS": "1"})
         with contextlib.suppress(OSError):
@@ -88,10 +94,10 @@ class Resident:
                 self._server = server
 
     def call(
-        self, binary: Binary, sequences: Sequence[Sequence[Call]], journal: Journal
+        self, module: Module, sequences: Sequence[range], journal: Journal
     ) -> list[tuple[list[Array], tuple[int, ...]]]:
         """Each call's outputs, and the inputs that it changed. Each sequence loads the module."""
-        setting = (binary.device.uri, binary.run_flags)
+        setting = (module.device.uri, module.run_flags)
         if renew := setting != self._setting or len(self._cases) >= _MOST_CASES:
             self._setting = setting
             self._cases.clear()
@@ -99,17 +105,18 @@ class Resident:
         request = Request(
             number=self._wanted,
             renew=renew,
-            device=binary.device.uri,
-            flags=binary.run_flags,
-            module=str(binary.path),
-            archives=[(scope, str(path)) for scope, path in binary.archives],
-            sequences=list(map(_described, sequences)),
+            device=module.device.uri,
+            flags=module.run_flags,
+            module=str(module.path),
+            archives=[(scope, str(path)) for scope, path in module.archives],
+            sequences=[_calls(module, numbers) for numbers in sequences],
             deadline=min(journal.timeout, 1e7),
         )
         reply = self._ask(request, journal)
         if reply.signal == signal.SIGALRM:
             raise journal.timed_out("the call")
-        if reply.signal and (ended_by := signal.Signals(reply.signal)).name in _OWN_FAULT:
+        if reply.signal in process.OWN_FAULT:
+            ended_by = signal.Signals(reply.signal)
             raise StageError(f"the runtime was killed by {ended_by.name}", "crash", signal=ended_by)
         if reply.error and not limits.shortage_in(reply.error):
             raise StageError(reply.error)
@@ -132,17 +139,16 @@ class Resident:
         except UnicodeEncodeError:  # a path that is not UTF-8
             raise Declined from None
         with contextlib.suppress(msgspec.DecodeError):
-            answer = self._server.ask(line, _START_S + steps * request.deadline)
+            answer = self._server.ask(line, _START_S + steps * request.deadline, journal.report)
             reply = msgspec.json.decode(answer, type=Reply)
             if reply.number in (None, request.number):
                 return reply
         # It was killed, or a copy was between two requests and the replies are out of step.
         self._held.close()
-        self._server, self._wanted = None, 0
+        self._server, self._started = None, False
         raise Declined
 
     def _suits(self, module: Module) -> bool:
-        program, files = module.program, module.entry.manifest.files
         if module.tools not in self._tools:
             self._tools[module.tools] = _is_of_the_bindings(module.tools)
         return (
@@ -150,14 +156,18 @@ class Resident:
             and bool(module.runner and module.runner.plain)
             and module.device.uri in ("local-task", "local-sync")
             and all(map(_THREADS_FLAG.fullmatch, module.run_flags))
-            and not program.carried
+            and not module.program.carried
             and module.entry.path.is_absolute()  # it works in another folder
-            and sum(files[name].size for name in program.files) <= _MOST_BYTES
+            and sum(file.size for file in module.entry.manifest.files.values()) <= _MOST_BYTES
         )
 
 
-def _described(sequence: Sequence[Call]) -> Calls:
-    return [(x.function, [(kind, str(file)) for kind, file in x.inputs]) for x in sequence]
+def _calls(module: Module, numbers: range) -> Calls:
+    program, folder = module.program, module.entry.path
+    return [
+        (program.function_of(each), [(buffer_type(x), f"{folder}/{x.file}") for x in each.inputs])
+        for each in program.sets[numbers.start : numbers.stop]
+    ]
 
 
 def _is_of_the_bindings(tools: Tools) -> bool:

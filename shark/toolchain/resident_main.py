@@ -5,11 +5,11 @@ a crash or a hang does not wait for Python to start again.
 """
 
 import gc
+import io
 import os
 import re
 import signal
 import sys
-from pathlib import Path
 from typing import IO, Any
 
 import msgspec
@@ -23,6 +23,7 @@ from shark.toolchain.resident_protocol import Answer, Calls, Reply, Request
 _RENEWED = 75  # the status of a copy that leaves its last request to the next one
 # The tools can do more: they add further modules of the runtime, and the driver gives fences.
 _FOR_THE_TOOLS = re.compile("required module|input list and function mismatch")
+_INSTANCE = runtime.VmInstance()
 _BYTE = np.dtype(np.uint8)
 
 
@@ -92,15 +93,14 @@ class _Failed(Exception):
 def _answers(request: Request, calls: Calls, device: Any) -> list[Answer]:
     """As the tools' driver: outputs are read as each call returns, and inputs after the last."""
     signal.setitimer(signal.ITIMER_REAL, request.deadline)
-    instance = runtime.VmInstance()
-    modules = [runtime.create_hal_module(instance, device)]
+    modules = [runtime.create_hal_module(_INSTANCE, device)]
     indices = {scope: runtime.ParameterIndex() for scope, _ in request.archives}
     for scope, file in request.archives:
         indices[scope].load(file, mmap=False)
     if providers := [index.create_provider(scope) for scope, index in indices.items()]:
-        modules.append(runtime.create_io_parameters_module(instance, *providers))
-    module = runtime.VmModule.copy_buffer(instance, Path(request.module).read_bytes())
-    context = _watched(runtime.VmContext, instance, [*modules, module])
+        modules.append(runtime.create_io_parameters_module(_INSTANCE, *providers))
+    module = runtime.VmModule.copy_buffer(_INSTANCE, _read(request.module))
+    context = _watched(runtime.VmContext, _INSTANCE, [*modules, module])
     given, outputs = [], []
     for function, inputs in calls:
         signal.setitimer(signal.ITIMER_REAL, request.deadline)
@@ -129,11 +129,16 @@ def _watched(function: Any, *arguments: object) -> Any:
 
 def _input(kind: str, file: str, device: Any) -> tuple[Any, bytes]:
     *shape, element = kind.split("x")
-    data = Path(file).read_bytes()
+    data = _read(file)
     buffer = device.allocator.allocate_buffer_copy(
         runtime.MemoryType.DEVICE_LOCAL, runtime.BufferUsage.DEFAULT, device, data
     )
     return runtime.HalBufferView(buffer, list(map(int, shape)), CODES[element]), data
+
+
+def _read(path: str) -> bytes:
+    with io.FileIO(path) as file:
+        return file.readall()
 
 
 def _bytes(view: Any) -> bytes:

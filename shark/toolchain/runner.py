@@ -83,15 +83,15 @@ def run_sets(
 
 def run_in(resident: Resident, module: Module, journal: Journal) -> list[Answer]:
     """As `call_watched` on all the program's sequences, with no new process and no diagnosis."""
-    sets = module.program.sets
-    calls = [module.call(each) for each in sets]
-    sequences = [[calls[n] for n in numbers] for numbers in sequences_of(module.program, sets)]
-    return [Answer(*each) for each in resident.call(module.binary, sequences, journal)]
+    sequences = sequences_of(module.program, module.program.sets)
+    return [Answer(*each) for each in resident.call(module, sequences, journal)]
 
 
 def sequences_of(program: Program, sets: Sequence[InputSet]) -> list[range]:
     """As `Program.sequences`. The first of the sets starts one, even if it continued another."""
-    starts = {0, *(each.start for each in dataclasses.replace(program, sets=(*sets,)).sequences)}
+    if sets is not program.sets:
+        program = dataclasses.replace(program, sets=(*sets,))
+    starts = {0, *(each.start for each in program.sequences)}
     return [range(*ends) for ends in itertools.pairwise(sorted({*starts, len(sets)}))]
 
 

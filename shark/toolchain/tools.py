@@ -44,11 +44,7 @@ class Tools:
 
     def release(self) -> Version | None:
         """The compiler's major and minor version. A build from source may have none."""
-        try:
-            version = Version(self.compiler_version().partition(" ")[0])
-        except InvalidVersion:
-            return None
-        return Version(f"{version.major}.{version.minor}")
+        return _release(self.compiler_version())
 
     def stock(self) -> "Tools":
         """The installed tools, if their compiler is of the same version. Otherwise these."""
@@ -107,6 +103,15 @@ def first_in(folders: list[Path], name: str) -> Path | None:
 @functools.cache
 def _places(folders: tuple[Path, ...], name: str) -> list[Path]:
     return [folder / name for folder in folders]
+
+
+@functools.cache
+def _release(compiler_version: str) -> Version | None:
+    try:
+        version = Version(compiler_version.partition(" ")[0])
+    except InvalidVersion:
+        return None
+    return Version(f"{version.major}.{version.minor}")
 
 
 @functools.cache
