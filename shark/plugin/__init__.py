@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import msgspec
 import pytest
@@ -19,6 +19,7 @@ import pytest
 from shark import settings as options
 from shark.catalog.read import read_rows
 from shark.errors import UsageError
+from shark.plugin.ahead import cases_to_run_ahead
 from shark.plugin.session import Session
 from shark.runs import shards
 from shark.schema.case import Case, cases_of
@@ -35,10 +36,12 @@ class _Suite:
     cases: list[Case]
     durations: dict[str, float]  # of each model in an earlier run
     run: Callable[[Case], CaseResult]
+    terminal: TextIO
 
 
 _SUITE = pytest.StashKey[_Suite]()
 _RESULT = pytest.StashKey[CaseResult]()
+_AHEAD = pytest.StashKey[Callable[[Case], CaseResult]]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -93,7 +96,9 @@ def pytest_configure(config: pytest.Config) -> None:
         with showing_progress(terminal):
             return run_case(case, settings, results=settings.results_dir, marked=marked)
 
-    suite = config.stash[_SUITE] = _Suite(settings, cases, durations, run)
+    suite = config.stash[_SUITE] = _Suite(
+        settings=settings, cases=cases, durations=durations, run=run, terminal=terminal
+    )
     if not worker and not config.getoption("collectonly"):
         notes = [f"warning: {each}" for each in warnings]
         config.pluginmanager.register(Session(settings, suite.cases, notes), "shark-session")
@@ -151,6 +156,22 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     _tell_controller(config, "plan", plan)
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtestloop(session: pytest.Session) -> Generator[None, Any, Any]:
+    suite, cases = session.config.stash[_SUITE], cases_to_run_ahead(session.config, session.items)
+    if not cases or session.config.getoption("collectonly"):
+        return (yield)
+    from shark.pipeline.ahead import Ahead, jobs_for
+
+    try:
+        jobs = jobs_for(suite.settings)
+    except UsageError as error:
+        raise pytest.UsageError(str(error)) from None
+    with showing_progress(suite.terminal), Ahead(suite.run, cases, jobs) as ahead:
+        session.config.stash[_AHEAD] = ahead.result
+        return (yield)
+
+
 @pytest.fixture
 def check(request: pytest.FixtureRequest) -> Callable[[Case], None]:
     """Take a case through every stage, and end the test as its result says."""
@@ -162,7 +183,7 @@ def check(request: pytest.FixtureRequest) -> Callable[[Case], None]:
         # A plugin may run a failed test again. A fault that comes and goes is still a fault.
         result = request.node.stash.get(_RESULT, None)
         if not (result and result.red):
-            result = suite.run(case)
+            result = request.config.stash.get(_AHEAD, suite.run)(case)
         request.node.stash[_RESULT] = result
         if result.red:
             pytest.fail(failure(result), pytrace=False)
