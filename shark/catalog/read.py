@@ -231,9 +231,15 @@ def make_row(
     except UsageError as error:
         raise BadCell("source", error) from error
     allowed = source.frameworks if source else tuple(FRAMEWORKS)
-    framework = values.get("framework") or (_framework_of(source, home) if source else "")
+    framework = values.get("framework", "")
+    if source and not framework:
+        framework = _framework_of(source, values["source"], home)
     if framework not in allowed:
-        problem = f"{framework} cannot load {values['source']}" if framework else "none is given"
+        problem = (
+            f"{framework} cannot load {values['source']}"
+            if framework
+            else "none is given, and it cannot be told"
+        )
         raise BadCell("framework", f"{problem}; allowed: {', '.join(allowed)}")
     tags = values.get("tags", ())
     if source and source.seeded and "seeded" not in tags:
@@ -242,12 +248,16 @@ def make_row(
     return _coherent(Row(**fields, home=home, line=line))
 
 
-def _framework_of(source: Source, home: Path) -> str:
+def _framework_of(source: Source, text: str, home: Path) -> str:
     """Empty if it cannot be told. A Keras model is TensorFlow's unless the row says TFLite."""
     if source.int8 or source.kind not in ("py", "folder"):
         return source.frameworks[0]
     if source.holds == "folder":
         return "tf" if (home / source.name / "saved_model.pb").exists() else "onnx"
+    if source.scheme == "py":
+        from shark.frontends import recipes  # slow to import, and most lists do without
+
+        return recipes.framework_of(text, home)
     return ""
 
 

@@ -33,7 +33,7 @@ def current_revision(repo: str, revision: str) -> str:
 
 def download(request: Request) -> Request:
     source = parse_source(request.source)
-    if source.hub_file.lower().endswith(_PICKLES):
+    if source.hub_file.lower().endswith((*_PICKLES, ".bin")):
         raise UsageError(
             f"{source.hub_file} is a pickle, which runs code as it loads, and none is taken from "
             "the hub. If you trust it, download it and give its path"
@@ -59,16 +59,16 @@ def download(request: Request) -> Request:
 
 def _download_companions(source: Source, snapshot: Path, with_original: bool) -> None:
     """An ONNX file's external weights; and for atol=auto, a quantised one's original."""
-    from shark.frontends.onnx import graph
+    from shark.frontends.onnx import files
 
     model = PurePosixPath(source.hub_file)
-    usual = graph.usual_original(model.name) if with_original else ""
+    usual = files.usual_original(model.name) if with_original else ""
     if original := dict(source.options).get("original", usual):
         _download_beside(source, snapshot, [original])
     for name in (model.name, original):
         if (path := snapshot / model.parent / name).is_file():
-            files = [posixpath.join(posixpath.dirname(name), x) for x in graph.external_files(path)]
-            _download_beside(source, snapshot, files)
+            names = [posixpath.join(posixpath.dirname(name), x) for x in files.external_files(path)]
+            _download_beside(source, snapshot, names)
 
 
 def _download_beside(source: Source, snapshot: Path, names: Collection[str]) -> None:

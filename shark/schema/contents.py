@@ -78,7 +78,7 @@ def refusal(kind: str, path: Path) -> str:
 def recipe_for(weights: Path) -> str:
     if weights.is_dir():
         weights = _pretrained_weights(weights)[0]
-    if weights.suffix in (".h5", ".hdf5", ".index"):
+    if weights.suffix == ".index" or kind_of(weights) == ".h5":
         return _KERAS_RECIPE.format(path=str(weights).removesuffix(".index"))
     if weights.suffix == ".safetensors":
         loaded = f"safetensors.torch.load_file({str(weights)!r})"

@@ -187,7 +187,7 @@ def test_a_name_given_twice_in_inputs_is_refused(tmp_path, cell):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["py:recipe:make"], "--framework: none is given; allowed: torch"),
+        (["m.mlir", "--framework=torch"], "--framework: torch cannot load m.mlir"),
         (["m.mlir"], "--data: m.mlir needs its inputs"),
         (["listed", "--atol=inf"], "--atol: inf would pass any number"),
         (["listed", "--rtol=much"], "--rtol: "),

@@ -20,4 +20,4 @@ def test_verdicts_agree_with_the_bare_tools_and_what_is_unsupported_says_so(suit
         assert suite.case(name).stage == operator_cases.bare_verdict(suite.root / name, 1e-3, 1e-4)
     for name in UNSUPPORTED:
         result = suite.case(name)
-        assert result.message.startswith("unsupported: ") and result.cause == "error"
+        assert result.message.startswith("unsupported: ") and result.cause == "setup"

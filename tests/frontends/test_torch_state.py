@@ -9,7 +9,7 @@ import torch
 import shark
 from shark.errors import StageError
 from shark.frontends.torch import state
-from shark.frontends.torch.sources import SavedProgram
+from shark.frontends.torch.saved import SavedProgram
 from tests.traced import Module, in_torch, prepared
 
 X = "x:f32[1,4]"

@@ -8,7 +8,7 @@ import shark
 from shark.errors import StageError, UsageError
 from shark.frontends.proven import why_outside
 from shark.frontends.torch.model import TorchModel
-from shark.frontends.torch.sources import SavedProgram
+from shark.frontends.torch.saved import SavedProgram
 from shark.schema.entry import Signature
 from tests.traced import Module, in_jax, in_torch, prepared
 

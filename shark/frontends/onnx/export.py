@@ -14,7 +14,8 @@ from iree.compiler.tools.import_onnx.importer_externalization_overrides import (
 )
 
 from shark.frontends.model import Exported
-from shark.frontends.onnx.graph import set_inputs
+from shark.frontends.onnx.files import load_weights
+from shark.frontends.onnx.graph import opset_of, set_inputs
 from shark.frontends.weights import save_mlir
 from shark.schema.entry import SCOPE
 from shark.schema.inputs import InputSpec
@@ -24,8 +25,9 @@ _OLDEST_OPSET = 17  # IREE lowers few of the operators' earlier forms
 
 def export_proto(proto: Any, spec: InputSpec, shape: str, folder: Path) -> Exported:
     """As `iree-import-onnx --externalize-params`, which would drop the nodes' names."""
-    model = as_imported(proto, spec, shape)
-    info = onnx_importer.ModelInfo(onnx.shape_inference.infer_shapes(model, data_prop=True))
+    model = onnx.shape_inference.infer_shapes(as_imported(proto, spec, shape), data_prop=True)
+    load_weights(model)
+    info = onnx_importer.ModelInfo(model)
     module = info.create_module(context=ir.Context()).operation
     archive = folder / f"{shape}.irpa"
     parameters = ParamData(
@@ -60,8 +62,7 @@ def as_imported(proto: Any, spec: InputSpec, shape: str) -> Any:
     model = copy.deepcopy(proto)
     model.graph.name = "main"
     set_inputs(model, spec, spec.dynamic if shape == "dynamic" else ())
-    opset = max((x.version for x in model.opset_import if x.domain in ("", "ai.onnx")), default=0)
-    if 0 < opset < _OLDEST_OPSET:
+    if 0 < opset_of(model) < _OLDEST_OPSET:
         with contextlib.suppress(RuntimeError):  # ONNX cannot convert it: let IREE try it as it is
             model = onnx.version_converter.convert_version(model, _OLDEST_OPSET)
     return model

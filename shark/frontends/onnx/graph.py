@@ -1,27 +1,20 @@
-"""Reading an ONNX model's files and graph, and correcting what it declares of its values."""
+"""Reading an ONNX model's graph, and correcting what it declares of its values."""
 
 import functools
 import math
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from pathlib import Path, PurePosixPath
 from typing import Any
 
 import onnx
-from google.protobuf.message import DecodeError
-from onnx import external_data_helper as external
 
-from shark.errors import UsageError
-from shark.frontends.data.arrays import require_file
 from shark.frontends.model import Dataflow, Dims, Operation, Outputs
 from shark.frontends.specs import dim_name
 from shark.schema.inputs import InputSpec
 from shark.schema.tensors import Array
 
-# How optimum, transformers.js, sentence-transformers and ONNX's model zoo name a quantised copy.
-_QUANTISED_ENDING = re.compile(r"[._-](quant\w*|q?u?int[48]\w*|q[48]\w*|bnb4|qdq)(?=\.onnx$)")
 _QUANTISED = re.compile("Quantize|Dequantize|QLinear|Integer|NBits|QGemm|QAttention")
-_SMALL = 1024  # elements: shapes, axes and indices, which shape inference reads
+SMALL = 1024  # elements: shapes, axes and indices, which shape inference reads
 # The specification gives every bit of their results. It leaves the QLinear operators some room.
 _EXACT = {
     *("QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear", "MatMulInteger"),
@@ -31,58 +24,8 @@ _EXACT = {
 _RANDOM = ("Bernoulli", "Multinomial", "RandomNormal", "RandomUniform")
 
 
-def read(path: Path) -> tuple[Any, list[Path]]:
-    """The model with its weights loaded, and the other files that those came from."""
-    proto = _read_graph(path)
-    files = {}
-    for tensor in _external_tensors(proto):
-        place = external.ExternalDataInfo(tensor)
-        file = files[place.location] = path.parent / _within_folder(place.location, path)
-        if not file.is_file():
-            raise UsageError(f"{path} keeps weights in {file}, which does not exist")
-        # ONNX's own loader refuses the links that DVC and the hub's cache make.
-        start, size = place.offset or 0, require_file(file).stat().st_size
-        length = size - start if place.length is None else place.length
-        if not 0 <= start <= start + length <= size:
-            raise UsageError(f'{file} has {size} bytes, too few for the weight "{tensor.name}"')
-        with file.open("rb") as content:
-            content.seek(start)
-            tensor.raw_data = content.read(length)
-        tensor.data_location = onnx.TensorProto.DEFAULT
-        del tensor.external_data[:]
-    return proto, list(files.values())
-
-
-def external_files(path: Path) -> set[str]:
-    """From the model's folder."""
-    tensors = _external_tensors(_read_graph(path))
-    return {_within_folder(external.ExternalDataInfo(x).location, path) for x in tensors}
-
-
-def usual_original(name: str) -> str:
-    """The name of the file that a quantised file was likely made from, or "" if there is none."""
-    original = _QUANTISED_ENDING.sub("", name)
-    return original if original != name else ""
-
-
-def _read_graph(path: Path) -> Any:
-    try:
-        proto = onnx.load(require_file(path), "protobuf", load_external_data=False)
-    except DecodeError as error:
-        raise UsageError(f"{path} is not an ONNX model: {error}") from error
-    if not proto.graph.output:
-        raise UsageError(f"{path} is not an ONNX model: it has no outputs")
-    return proto
-
-
-def _external_tensors(proto: Any) -> list[Any]:
-    return list(filter(external.uses_external_data, external._get_all_tensors(proto)))
-
-
-def _within_folder(location: str, model: Path) -> str:
-    if PurePosixPath(location).is_absolute() or ".." in PurePosixPath(location).parts:
-        raise UsageError(f"{model} keeps weights outside its folder, in {location}")
-    return location
+def opset_of(proto: Any) -> int:
+    return max((x.version for x in proto.opset_import if x.domain in ("", "ai.onnx")), default=0)
 
 
 def all_nodes(nodes: Iterable[Any]) -> Iterator[Any]:
@@ -138,7 +81,7 @@ def set_inputs(model: Any, spec: InputSpec, free: Collection[str], step: int = 0
 def without_weights(proto: Any, spec: InputSpec, free: Collection[str], step: int = 0) -> Any:
     """A copy that is quick to infer shapes on: its large weights are inputs."""
     whole, declare = proto.graph, onnx.helper.make_tensor_value_info
-    small = [x for x in whole.initializer if math.prod(x.dims) <= _SMALL]
+    small = [x for x in whole.initializer if math.prod(x.dims) <= SMALL]
     graph = onnx.helper.make_graph(
         whole.node, "main", whole.input, whole.output, small, value_info=whole.value_info
     )
@@ -146,7 +89,7 @@ def without_weights(proto: Any, spec: InputSpec, free: Collection[str], step: in
         graph, opset_imports=proto.opset_import, functions=proto.functions
     )
     set_inputs(model, spec, free, step)
-    large = (x for x in whole.initializer if math.prod(x.dims) > _SMALL)
+    large = (x for x in whole.initializer if math.prod(x.dims) > SMALL)
     model.graph.input.extend(declare(x.name, x.data_type, x.dims) for x in large)
     return model
 
@@ -169,7 +112,7 @@ def dataflow(proto: Any, spec: InputSpec) -> Dataflow:
         return [dim_name(dim) if isinstance(dim, str) else dim for dim in dims]
 
     def constant(value: str) -> Array | None:
-        known = value in constants and math.prod(constants[value].dims) <= _SMALL
+        known = value in constants and math.prod(constants[value].dims) <= SMALL
         return onnx.numpy_helper.to_array(constants[value]) if known else None
 
     return Dataflow([_operation(node) for node in nodes], shape, constant)

@@ -17,11 +17,11 @@ import onnx
 import onnxruntime
 from onnxruntime.capi import onnxruntime_pybind11_state as ort
 
-from shark.errors import StageError
+from shark.errors import StageError, UsageError
 from shark.frontends import specs
 from shark.frontends.conditions import Outline
 from shark.frontends.model import Dataflow, Exported, Keep, Native, Outputs, torch_layer
-from shark.frontends.onnx import graph, steps
+from shark.frontends.onnx import files, graph, steps
 from shark.frontends.onnx.wide import WideGraph
 from shark.frontends.watch import GraphModel, Watch
 from shark.schema.inputs import TYPE_OF_DTYPE
@@ -37,6 +37,10 @@ _REFUSALS = (
     ort.NotImplemented,
     ort.RuntimeException,
 )
+_ONLY_TENSORS = (
+    "only tensors of numbers go in and out. Export the model with such inputs and outputs "
+    "(skl2onnx takes options={'zipmap': False}), or cut it there with onnx.utils.extract_model"
+)
 _PROVIDERS = {"cuda": "CUDAExecutionProvider", "rocm": "MIGraphXExecutionProvider"}
 # A node in the blocked layout has outputs of its own, and is named after the one that it replaces.
 _BLOCKED = re.compile(r"(_bn)?_nchwc(_token_\d+)?$")
@@ -46,12 +50,14 @@ def _element_type(value: Any) -> str:
     kind = value.type.WhichOneof("value")
     if kind != "tensor_type":
         kind = str(kind).removesuffix("_type")
-        raise StageError(f"unsupported: {value.name!r} is of kind {kind}; only tensors can be run")
+        raise UsageError(f"unsupported: {value.name!r} is of kind {kind}; {_ONLY_TENSORS}")
     number = value.type.tensor_type.elem_type
     element = number and TYPE_OF_DTYPE.get(onnx.helper.tensor_dtype_to_np_dtype(number).name)
     if not element:
         name = onnx.TensorProto.DataType.Name(number).lower()
-        raise StageError(f"unsupported: {value.name!r} has elements of type {name}")
+        raise UsageError(
+            f"unsupported: {value.name!r} has elements of type {name}; {_ONLY_TENSORS}"
+        )
     return str(element)
 
 
@@ -98,10 +104,11 @@ class OnnxModel(GraphModel):
             options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.intra_op_num_threads, options.log_severity_level = threads, 4
         try:
-            return onnxruntime.InferenceSession(self.proto.SerializeToString(), options, [provider])
+            return _start_session(self.proto, options, provider)
         except _REFUSALS as error:
             problem = f"ONNX Runtime cannot load the model: {excerpt(str(error), 3)}"
-            raise StageError(problem) from error
+            advice = ["it makes the goldens, so export the model in a form that it runs"]
+            raise StageError(problem, "setup", advice=advice) from error
 
     @functools.cached_property
     def _reference(self) -> Any:
@@ -110,7 +117,7 @@ class OnnxModel(GraphModel):
     def _feed(self, inputs: Sequence[Array]) -> dict[str, Array]:
         for array in inputs:
             if not in_numpy(type_of(array)):
-                raise StageError(f"unsupported: ONNX Runtime takes no {array.dtype} from NumPy")
+                raise UsageError(f"unsupported: ONNX Runtime takes no {array.dtype} from NumPy")
         return dict(zip((tensor.name for tensor in self.spec.tensors), inputs, strict=True))
 
     def _call(self, session: Any, inputs: Sequence[Array]) -> Outputs:
@@ -141,7 +148,7 @@ class OnnxModel(GraphModel):
     def _wide(self) -> WideGraph:
         if not self.original:
             return self._unrounded
-        proto, others = graph.read(self.original)
+        proto, others = files.read(self.original)
         self.files = [*self.files, self.original, *others]
         return WideGraph(proto)
 
@@ -176,6 +183,8 @@ class OnnxModel(GraphModel):
         return _profile_calls(self.proto, self._feed(inputs), threads, calls, names_from)
 
     def save_for_timing(self, path: Path) -> None:
+        if files.on_disk(self.proto):
+            raise UsageError("the model is too large to be sent as one ONNX file")
         path.write_bytes(self.proto.SerializeToString())
 
     def native(self, threads: int, device: str, tf32: bool) -> Native:
@@ -189,6 +198,13 @@ class OnnxModel(GraphModel):
         return Native(functools.partial(self._call, session), place)
 
 
+def _start_session(proto: Any, options: Any, provider: Any) -> Any:
+    if mapped := files.mapped_weights(proto):
+        sizes = [content.size for content in mapped.values()]
+        options.add_external_initializers_from_files_in_memory([*mapped], [*mapped.values()], sizes)
+    return onnxruntime.InferenceSession(proto.SerializeToString(), options, [provider])
+
+
 def _profile_calls(
     proto: Any, feed: Mapping[str, Array], threads: int, calls: int, names_from: str
 ) -> list[Trace]:
@@ -200,9 +216,7 @@ def _profile_calls(
         options.optimized_model_filepath = f"{folder}/optimised.onnx"
         weights_apart = "session.optimized_model_external_initializers_file_name"
         options.add_session_config_entry(weights_apart, "weights")
-        session = onnxruntime.InferenceSession(
-            proto.SerializeToString(), options, ["CPUExecutionProvider"]
-        )
+        session = _start_session(proto, options, "CPUExecutionProvider")
         for _ in range(calls):
             session.run(None, feed)
         events = json.loads(Path(session.end_profiling()).read_bytes())

@@ -8,7 +8,7 @@ import onnx
 from shark.errors import UsageError
 from shark.frontends import specs
 from shark.frontends.model import Example, Model, Outputs, call_recipe
-from shark.frontends.onnx import graph
+from shark.frontends.onnx import files, graph
 from shark.frontends.onnx.model import OnnxModel
 from shark.schema.source import Source
 from shark.schema.tensors import Array
@@ -17,14 +17,17 @@ from shark.schema.tensors import Array
 def load(source: Source, path: Path) -> Model:
     if source.scheme == "py":
         made, example = call_recipe(source)
-        model = OnnxModel(made) if isinstance(made, onnx.ModelProto) else _read(Path(made))
+        is_proto = isinstance(made, onnx.ModelProto)
+        model = OnnxModel(files.runnable(made)) if is_proto else _read(Path(made))
         model.files = []  # the recipe may have just written them
         model.examples = specs.examples_of(example, model.spec)
         return model
     if not path.is_dir():
         return _read(path, dict(source.options).get("original", ""))
     if len(found := list(path.glob("[!.]*.onnx"))) != 1:
-        raise UsageError(f"{path} must hold one .onnx file, and holds {len(found)}")
+        raise UsageError(
+            f"{path} must hold one .onnx file, and holds {len(found)}; give the file's own path"
+        )
     model = _read(found[0])
     if folders := sorted(path.glob("test_data_set_*"), key=lambda x: (len(x.name), x.name)):
         model.examples = [_test_data(folder, model) for folder in folders]
@@ -39,10 +42,10 @@ def with_example(path: Path, inputs: Sequence[Array]) -> Model:
 
 
 def _read(path: Path, original: str = "") -> OnnxModel:
-    proto, others = graph.read(path)
+    proto, others = files.read(path)
     if original and not (path.parent / original).is_file():
         raise UsageError(f"the original {path.parent / original} does not exist")
-    usual = graph.usual_original(path.name) if graph.quantised_operators(proto) else ""
+    usual = files.usual_original(path.name) if graph.quantised_operators(proto) else ""
     found = path.parent / (original or usual)
     model = OnnxModel(proto, found if found.is_file() else None)
     model.files = others

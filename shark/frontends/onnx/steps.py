@@ -15,6 +15,7 @@ from onnx.reference import ReferenceEvaluator
 from shark.frontends import conditions
 from shark.frontends.conditions import IF_WAYS, LOOP_WAYS, NO_TRIPS, SOME_TRIPS, Fork, Outline
 from shark.frontends.model import Keep, Operation
+from shark.frontends.onnx import files
 from shark.frontends.onnx.graph import all_nodes
 from shark.frontends.watch import PARTIAL, PASSES_ON, PICKS, Watch, ranks
 from shark.schema.tensors import Array, dtype_of
@@ -89,7 +90,7 @@ class Stepper:
         return dict(zip(self.graph.outputs, self._graph(self.graph, inputs, {}, ""), strict=True))
 
     def load(self, tensor: Any) -> Array:
-        return np.asarray(numpy_helper.to_array(tensor))
+        return np.asarray(files.to_array(tensor))
 
     def _graph(self, graph: Graph, inputs: Values, outer: _Scope, within: str) -> list[Any]:
         if graph not in self._constants:

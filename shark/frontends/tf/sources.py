@@ -14,6 +14,7 @@ from shark.errors import StageError, UsageError
 from shark.frontends import specs
 from shark.frontends.inputs import draw
 from shark.frontends.model import Example, call_recipe, options_of
+from shark.frontends.tf import files
 from shark.frontends.tf.model import TensorFlowModel, changes_variables
 from shark.schema.inputs import TYPE_OF_DTYPE, InputSpec
 from shark.schema.source import Source
@@ -25,17 +26,22 @@ def load(source: Source, path: Path) -> list[TensorFlowModel]:
         return [wrap(*call_recipe(source))]
     if source.scheme == "keras":
         return [_application(source)]
-    if not path.is_dir():
-        return [wrap(keras.saving.load_model(path, compile=False, safe_mode=True))]
+    if source.kind == ".pb":
+        return [_signature(*files.frozen_graph(path), owner=None)]
+    if source.kind != "folder":
+        return [wrap(files.keras_model(path, source.kind))]
     if not (path / "saved_model.pb").exists():
         raise UsageError(f"{path} is not a SavedModel: it has no saved_model.pb")
-    saved = tf.saved_model.load(str(path))
-    if not saved.signatures:
-        raise UsageError(f"{path} was saved without a signature")
+    saved = files.saved_model(path)
     signatures = dict(saved.signatures) if source.function else _distinct(saved.signatures)
     if not source.function:
         _require_own_state(signatures)
-    models = {name: _signature(function, saved) for name, function in signatures.items()}
+    models = {
+        name: _signature(
+            function, dict(sorted(function.structured_input_signature[1].items())), saved
+        )
+        for name, function in signatures.items()
+    }
     if len(models) > 1 or source.function:
         for name, model in models.items():
             model.function = name
@@ -50,6 +56,7 @@ def _require_own_state(signatures: Mapping[str, Any]) -> None:
             raise StageError(
                 f"unsupported: {name} changes variables, and shares some with {other_name}, "
                 "which would not see the change",
+                "setup",
                 advice=["to check one function alone, end the source with #NAME"],
             )
 
@@ -64,13 +71,20 @@ def _distinct(signatures: Mapping[str, Any]) -> dict[str, Any]:
     return {name: signatures[name] for name in found.values()}
 
 
-def _signature(function: Any, saved: Any) -> TensorFlowModel:
-    declared = dict(sorted(function.structured_input_signature[1].items()))
+def _signature(function: Any, declared: dict[str, Any], owner: Any) -> TensorFlowModel:
+    """A function of keywords. If it does not tell even an input's rank, the row tells them all."""
 
     def call(*inputs: Any) -> Any:
-        return function(**dict(zip(declared, inputs, strict=True)))
+        names = [tensor.name for tensor in model.spec.tensors]
+        if len(inputs) != len(declared):
+            raise UsageError(f"inputs: the model takes {', '.join(declared)}")
+        in_order = names if set(names) == declared.keys() else declared
+        return function(**dict(zip(in_order, inputs, strict=True)))
 
-    return TensorFlowModel(call, _declared(declared), function.variables, saved)
+    has_ranks = all(tensor.shape.rank is not None for tensor in declared.values())
+    spec = _declared(declared) if has_ranks else InputSpec()
+    model = TensorFlowModel(call, spec, getattr(function, "variables", ()), owner)
+    return model
 
 
 def wrap(model: Any, example: Sequence[Any] = ()) -> TensorFlowModel:
@@ -110,7 +124,10 @@ def _declared(tensors: dict[str, Any]) -> InputSpec:
     described = []
     for name, tensor in tensors.items():
         if (kind := tf.as_dtype(tensor.dtype).name) not in TYPE_OF_DTYPE:
-            raise StageError(f"unsupported: {name!r} has elements of type {kind}")
+            raise UsageError(
+                f"unsupported: {name!r} has elements of type {kind}; save the model from where "
+                "its inputs are numbers, without the layers that decode or tokenize"
+            )
         described.append((name, TYPE_OF_DTYPE[kind], list(tensor.shape)))
     return specs.declared(described)
 

@@ -9,7 +9,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.tools import flatbuffer_utils
 
-from shark.errors import StageError
+from shark.errors import UsageError
 from shark.schema.tensors import Array
 
 _TYPES = {
@@ -159,7 +159,7 @@ def functional(content: bytes) -> Functional:
             _require_no_state(name, main, operator)
             kept.append(operator)
     if not first.keys() <= initial.keys():
-        raise StageError("unsupported: the model reads a variable that has no first value")
+        raise UsageError("unsupported: the model reads a variable that has no first value")
     updates = {len(main.inputs) + n: len(main.outputs) + n for n in range(len(first))}
     main.inputs += first.values()
     main.outputs = [*(reads.get(x, x) for x in main.outputs), *(latest[x] for x in first)]
@@ -168,7 +168,7 @@ def functional(content: bytes) -> Functional:
         if graph.name == main.name:  # a copy, in the place of another signature
             graph.operators, graph.tensors, graph.inputs, graph.outputs = [], [], [], []
     if has_state(flat):
-        raise StageError("unsupported: a loop or a branch of the model has a variable")
+        raise UsageError("unsupported: a loop or a branch of the model has a variable")
     return Functional(write(flat), [initial[variable] for variable in first], updates)
 
 
@@ -187,7 +187,7 @@ def _assigned(flat: Any, graph: Any) -> dict[bytes, Array]:
 def _require_no_state(name: str, graph: Any, operator: Any) -> None:
     for tensor in _tensors(graph, operator.inputs):
         if tensor.isVariable or type_name(tensor) == "resource":
-            raise StageError(
+            raise UsageError(
                 f'unsupported: {name} changes the variable "{tensor.name.decode()}", '
                 "and its conversion to TOSA would not keep the change for the next call"
             )

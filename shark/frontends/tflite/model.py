@@ -39,8 +39,29 @@ def _invoke(interpreter: Any, inputs: Sequence[Array]) -> Outputs:
     return {x["name"]: interpreter.get_tensor(x["index"]) for x in interpreter.get_output_details()}
 
 
+def _refuse_flex(content: bytes) -> None:
+    custom = (
+        bytes(code.customCode or b"").decode() for code in flat.read(content).operatorCodes or ()
+    )
+    if names := sorted(name for name in custom if name.startswith("Flex")):
+        raise UsageError(
+            f"unsupported: the model has {', '.join(names)}, and only TensorFlow runs a Flex "
+            "operator. Check the SavedModel or Keras file that it was converted from, or convert "
+            "it without SELECT_TF_OPS"
+        )
+
+
 def _dims(detail: Any) -> list[int | None]:
     return [int(size) if size >= 0 else None for size in detail["shape_signature"]]
+
+
+def _element_type(detail: Any) -> str:
+    if (name := detail["dtype"].__name__) not in TYPE_OF_DTYPE:
+        raise UsageError(
+            f"unsupported: {detail['name']!r} holds no numbers; convert the model without the "
+            "layers that turn text into numbers"
+        )
+    return TYPE_OF_DTYPE[name]
 
 
 def _real(array: Array, detail: Any) -> Array:
@@ -82,8 +103,9 @@ class TFLiteModel(GraphModel):
         self.content = content
         self.reference = self._interpreter(**_REFERENCE)
         self._inputs = self.reference.get_input_details()
+        _refuse_flex(content)
         self._operators = self.reference._get_ops_details()
-        inputs = [(x["name"], TYPE_OF_DTYPE[x["dtype"].__name__], _dims(x)) for x in self._inputs]
+        inputs = [(x["name"], _element_type(x), _dims(x)) for x in self._inputs]
         self.spec = specs.declared(inputs)
         self.original = original
         details = self.reference.get_tensor_details()
@@ -104,7 +126,11 @@ class TFLiteModel(GraphModel):
             interpreter = Interpreter(model_content=self.content, **options)
         except ValueError as error:
             raise UsageError(f"not a TFLite model: {error}") from error
-        interpreter.allocate_tensors()
+        try:
+            interpreter.allocate_tensors()
+        except RuntimeError as error:
+            _refuse_flex(self.content)
+            raise UsageError(f"the TFLite interpreter cannot run the model: {error}") from error
         return interpreter
 
     def _after_calls(self, interpreter: Any, inputs: Sequence[Array]) -> Outputs:

@@ -14,7 +14,7 @@ from shark.schema.source import Source
 
 
 def load(source: Source, path: Path) -> list[TFLiteModel]:
-    if source.is_file and path.suffix.lower() == ".tflite":
+    if source.kind == ".tflite":
         models = _signatures(path.read_bytes(), source)
         if original := dict(source.options).get("original"):
             _link_originals(models, path.parent / original, source)
@@ -50,6 +50,7 @@ def _signatures(content: bytes, source: Source) -> list[TFLiteModel]:
     if not source.function and sum(model.stateful for model in models) > 1:
         raise StageError(
             "unsupported: several signatures have variables, and each would get a copy of its own",
+            "setup",
             advice=["to check one function alone, end the source with #NAME"],
         )
     return models or [whole]

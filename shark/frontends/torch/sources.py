@@ -1,27 +1,25 @@
 """The kinds of source that load into torch."""
 
-import dataclasses
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
 from shark.errors import UsageError
-from shark.frontends import specs
 from shark.frontends.inputs import draw
 from shark.frontends.model import Model, call_recipe, options_of
 from shark.frontends.torch import eager
-from shark.frontends.torch.model import TorchModel, call_arguments
-from shark.schema.inputs import TYPES, InputSpec, TensorSpec
+from shark.frontends.torch.model import TorchModel
+from shark.frontends.torch.saved import load_file
+from shark.schema.inputs import InputSpec, TensorSpec
 from shark.schema.source import Source
 
 
 def load(source: Source, path: Path) -> Model:
     torch.manual_seed(0)
     if source.is_file and source.kind != "hf":
-        return SavedProgram(path)
+        return load_file(source, path)
     if source.scheme == "py":
         return TorchModel(*call_recipe(source))
     if source.kind in ("hf", "config"):
@@ -95,71 +93,3 @@ def calibrate(model: TorchModel) -> None:
         hook.remove()
     for layer in layers:
         layer.training = False
-
-
-def _ends(allowed: Any) -> tuple[int, int | None]:
-    """torch writes 2 and no end for a dimension that was given no range, and runs it at 1."""
-    low, high = int(allowed.lower), int(allowed.upper) if allowed.upper < 2**31 - 1 else None
-    return (1, None) if (low, high) == (2, None) else (max(low, 1), high)
-
-
-class SavedProgram(TorchModel):
-    """A .pt2 file: an exported program, with the sizes and constants that it was saved with."""
-
-    def __init__(self, path: Path) -> None:
-        try:
-            self.program = program = torch.export.load(path)
-        except RuntimeError as error:
-            raise UsageError(f"{path} is not a program saved by torch.export: {error}") from error
-        if not program.example_inputs:
-            raise UsageError(f"{path} must be saved with its example inputs")
-        module = program.module()
-        positional, keyword = program.example_inputs
-        example = call_arguments(module.forward, positional, keyword, torch.is_tensor)
-        super().__init__(module, example)
-        self.spec = self._declared()
-
-    def _declared(self) -> InputSpec:
-        """Each symbol takes its example's size, then the nearest other that its range allows."""
-        user_inputs = self.program.graph_signature.user_inputs
-        nodes = (x for x in self.program.graph.nodes if x.name in user_inputs)
-        values = [x.meta["val"] for x in nodes if torch.is_tensor(x.meta.get("val"))]
-        tensors, sizes, derived = [], dict[str, tuple[int, ...]](), {}
-        for tensor, value in zip(self.spec.tensors, values, strict=True):
-            dims = list(tensor.dims)
-            for axis, dim in enumerate(value.shape):
-                if isinstance(dim, torch.SymInt) and dim.node.expr.free_symbols:
-                    dims[axis] = name = specs.dim_name(str(dim))
-                    if not dim.node.expr.is_Symbol:
-                        derived[name] = str(dim)
-                    sizes |= self._sizes(dim.node.expr, int(tensor.dims[axis]), sizes)
-            tensors.append(dataclasses.replace(tensor, dims=tuple(dims)))
-        ranges = {
-            str(symbol): _ends(allowed)
-            for symbol, allowed in self.program.range_constraints.items()
-            if str(symbol) in sizes and symbol.is_Symbol
-        }
-        return specs.resized(InputSpec(tuple(tensors), sizes, derived, ranges), {})
-
-    def _sizes(
-        self, expression: Any, size: int, known: dict[str, Any]
-    ) -> dict[str, tuple[int, ...]]:
-        import sympy
-
-        symbol = next((x for x in expression.free_symbols if str(x) not in known), None)
-        if symbol is None:
-            return {}
-        others = {x: known[str(x)][0] for x in expression.free_symbols if str(x) in known}
-        now = int(sympy.solve(expression.subs(others) - size, symbol)[0])
-        allowed = self.program.range_constraints.get(symbol)
-        return {str(symbol): (now, now + 1 if allowed is None or now < allowed.upper else now - 1)}
-
-    def convert(self, dtype: str) -> None:
-        """Its graph spells out the type of each tensor that it makes or casts."""
-        super().convert(dtype)
-        new = getattr(torch, TYPES[dtype])
-        for node in self.module.graph.nodes:
-            node.args, node.kwargs = pytree.tree_map(
-                lambda x: new if x is torch.float32 else x, (node.args, node.kwargs)
-            )
-        self.module.recompile()
