@@ -13,7 +13,7 @@ from shark.frontends.worker import framework_failure
 def check(suite, monkeypatch):
     """Imports in the test's own process. It gives each shape's outcome, or else the failure."""
 
-    def call_here(task, _returns, _scratch, _journal, *arguments):
+    def call_here(task, _returns, _scratch, _journal, *arguments, **_):
         try:
             return pkgutil.resolve_name(task)(*arguments)
         except Exception as error:

@@ -269,7 +269,8 @@ def _coherent(row: Row) -> Row:
     if row.dtype and not framework.dtypes:
         able = " and ".join(name for name, each in FRAMEWORKS.items() if each.dtypes)
         raise BadCell("dtype", f"only {able} models can change type, not {row.framework}")
-    if row.export and (
+    rewrites = row.export not in ("", "fast")  # `fast` suits any model, and may choose nothing
+    if rewrites and (
         row.framework != "torch" or parse_source(row.source, row.home).task == "generate"
     ):
         raise BadCell("export", "it rewrites torch models, other than #generate ones")

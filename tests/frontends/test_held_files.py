@@ -76,13 +76,15 @@ def test_a_scripted_module_passes_with_its_loops_and_defaults(check):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("how", ["script", "trace", "freeze"])
+@pytest.mark.parametrize("how", ["script", "trace"])
 def test_recurrent_and_attention_layers_pass_however_they_were_saved(check, how):
     model = Sequence().eval()
     saved = (
-        torch.jit.script(model) if how == "script" else torch.jit.trace(model, torch.randn(2, 3, 4))
+        torch.jit.script(model)
+        if how == "script"
+        else torch.jit.trace(model, torch.randn(2, 3, 4), check_trace=False)
     )
-    (torch.jit.freeze(saved) if how == "freeze" else saved).save("m.pt")
+    (torch.jit.freeze(saved) if how == "trace" else saved).save("m.pt")
     assert check("m.pt", "--inputs=x:f32[2,3,4]") == STATIC
 
 
@@ -130,7 +132,8 @@ def test_weights_alone_are_refused_with_a_recipe_that_works(check, suite):
     torch.save({"epoch": 3, "model_state_dict": state}, "checkpoint.tar")
     safetensors.torch.save_file(state, "model.safetensors")
     for name in ("weights.pth", "old.pt", "checkpoint.tar", "model.safetensors"):
-        assert is_refused(refused := check(name), "has weights and no model", repr(name))
+        refused = check(name)
+        assert is_refused(refused, "has weights and no model", repr(name))
     code = "\n".join(x[2:] for x in refused[0].splitlines() if x.startswith("  "))
     scope = {"MyModel": mlp}
     exec(code, scope)

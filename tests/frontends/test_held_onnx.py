@@ -25,7 +25,9 @@ def model_of(text, opset=18, ir=9, **shapes):
 
 def test_an_opset_that_onnx_runtime_lacks_passes_under_any_name(check):
     text = """(float[n,3,4] x, float[3] shift, float[12,4] w, float[4] b) => (float[n,4] y) {
-        s = Add<broadcast=1, axis=1>(x, shift)\n f = Flatten(s)\n y = Gemm<broadcast=1>(f, w, b) }"""
+        s = Add<broadcast=1, axis=1>(x, shift)
+        f = Flatten(s)
+        y = Gemm<broadcast=1>(f, w, b) }"""
     model = model_of(text, opset=6, ir=3, shift=3, w=(12, 4), b=4)
     Path("model.pb").write_bytes(model.SerializeToString())
     assert check("model.pb") == BOTH

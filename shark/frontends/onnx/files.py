@@ -17,7 +17,7 @@ from onnx import external_data_helper as external
 
 from shark.errors import UsageError
 from shark.frontends.data.arrays import require_file
-from shark.frontends.onnx.graph import SMALL, opset_of
+from shark.frontends.onnx.graph import SMALL, dims_of, opset_of
 from shark.text import excerpt
 
 # How optimum, transformers.js, sentence-transformers and ONNX's model zoo name a quantised copy.
@@ -104,7 +104,7 @@ def runnable(proto: Any) -> Any:
         declare(x.name, x.data_type, x.dims) for x in weights if x.name not in listed
     )
     try:
-        newer = onnx.version_converter.convert_version(fixed, _OLDEST_RUN)
+        newer = onnx.version_converter.convert_version(_without_axes(fixed), _OLDEST_RUN)
     except (RuntimeError, onnx.version_converter.ConvertError) as error:
         raise UsageError(
             f"the model has opset {opset}, which ONNX can neither run nor convert; "
@@ -115,6 +115,23 @@ def runnable(proto: Any) -> Any:
         getattr(newer.graph, part).extend(getattr(proto.graph, part))
     newer.ir_version = max(newer.ir_version, 4)  # from 4, weights need not be listed as inputs
     return newer
+
+
+def _without_axes(proto: Any) -> Any:
+    """Old operators may broadcast from an `axis`, as Caffe2's scales do. The converter cannot."""
+    graph = onnx.shape_inference.infer_shapes(proto).graph
+    ranks = {x.name: len(dims_of(x)) for x in (*graph.input, *graph.value_info, *graph.output)}
+    for position, node in reversed(list(enumerate(proto.graph.node))):
+        attributes = {each.name: each for each in node.attribute}
+        if {"axis", "broadcast"} <= attributes.keys() and all(map(ranks.get, node.input)):
+            whole, part = (ranks[name] for name in node.input)
+            axes = range(part, whole - attributes["axis"].i % whole)
+            node.attribute.remove(attributes["axis"])
+            if axes:
+                narrow, node.input[1] = node.input[1], f"{node.output[0]}/aligned"
+                align = onnx.helper.make_node("Unsqueeze", [narrow], node.input[1:], axes=axes)
+                proto.graph.node.insert(position, align)
+    return proto
 
 
 def external_files(path: Path) -> set[str]:

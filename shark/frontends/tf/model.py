@@ -56,6 +56,7 @@ def _as_written() -> Iterator[None]:
 
 class TensorFlowModel(GraphModel):
     redraws = False  # a seed can be a constant or a variable, and XLA has generators of its own
+    arguments: Sequence[str] = ()  # of a function that is called by keyword
 
     def __init__(
         self, call: Callable[..., Any], spec: InputSpec, variables: Sequence[Any], owner: Any
@@ -65,6 +66,9 @@ class TensorFlowModel(GraphModel):
         self._traces: dict[str, Any] = {}
         self._last_stepper: tuple[Any, Any] = None, None  # each size has a trace of its own
         self.param_count = sum(int(np.prod(variable.shape)) for variable in variables)
+
+    def argument_names(self) -> Sequence[str]:
+        return self.arguments or super().argument_names()
 
     def _named(self, *inputs: Any) -> dict[str, Any]:
         result = self.call(*inputs)

@@ -115,6 +115,8 @@ def wrap(model: Any, example: Sequence[Any] = ()) -> TensorFlowModel:
     spec = InputSpec(tuple(map(specs.like, names, arrays))) if arrays else declared
     wrapped = TensorFlowModel(call, spec or InputSpec(), getattr(model, "variables", ()), model)
     wrapped.examples = [Example(arrays)] if arrays else []
+    if by_name and not declared and not is_keras:
+        wrapped.arguments = list(inspect.signature(model).parameters)
     if declared and arrays:
         wrapped.aliases = {x.name: name for x, name in zip(declared.tensors, names, strict=False)}
     return wrapped

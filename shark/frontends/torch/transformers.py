@@ -19,8 +19,9 @@ from shark.errors import UsageError
 from shark.frontends.model import Outputs, options_of
 from shark.frontends.torch.eager import to_numpy, to_torch
 from shark.frontends.torch.model import TorchModel
+from shark.frontends.torch.sentences import SentenceLayers
 from shark.schema.inputs import InputSpec, TensorSpec
-from shark.schema.names import ATTENTION_FORMS
+from shark.schema.names import REWRITE_ATTENTION
 from shark.schema.source import Source
 from shark.schema.tensors import Array
 from shark.system.limits import shortage_in
@@ -80,7 +81,14 @@ class Transformer(TorchModel):
 
     def exporting(self) -> contextlib.AbstractContextManager[None]:
         # The forms of attention rewrite the fused operator, and so need it.
-        return exportable(self.module, fused_attention=bool({*self.choices} & {*ATTENTION_FORMS}))
+        return exportable(self.module, fused_attention=bool({*self.choices} & {*REWRITE_ATTENTION}))
+
+
+class _SentenceTransformer(Transformer):
+    def call(self, module: Any, *inputs: Any) -> Any:
+        tokens = super().call(module, *inputs)["last_hidden_state"]
+        mask = inputs[[tensor.name for tensor in self.spec.tensors].index("attention_mask")]
+        return {"sentence_embedding": module.sentence_layers(tokens, mask)}
 
 
 @contextlib.contextmanager
@@ -104,6 +112,9 @@ def load_transformer(source: Source, path: Path) -> Transformer:
     if source.task and source.task not in TASKS:
         raise UsageError(f"{source.task!r} is not a task; allowed: {', '.join(TASKS)}, generate")
     module = _load_module(source, path)
+    if source.scheme == "file" and not source.task and (path / "modules.json").exists():
+        module.sentence_layers = SentenceLayers(path)
+        return _SentenceTransformer(module, spec=_inputs(module))
     return Transformer(module, spec=_inputs(module))
 
 
