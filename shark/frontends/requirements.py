@@ -20,9 +20,11 @@ EXPORTER_REVISION = "5"
 
 def required_packages(row: Row) -> dict[str, str]:
     """The packages that import a row's model, each with the extra that installs it."""
-    framework, kind = FRAMEWORKS[row.framework], parse_source(row.source, row.home).kind
+    framework = FRAMEWORKS[row.framework]
     needed = dict.fromkeys(framework.packages, row.framework)
-    if kind in framework.also_needs:
+    if not framework.also_needs:  # which spares a look at the source
+        return needed
+    if (kind := parse_source(row.source, row.home).kind) in framework.also_needs:
         package, extra = framework.also_needs[kind]
         needed[package] = extra
     return needed

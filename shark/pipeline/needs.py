@@ -9,6 +9,7 @@ import dataclasses
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from shark.errors import UsageError
@@ -17,7 +18,7 @@ from shark.pipeline.context import Context
 from shark.schema import contents
 from shark.schema.entry import Entry, Manifest, Recipe
 from shark.schema.row import Row
-from shark.schema.source import parse_source
+from shark.schema.source import Source, parse_source
 from shark.store import manifests
 from shark.store.cache import Cache
 
@@ -231,7 +232,7 @@ def differences(
         reasons.append("it was made without the wider reference that atol=auto needs")
     if not row.source:
         return reasons
-    reasons += _changed_files(recipe, row, cache)
+    reasons += _changed_files(recipe, row, source, cache)
     if fresh and fresh.manifest.exported != manifest.exported:
         reasons.append("the recipe now gives another program, or other weights or inputs")
     return reasons
@@ -241,19 +242,24 @@ def _lacks_extreme_ring(manifest: Manifest) -> bool:
     return "edge" in manifest.rings and "extreme" not in manifest.rings
 
 
-def _changed_files(recipe: Recipe, row: Row, cache: Cache) -> Iterator[str]:
+def _inside(row: Row, name: str) -> str:
+    """As text, since making and comparing paths was most of a warm case's cost."""
+    return os.path.join(row.home, name)  # noqa: PTH118
+
+
+def _changed_files(recipe: Recipe, row: Row, source: Source, cache: Cache) -> Iterator[str]:
     from shark.frontends.data import row_files  # slow to import, and plain rows do without
 
-    data = row.home / row.data
     for name, digest in recipe.depends.items():
-        if (path := row.home / name).is_file() and cache.digest(path) != digest:
-            yield f"{name} has changed"
-        elif row.data and data.is_dir() and path.is_relative_to(data) and not path.exists():
+        if os.path.isfile(file := _inside(row, name)):  # noqa: PTH113
+            if cache.digest(file) != digest:
+                yield f"{name} has changed"
+        elif row.data and (data := row.home / row.data).is_dir() and data in Path(file).parents:
             yield f"{name} is gone"
-    known = {os.path.relpath(row.home / name, row.home) for name in recipe.depends}
-    for path in sorted(row_files(parse_source(row.source, row.home), row.data, row.home)):
-        if (name := os.path.relpath(path, row.home)) not in known:
-            yield f"{name} is new"
+    known = {os.path.normpath(_inside(row, name)) for name in recipe.depends}
+    found = row_files(source, row.data, row.home)
+    for path in sorted(x for x in found if os.path.normpath(x) not in known):
+        yield f"{os.path.relpath(path, row.home)} is new"
 
 
 def outdated_reasons(
@@ -262,7 +268,8 @@ def outdated_reasons(
     """Why an entry is not what the row's source would give on this machine."""
     recipe = manifest.recipe
     reasons = differences(manifest, row, context.cache, fresh)
-    reasons += [f"{name} is gone" for name in recipe.depends if not (row.home / name).is_file()]
+    gone = (name for name in recipe.depends if not os.path.isfile(_inside(row, name)))  # noqa: PTH113
+    reasons += [f"{name} is gone" for name in gone]
     if context.memory.hub_revisions.get(row.folder, "") not in ("", recipe.revision):
         reasons.append("the hub has a newer revision")
     if context.settings.extreme and _lacks_extreme_ring(manifest):

@@ -4,6 +4,7 @@ A kind that can be loaded is named after its usual suffix. The others are the ke
 """
 
 import contextlib
+import fnmatch
 import os
 import re
 import zipfile
@@ -117,11 +118,10 @@ def pretrained_files(folder: Path) -> set[Path]:
 
 def folder_of(path: Path) -> Path:
     """The folder that is the model, if the path is one of its parts. Otherwise the path."""
-    is_part = any(map(path.match, ("config.json", "*.index.json", *_PRETRAINED_WEIGHTS)))
-    if exists(path) and (
-        path.name == "saved_model.pb" or (is_part and (path.parent / "config.json").is_file())
-    ):
-        return path.parent
+    parts = ("config.json", "*.index.json", *_PRETRAINED_WEIGHTS)
+    is_part = any(fnmatch.fnmatchcase(path.name, pattern) for pattern in parts)
+    if path.name == "saved_model.pb" or (is_part and (path.parent / "config.json").is_file()):
+        return path.parent if exists(path) else path
     return path
 
 
@@ -130,7 +130,8 @@ def _pretrained_weights(folder: Path) -> list[Path]:
 
 
 def _folder_kind(folder: Path) -> str:
-    if (folder / "saved_model.pb").exists() or any(folder.glob("[!.]*.onnx")):
+    names = os.listdir(folder)  # noqa: PTH208  (a warm case has no time for paths)
+    if "saved_model.pb" in names or fnmatch.filter(names, "[!.]*.onnx"):
         return "folder"
     if is_pretrained(folder):
         return PRETRAINED

@@ -1,5 +1,6 @@
 """The words for devices, shapes and flag presets, as lists and options spell them."""
 
+import functools
 import re
 
 # Each kind of device, and the other names of its IREE driver. See BACKENDS in toolchain/devices.py.
@@ -15,6 +16,7 @@ FAST = "fast"  # as a preset, and as an export choice: those that suit the model
 PRESETS = (FAST, "nhcw-nhwc", "img2col", "data-tiling", "weights-once")
 
 
+@functools.cache
 def device_kind(device: str) -> str:
     """The kind of device that a name, or a URI such as cuda://1, stands for."""
     scheme = device.partition("://")[0]

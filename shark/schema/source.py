@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import os
 import re
 from dataclasses import dataclass
@@ -102,6 +103,15 @@ class Source:
 
 def parse_source(text: str, home: Path | None = None) -> Source:
     """Only `home` lets it look at a path, to tell what that holds and where its name ends."""
+    return _parsed(text, home) if home else _by_its_text(text)
+
+
+@functools.cache
+def _by_its_text(text: str) -> Source:
+    return _parsed(text, None)
+
+
+def _parsed(text: str, home: Path | None) -> Source:
     if home and (pretrained := _pretrained_folder(text, home)):
         return pretrained
     scheme, colon, rest = text.partition(":")
@@ -135,12 +145,12 @@ def _pretrained_folder(text: str, home: Path) -> Source | None:
     spelt = text.removeprefix("hf:")
     if not (match := _PRETRAINED.fullmatch(spelt)):
         return None
-    is_plain = contents.exists(home / spelt)
-    folder = contents.folder_of(home / (spelt if is_plain else match["name"]))
-    # One that has an ONNX file too stands for that, unless the spelling says otherwise.
-    says_so = not is_plain or folder != home / text
+    is_plain = contents.exists(path := home / spelt)
+    folder = contents.folder_of(path if is_plain else home / match["name"])
     if not contents.is_pretrained(folder):
         return None
+    # One that has an ONNX file too stands for that, unless the spelling says otherwise.
+    says_so = not is_plain or folder != home / text
     if not says_so and contents.kind_of(folder) != contents.PRETRAINED:
         return None
     source = Source("file", _relative(folder, home), holds=contents.PRETRAINED)
@@ -160,7 +170,8 @@ def _local_source(text: str, home: Path | None) -> Source:
     options = (("original", option),) if mark else ()
     before, _, fragment = path.rpartition("#")
     is_saved = before.lower().endswith((*_SUFFIXES, "/"))
-    is_there = home and contents.exists(home / before) and not contents.exists(home / path)
+    is_there = before and home and contents.exists(home / before)
+    is_there = is_there and home and not contents.exists(home / path)
     is_name = re.fullmatch(r"[\w$.-]+", fragment)
     if not (before and is_name and (is_saved or is_there or fragment == "int8")):
         before, fragment = path, ""
@@ -176,10 +187,10 @@ def _local_source(text: str, home: Path | None) -> Source:
 
 
 def _looked_at(source: Source, home: Path) -> Source:
-    name = source.name
-    if contents.folder_of(home / name) != home / name:
+    name, path = source.name, home / source.name
+    if (folder := contents.folder_of(path)) is not path:
         name = str(Path(name).parent)
-    holds = contents.kind_of(home / name)
+    holds = contents.kind_of(folder)
     # Text has no signature, and a damaged file is best described by its own loader.
     if holds == "unknown" and _suffix(name) and (home / name).is_file():
         holds = ""

@@ -89,7 +89,7 @@ def idle_flags(device: Device, flags: Iterable[str]) -> list[str]:
     if device.own_backend:
         return []
     others = [backend.own_flags for kind, backend in BACKENDS.items() if kind != device.kind]
-    return [flag for flag in flags if any(re.match(pattern, flag) for pattern in others)]
+    return list(filter(re.compile("|".join(others)).match, flags))
 
 
 def named_file(flag: str) -> str:

@@ -5,6 +5,7 @@ Each file of a folder is used, refused or named.
 
 import dataclasses
 import fnmatch
+import functools
 import itertools
 import os
 import re
@@ -39,19 +40,21 @@ _LITTER = (".*", "*~", "~$*", "__macosx", "__pycache__", "thumbs.db", "desktop.i
 _DOCUMENTS = ("readme*", "licen[cs]e*", "*.md", "*.rst", "*.log", "*.sh", "*.py", "*.mlir*")
 
 
-def files_in(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+def files_in(folder: Path, above: tuple[os.stat_result, ...] = ()) -> Iterator[Path]:
     """All but litter, to any depth and through links. 2 comes before 10.
 
     A dangling link, or a folder that cannot be listed, counts as a file.
     """
-    above = (*above, folder.resolve())
+    here = folder.stat()
+    if any(os.path.samestat(here, each) for each in above):
+        return
     for path in sorted(folder.iterdir(), key=_natural):
         if _matches(path, _LITTER):
             continue
         if not path.is_dir() or not os.access(path, os.R_OK | os.X_OK):
             yield path
-        elif path.resolve() not in above:
-            yield from files_in(path, above)
+        else:
+            yield from files_in(path, (*above, here))
 
 
 def _natural(path: Path) -> list[str]:
@@ -59,7 +62,12 @@ def _natural(path: Path) -> list[str]:
 
 
 def _matches(path: Path, patterns: tuple[str, ...]) -> bool:
-    return any(fnmatch.fnmatchcase(path.name.lower(), pattern) for pattern in patterns)
+    return bool(_any_of(patterns).match(path.name.lower()))
+
+
+@functools.cache
+def _any_of(patterns: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(map(fnmatch.translate, patterns)))
 
 
 def holds_tensors(path: Path) -> bool:
