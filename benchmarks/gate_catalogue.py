@@ -21,7 +21,7 @@ from shark.settings import from_words
 from shark.store.cache import Cache
 from tests.builds import OTHER_BYTES, build
 
-# The rows tagged `pr` whose static case passes, less TensorFlow's, which are slow to import.
+# The first 20 rows tagged `pr` whose static case passes, less TensorFlow's, which import slowly.
 NAMES = """
 sentence-transformers/all-MiniLM-L6-v2 Xenova/all-MiniLM-L6-v2 conv-attention masked-encoder
 gated-cnn dilated-cnn masked-attention norm-and-route clip mixtral mamba diffusion-unet

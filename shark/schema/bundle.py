@@ -28,6 +28,7 @@ class Function:
 
 @dataclass(frozen=True, kw_only=True)
 class SampleFile:
+    name: str
     file: str  # raw, little-endian, in C order
     dtype: str
     shape: tuple[int, ...]

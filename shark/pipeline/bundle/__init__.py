@@ -69,7 +69,11 @@ def _write(folder: Path, module: Module, outputs: Sequence[Array], result: CaseR
         tensors.save(folder, f"input{n}.bin", each.name, tensors.load(module.entry.path, each))
         for n, each in enumerate(first.inputs)
     ]
-    saved = [tensors.save(folder, f"output{n}.bin", "", x) for n, x in enumerate(outputs)]
+    names = {n: golden.name for n, golden in zip(first.positions, first.goldens, strict=True)}
+    saved = [
+        tensors.save(folder, f"output{n}.bin", names.get(n, ""), array)
+        for n, array in enumerate(outputs)
+    ]
     call = Call(
         module.program.function_of(first),
         tuple(Argument(buffer_type(each), Path(each.file)) for each in inputs),

@@ -62,7 +62,9 @@ def _runs_on(result: CaseResult) -> str:
 
 
 def _files(saved: Iterable[Tensor]) -> tuple[SampleFile, ...]:
-    return tuple(SampleFile(file=x.file, dtype=TYPES[x.type], shape=x.shape) for x in saved)
+    return tuple(
+        SampleFile(name=x.name, file=x.file, dtype=TYPES[x.type], shape=x.shape) for x in saved
+    )
 
 
 def _function(name: str, sets: Sequence[InputSet], signature: Signature) -> Function:
@@ -116,6 +118,7 @@ def readme(bundle: Bundle) -> str:
         parts.append("The module keeps state from call to call. The sample is its first call.")
     for function in bundle.functions:
         parts += [f"## Function {escape_markdown(function.name)}", _values_table(function)]
+        parts.append("It takes its inputs in that order, which may not be the framework's.")
         if rules := _size_rules(function):
             parts.append(escape_markdown(f"It takes only sizes where {', and '.join(rules)}."))
     parts += ["## Flags", "For the compiler:", code_block("\n".join(bundle.compile_flags), "")]

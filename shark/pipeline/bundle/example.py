@@ -26,9 +26,10 @@ def load() -> Any:
     return runtime.load_vm_modules(weights, module, config=config)[-1]
 
 
-def call(module: Any, function: str, *inputs: Any) -> list[Any]:
-    """NumPy arrays in and out. An array on the device must not outlive its module."""
-    results = module[function](*inputs)
+def call(module: Any, function: str, inputs: dict[str, Any]) -> list[Any]:
+    """NumPy arrays in, by name, and out. An array on the device must not outlive its module."""
+    [described] = [each for each in BUNDLE["functions"] if each["name"] == function]
+    results = module[function](*(inputs[each["name"]] for each in described["inputs"]))
     return [
         to_numpy(each) for each in (results if isinstance(results, tuple | list) else [results])
     ]
@@ -53,7 +54,8 @@ def read(tensor: dict[str, Any]) -> Any:
 
 def main() -> None:
     sample = BUNDLE["sample"]
-    outputs = call(load(), sample["function"], *map(read, sample["inputs"]))
+    inputs = {each["name"]: read(each) for each in sample["inputs"]}
+    outputs = call(load(), sample["function"], inputs)
     for number, (output, checked) in enumerate(zip(outputs, sample["outputs"], strict=False)):
         array = output.view(checked["dtype"])  # IREE's integers have no sign
         difference = np.abs(array.astype(complex) - read(checked).astype(complex)).max(initial=0)
