@@ -17,7 +17,7 @@ from shark.schema.result import CaseResult
 from shark.schema.values import number
 from shark.settings import Settings
 from shark.system.files import write_atomically
-from shark.text import first_line, table
+from shark.text import first_line, scaled, table
 from shark.toolchain.builds import encode_flags, flags_text
 
 
@@ -93,14 +93,25 @@ def _tune(case: Case, settings: Settings, arguments: argparse.Namespace) -> str:
 
     start = search.starting_build(case)
     print(f"{case}, starting from: {flags_text(start)}", flush=True)
-    best = search.search_flags(case.built_as(start), settings, arguments.search_budget)
+    tuned = search.search_flags(case.built_as(start), settings, arguments.search_budget)
+    best, before, after = tuned.build, tuned.before, tuned.after
+    if best != start and before and after:
+        memory = _memory_text(before.peak_bytes, after.peak_bytes)
+        print(f"best: {flags_text(best)}\npeak memory: {memory}", flush=True)
+    if after and (problem := after.problem):
+        unmet = f"no flags were found that keep within the limits, so nothing is written: {problem}"
+        raise StageError(unmet, problem.cause, advice=problem.advice)
     if best == start:
         print("nothing faster was found")
         return "nothing faster was found"
     limits = Limits(arguments.threshold / 100, arguments.budget)
     latency = time_cases(case, case.built_as(best), settings, limits)
-    print(f"best: {flags_text(best)}\nin a fresh paired run, {comparison.paired_text(latency)}")
-    if latency.verdict != "faster" or not latency.shift:
+    print(f"in a fresh paired run, {comparison.paired_text(latency)}")
+    if before and before.problem:
+        gain = "within its limits"
+    elif latency.verdict == "faster" and latency.shift:
+        gain = f"{1 / latency.shift.ratio:.2f}x as fast"
+    else:
         print("it is not confirmed, so nothing is written")
         return "its winner was not confirmed"
     if arguments.save or arguments.write:
@@ -115,7 +126,13 @@ def _tune(case: Case, settings: Settings, arguments: argparse.Namespace) -> str:
         if arguments.write:
             _write_row(case, cells, settings.models)
             print(f"written to {settings.models}: {flags_text(cells)}")
-    return f"{1 / latency.shift.ratio:.2f}x as fast with {flags_text(best)}"
+    return f"{gain} with {flags_text(best)}; peak memory {memory}"
+
+
+def _memory_text(before: int | None, after: int | None) -> str:
+    if not before or not after:
+        return "not known"
+    return f"{scaled(after, 'B')}, from {scaled(before, 'B')} ({after / before:.2f}x)"
 
 
 def _require_replaceable(path: Path) -> None:

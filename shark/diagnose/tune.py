@@ -8,26 +8,28 @@ import signal
 import statistics
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 
+from shark.bench import fit
 from shark.bench.profile import profile_of
 from shark.errors import StageError
 from shark.pipeline import checked_module, compiled_module, run_case
+from shark.pipeline.compile import fast_flags, operations_of
 from shark.pipeline.context import Context, command_context
 from shark.runs.changes import same_fault
 from shark.runs.speed import ModulePair
 from shark.schema.case import Build, Case, for_shape
-from shark.schema.names import SHAPES
-from shark.schema.result import CaseResult, Profile
+from shark.schema.names import FAST, SHAPES
+from shark.schema.result import CaseResult, Limit, Profile
 from shark.settings import Settings
 from shark.system import machine_lock
 from shark.system.log import log
 from shark.text import first_line
+from shark.toolchain import fast
 from shark.toolchain.builds import flags_text, with_flags
-from shark.toolchain.mlir import if_readable
+from shark.toolchain.flags import group_of
 from shark.toolchain.module import Module
-from shark.toolchain.operators import names_in
 
-_TILINGS = ("data-tiling", "--iree-opt-data-tiling")  # early and late: they exclude each other
 # What a move can speed up: the dispatches of some names, or else the time between dispatches.
 _CONVOLUTIONS, _UNTILED, _TILED = "conv", "conv|matmul", "mmt4d|pack"
 _LIGHT, _BETWEEN = "^(?!.*(conv|matmul|mmt4d))", ""
@@ -37,6 +39,7 @@ _CPU = {
     "--iree-opt-data-tiling": _UNTILED,
     "--iree-dispatch-creation-block-matmul-producer-fusion": "matmul",
     "weights-once": _TILED,
+    "--iree-llvmcpu-matmul-tile-bytes=1048576": _TILED,
     "--iree-llvmcpu-enable-ukernels=all": _TILED,
     "--iree-llvmcpu-enable-ukernels=none": _TILED,
     "--iree-llvmcpu-loop-unrolling": _LIGHT,
@@ -55,6 +58,7 @@ _ANY_DEVICE = {
 # After so many pairs of processes, a candidate that is not this fast against the best is dropped.
 # One pair is too few: a busy machine can stall a whole process.
 _HURDLES = {2: 1.03, 3: 1.0, 5: 0.98}
+_LESS_MEMORY = 0.97  # a process's peak varies a little
 _PATIENCE, _LEAST_DEADLINE_S = 4, 20  # a stage may take so many times the starting flags' time
 
 
@@ -76,8 +80,8 @@ def moves(best: Build, convolutions: bool, profile: Profile, cores: int) -> list
     else:
         targets = {move: names for move, names in targets.items() if names != _CONVOLUTIONS}
     # What a named device sets is what makes it that device.
-    fixed = set(map(_group, (*best.device_flags, *best.device_run_flags)))
-    free = [move for move in targets if fixed.isdisjoint(map(_group, shlex.split(move)))]
+    fixed = set(map(group_of, (*best.device_flags, *best.device_run_flags)))
+    free = [move for move in targets if fixed.isdisjoint(map(group_of, shlex.split(move)))]
     return sorted(free, key=lambda move: (_has(best, move), -_share(targets[move], profile)))
 
 
@@ -91,20 +95,19 @@ def _share(names: str, profile: Profile) -> float:
 
 
 def _has(build: Build, move: str) -> bool:
-    return set(shlex.split(move)) <= {*(build.flags or ()), *(build.run_flags or ())}
+    return set(shlex.split(move)) <= _words(build)
 
 
-def _group(flag: str) -> str:
-    """Two flags of one group exclude each other."""
-    return "tiling" if flag in _TILINGS else flag.partition("=")[0]
+def _words(build: Build) -> set[str]:
+    return {*(build.flags or ()), *(build.run_flags or ())}
 
 
 def step(best: Build, move: str) -> Build:
     """Add the move's flags in place of their rivals, or take them out if all are there."""
 
     def merged(have: Sequence[str] | None, wanted: Sequence[str] | None) -> tuple[str, ...]:
-        rivals = set(map(_group, wanted or ()))
-        kept = tuple(flag for flag in have or () if _group(flag) not in rivals)
+        rivals = set(map(group_of, wanted or ()))
+        kept = tuple(flag for flag in have or () if group_of(flag) not in rivals)
         return kept if _has(best, move) else (*kept, *(wanted or ()))
 
     added = with_flags(best, move)
@@ -112,23 +115,58 @@ def step(best: Build, move: str) -> Build:
     return dataclasses.replace(best, flags=flags, run_flags=run_flags)
 
 
+def spelled_out(build: Build, chosen: fast.Flags) -> Build:
+    """With the flags that `fast` chose, in its place or beside its own, so that each can change."""
+    named = fast.Flags(build.device_flags, build.device_run_flags)
+    given = fast.Flags(build.flags or (), build.run_flags or ())
+    flags = fast.written_out(given, fast.without_rivals(chosen, named))
+    return dataclasses.replace(build, flags=flags.compiler, run_flags=flags.runtime)
+
+
+def _abbreviated(build: Build, chosen: fast.Flags) -> Build:
+    """The same flags, with `fast` for those that it would choose."""
+    short = dataclasses.replace(
+        build,
+        flags=(FAST, *(flag for flag in build.flags or () if flag not in chosen.compiler)),
+        run_flags=tuple(flag for flag in build.run_flags or () if flag not in chosen.runtime),
+    )
+    return short if _words(spelled_out(short, chosen)) == _words(build) else build
+
+
+@dataclass(frozen=True)
+class Tuned:
+    build: Build
+    # How the starting flags and these meet the row's limits, and their memory.
+    before: fit.Fit | None
+    after: fit.Fit | None
+
+
 class _Search:
     """The best build so far, with its module and profile."""
 
     def __init__(self, case: Case, context: Context) -> None:
         self._case, self._context, self._timeout = case, context, context.journal.timeout
-        module = checked_module(case, context)
+        self._start = module = checked_module(case, context)
         self._seen = {_identity(module): case.build}
         usual = max(module.cost.seconds if module.cost else 0, context.journal.seconds["run"])
         self.patience = min(max(_PATIENCE * usual, _LEAST_DEADLINE_S), self._timeout)
-        self._keep(case.build, module)
+        self.fast = fast_flags(module.entry, module.program, case, context)
+        self._fits: dict[object, fit.Fit] = {}
+        self._has_limits = bool(case.row.max_latency or case.row.max_memory)
+        has_fast = FAST in (case.build.flags or ())
+        self._keep(spelled_out(case.build, self.fast) if has_fast else case.build, module)
         self.cores = int(module.binary.runner.describe()["cores"])
-        self.convolutions = True
-        with if_readable():
-            self.convolutions = any(re.search(r"(?i)conv(?!er)", x) for x in names_in(module.mlir))
+        operations = operations_of(module.entry, module.program, context)
+        self.convolutions = bool(fast.matching(fast.CONVOLUTION, operations))
 
     def moves(self) -> list[str]:
-        return moves(self.best, self.convolutions, self.profile, self.cores)
+        """`fast` comes first, where it would add something."""
+        others = moves(self.best, self.convolutions, self.profile, self.cores)
+        has_fast = FAST in self._case.flags or self.after(FAST) == self._case.build
+        return others if has_fast else [FAST, *others]
+
+    def after(self, move: str) -> Build:
+        return spelled_out(self._case.build, self.fast) if move == FAST else step(self.best, move)
 
     def attempt(self, candidate: Build, deadline: float) -> str:
         """Says how it went. Raises StageError if it fails: a wrong answer is never timed."""
@@ -141,9 +179,27 @@ class _Search:
         context.journal.seconds.pop("run", None)  # by which the profile tells how long a call is
         module = checked_module(case, context)
         ratio, kept = self._screen(module)
+        why = ""
+        if self._has_limits and (kept or _over_memory(self._fit(self._module))):
+            kept, why = by_limits(self._fit(self._module), self._fit(module), kept)
         if kept:
             self._keep(candidate, module)
-        return f"{ratio - 1:+.1%}, {'kept' if kept else 'dropped'}"
+        return f"{ratio - 1:+.1%}, {'kept' if kept else 'dropped'}{why and ': '}{why}"
+
+    def outcome(self) -> Tuned:
+        if self._module is self._start:
+            measured = self._fit(self._start) if self._has_limits else None
+            return Tuned(self._case.build, measured, measured)
+        build = _abbreviated(self.best, self.fast)
+        return Tuned(build, self._fit(self._start), self._fit(self._module))
+
+    def _fit(self, module: Module) -> fit.Fit:
+        if (key := _identity(module)) not in self._fits:
+            context, row = self._context, self._case.row
+            context.journal.timeout = self._timeout
+            with context.journal.stage("benchmark"):
+                self._fits[key] = fit.measure(module, row, context.cache, context.journal)
+        return self._fits[key]
 
     def _screen(self, module: Module) -> tuple[float, bool]:
         """A guess, from a few short processes."""
@@ -164,11 +220,38 @@ class _Search:
         self.best, self._module = build, module
 
 
+def by_limits(best: fit.Fit, new: fit.Fit, is_faster: bool) -> tuple[bool, str]:
+    """Whether a candidate takes the lead, and why, where the row's limits decide that.
+
+    One that is still over max_latency may lead, since the next move may bring it within.
+    """
+    if _over_memory(best) and _over_memory(new):
+        is_smaller = (new.peak_bytes or 0) < _LESS_MEMORY * (best.peak_bytes or 0)
+        return is_smaller, "it takes less memory" if is_smaller else "it is over max_memory too"
+    if _over_memory(best):
+        return True, "it is within max_memory"
+    if broken := [each for each in _unmet(new) if each.column not in _unmet_columns(best)]:
+        return False, str(broken[0])
+    return is_faster, ""
+
+
+def _unmet(measured: fit.Fit) -> list[Limit]:
+    return [each for each in measured.limits if each.verdict in ("over", "undecided")]
+
+
+def _unmet_columns(measured: fit.Fit) -> set[str]:
+    return {each.column for each in _unmet(measured)}
+
+
+def _over_memory(measured: fit.Fit) -> bool:
+    return "max_memory" in _unmet_columns(measured)
+
+
 def _identity(module: Module) -> tuple[str, frozenset[str]]:
     return module.sha256, frozenset(module.run_flags)
 
 
-def search_flags(case: Case, settings: Settings, budget: float) -> Build:
+def search_flags(case: Case, settings: Settings, budget: float) -> Tuned:
     """A greedy walk from the case's flags. Its winner is a guess until a fresh run confirms it."""
     with command_context(case, settings) as context:
         search, tried = _Search(case, context), list[str]()
@@ -181,7 +264,7 @@ def search_flags(case: Case, settings: Settings, budget: float) -> Build:
             tried.append(move := untried[0])
             label = f"{'without' if _has(search.best, move) else 'with'} {move}"
             try:
-                outcome = search.attempt(step(search.best, move), min(search.patience, left))
+                outcome = search.attempt(search.after(move), min(search.patience, left))
             except StageError as error:
                 # A candidate that takes all the memory is killed, and costs only itself.
                 if error.cause in ("machine", "harness") and error.signal != signal.SIGKILL:
@@ -190,7 +273,7 @@ def search_flags(case: Case, settings: Settings, budget: float) -> Build:
                 if error.cause == "timeout" and left < search.patience:
                     outcome = "not judged"
             log.info(f"{len(tried)}/{len(tried) + len(untried) - 1}: {label}: {outcome}")
-        return search.best
+        return search.outcome()
 
 
 def for_both_shapes(case: Case, winner: Build, settings: Settings) -> Build | CaseResult:

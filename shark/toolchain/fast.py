@@ -54,10 +54,13 @@ def matching(pattern: str, operations: Collection[str]) -> list[str]:
 
 def written_out(given: Flags, chosen: Flags) -> Flags:
     """`given`, with what was chosen in place of `fast`. A flag that is given beats its rival."""
+    kept, own = without_rivals(chosen, given), (flag for flag in given.compiler if flag != FAST)
+    return Flags((*kept.compiler, *own), (*kept.runtime, *given.runtime))
 
-    def without_rivals(flags: Sequence[str], own: Sequence[str]) -> list[str]:
-        return [flag for flag in flags if group_of(flag) not in map(group_of, own)]
 
-    own = [flag for flag in given.compiler if flag != FAST]
-    compiler = (*without_rivals(chosen.compiler, own), *own)
-    return Flags(compiler, (*without_rivals(chosen.runtime, given.runtime), *given.runtime))
+def without_rivals(chosen: Flags, given: Flags) -> Flags:
+    taken = set(map(group_of, (*given.compiler, *given.runtime)))
+    return Flags(
+        tuple(flag for flag in chosen.compiler if group_of(flag) not in taken),
+        tuple(flag for flag in chosen.runtime if group_of(flag) not in taken),
+    )
