@@ -1,6 +1,7 @@
 """The scripts behind docs/figures.md. Run each on an idle machine: python -m benchmarks.NAME"""
 
 import contextlib
+import dataclasses
 import tempfile
 import time
 from pathlib import Path
@@ -20,7 +21,9 @@ def scratch_suite():
 
 
 def catalogue_case(name):
-    return Case(select_rows(read_rows(CATALOGUE), [name])[0], "static", Build())
+    """The model as its authors wrote it, on its row's flags."""
+    row = select_rows(read_rows(CATALOGUE), [name])[0]
+    return Case(dataclasses.replace(row, export=""), "static", Build())
 
 
 def timed(function, *arguments, **options):

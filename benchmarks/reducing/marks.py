@@ -36,7 +36,8 @@ def distinct_cases():
                 found.setdefault(errors[0] if errors else case.row.folder, case)
     # This row is mended: it now takes the preset for its static case alone.
     [resnet] = select_rows(rows, ["microsoft/resnet-50"])
-    return [*found.values(), Case(amend_row(resnet, {"flags": "nhcw-nhwc"}), "dynamic", Build())]
+    cells = {"flags": "nhcw-nhwc", "export": "None"}
+    return [*found.values(), Case(amend_row(resnet, cells), "dynamic", Build())]
 
 
 def main():

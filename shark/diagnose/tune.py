@@ -130,7 +130,8 @@ def _abbreviated(build: Build, chosen: fast.Flags) -> Build:
         flags=(FAST, *(flag for flag in build.flags or () if flag not in chosen.compiler)),
         run_flags=tuple(flag for flag in build.run_flags or () if flag not in chosen.runtime),
     )
-    return short if _words(spelled_out(short, chosen)) == _words(build) else build
+    is_same = _words(spelled_out(short, chosen)) == _words(build)
+    return short if is_same and chosen.compiler else build
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,12 @@ def test_the_set_for_pull_requests_has_every_framework_and_nothing_large():
     assert all("night" in row.tags and "large" not in row.tags for row in tagged("pr"))
 
 
+@pytest.mark.parametrize("family", ["text", "decoder", "vision", "speech", "generate", "int8"])
+def test_each_family_keeps_a_row_on_irees_defaults(family):
+    tuned = [row.export or row.flags or any(row.device_flags.values()) for row in tagged(family)]
+    assert not all(tuned)
+
+
 def test_each_marked_row_gives_its_reason():
     marked = [row for row in ROWS if any(row.xfails.values())]
     assert marked and [row.name for row in marked if not row.xfail_reason] == []

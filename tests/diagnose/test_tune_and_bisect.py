@@ -13,6 +13,7 @@ from shark.schema.case import Build, Case
 from shark.schema.names import SHAPES
 from shark.schema.result import Dispatch, Profile
 from shark.settings import from_words
+from shark.toolchain import fast
 from shark.toolchain.builds import encode_flags, with_flags
 from tests.builds import add_products, build, products
 from tests.programs import BF16, UNCOMPILABLE, X, binary, matmuls, rotation
@@ -31,6 +32,11 @@ func.func @forward(%x: !x) -> !x {
   return %0 : !x
 }"""
 X86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 CPUs")
+
+
+@pytest.fixture(autouse=True)
+def only_the_tests_own_moves(monkeypatch):
+    monkeypatch.setattr(tune, "fast_flags", lambda *_: fast.Flags((), ()))
 
 
 @X86
@@ -79,8 +85,8 @@ def with_two_shapes(suite, monkeypatch, move, **cells):
     suite.plain("m", products(192, 100), [x, identity], [x], dynamic=DYNAMIC_FIRST, cells=cells)
     (suite.root / "fast.mlir").write_text(products(192, 1))
     monkeypatch.setattr(tune, "moves", lambda *_: [move])
-    fast = 'case "$*" in *static.mlir*strip-assertions*) shift; set -- fast.mlir "$@";; esac'
-    return f'{fast}; exec "$REAL" "$@"'
+    swap = 'case "$*" in *static.mlir*strip-assertions*) shift; set -- fast.mlir "$@";; esac'
+    return f'{swap}; exec "$REAL" "$@"'
 
 
 @pytest.mark.slow

@@ -63,6 +63,79 @@ def test_a_choice_keeps_the_answer(choice, module, gone):
     torch.testing.assert_close(rewritten.module()(Q), module(Q), rtol=1e-4, atol=1e-4)
 
 
+IMAGE = torch.randn(2, 32, 9, 12)
+
+
+def rewritten_with(choices, module, x, **options):
+    program, idle = export.rewrite(torch.export.export(module.eval(), (x,), **options), choices)
+    return program, idle, program.graph_module.meta["export_choices"]
+
+
+@pytest.mark.parametrize(
+    ("choice", "layer"),
+    [
+        ("winograd", nn.Conv2d(32, 40, 3, padding=1)),
+        ("winograd", nn.Conv2d(32, 32, 3, padding=(2, 0), bias=False)),
+        ("winograd", nn.Conv2d(32, 32, 3, padding="same")),
+        ("sliced-pools", nn.MaxPool2d(3, 2, 1)),
+        ("sliced-pools", nn.MaxPool2d((2, 3))),
+        ("sliced-depthwise", nn.Conv2d(32, 32, (3, 2), (2, 1), (1, 0), groups=32)),
+    ],
+)
+def test_a_window_gives_the_same_answer_at_any_batch(choice, layer):
+    module = Calls(lambda x, inner: inner(x).view(x.size(0), -1), layer)
+    batch = ({0: torch.export.Dim.DYNAMIC},)
+    program, idle, made = rewritten_with([choice], module, IMAGE, dynamic_shapes=batch)
+    assert (idle, made) == ([], {choice})
+    assert not any(re.search("conv|pool", node.name) for node in program.graph.nodes)
+    other = torch.randn(3, 32, 9, 12)
+    torch.testing.assert_close(program.module()(other), module(other), rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("module", "x", "chosen"),
+    [
+        (Calls(lambda q: attention(q, K, K) ** 2), Q, {"late-softmax", "expand-powers"}),
+        (Calls(lambda q: attention(q, K, K)), torch.randn(1, 4, 512, 8), {"attention-blocks"}),
+        (normed(nn.Conv2d(32, 6, 3)), IMAGE, {"fold-batch-norm"}),  # too few channels
+        (nn.Conv2d(32, 32, 3, stride=2), IMAGE, set()),
+        (nn.Conv2d(32, 64, 3, groups=32), IMAGE, set()),
+        (nn.Conv2d(32, 32, 3).half(), IMAGE.half(), set()),
+        (nn.MaxPool2d(2, ceil_mode=True), IMAGE, set()),
+    ],
+)
+def test_fast_makes_the_choices_that_suit_the_model(module, x, chosen):
+    program, idle, made = rewritten_with(["fast"], module, x)
+    assert (idle, made) == ([], chosen)
+    torch.testing.assert_close(program.module()(x), module(x), rtol=1e-4, atol=1e-4)
+
+
+def test_the_late_sum_of_attention_does_not_overflow_f16():
+    values = torch.full((1, 1, 300, 8), 300.0).half()
+    module = Calls(lambda v: attention(v * 0, v, v))
+    assert torch.equal(rewritten_with(["fast"], module, values)[0].module()(values), values)
+
+
+CNN = """
+import torch
+from torch import nn
+
+def make():
+    layers = nn.Conv2d(32, 32, 3, padding=1), nn.BatchNorm2d(32), nn.MaxPool2d(2)
+    return nn.Sequential(*layers), torch.randn(1, 32, 7, 7)
+"""
+
+
+@pytest.mark.slow
+def test_a_result_records_all_that_fast_chose(suite):
+    (suite.root / "recipe.py").write_text(CNN)
+    suite.row("m", source="py:recipe:make", export="fast", flags="fast", atol="1e-5")
+    result = suite.case("m")
+    assert result.outcome == "passed", result.message
+    assert result.export == ("fold-batch-norm", "winograd", "sliced-pools")
+    assert "size-increase" in " ".join(result.flags) and "fast" not in result.flags
+
+
 RECIPE = """
 import torch
 
