@@ -1,4 +1,4 @@
-"""Check a model against its framework, or compile it and call it. See docs/python.md."""
+"""Check a model against its framework, bundle it, or compile it and call it. See docs/python.md."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from shark.errors import CheckFailed, SharkError
 
 if TYPE_CHECKING:
-    from shark.api import CaseResult, CompiledModel, check, compile
+    from shark.api import CaseResult, CompiledModel, bundle, check, compile
 
-__all__ = ["CaseResult", "CheckFailed", "CompiledModel", "SharkError", "check", "compile"]
+__all__ = ["CaseResult", "CheckFailed", "CompiledModel", "SharkError", "bundle", "check", "compile"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,21 +1,18 @@
 """The Python API. `shark` exports all of it."""
 
-import copy
 import dataclasses
 import os
 import shlex
-import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
-
+from shark.bench.engines import PYTHON
 from shark.catalog.read import adhoc_row
-from shark.errors import CheckFailed, StageError, UsageError
+from shark.compiled import CompiledModel
+from shark.errors import CheckFailed, UsageError
+from shark.frontends.live import LiveModel, is_array, is_source, live_model
 from shark.frontends.protocol import request_of
-from shark.frontends.proven import why_outside
-from shark.frontends.specs import describe_arrays
 from shark.pipeline import run_case
 from shark.pipeline.compile import compile_module, plan_module
 from shark.pipeline.context import Context, case_context, row_context
@@ -24,18 +21,16 @@ from shark.pipeline.import_ import program_of
 from shark.pipeline.obtain import obtain
 from shark.report.terminal import failure
 from shark.schema.case import Case
-from shark.schema.entry import Entry, Signature
+from shark.schema.entry import Entry
 from shark.schema.names import SHAPES
-from shark.schema.result import CaseResult
-from shark.schema.row import Row, Tolerance
-from shark.schema.tensors import Array, describe, type_of
+from shark.schema.result import NATIVE, CaseResult
+from shark.schema.row import COLUMNS, Row, Tolerance
 from shark.settings import Settings, from_words
 from shark.store import manifests
 from shark.system import machine_lock
 from shark.toolchain.builds import builds_of
-from shark.toolchain.module import Module
 
-__all__ = ["CaseResult", "CompiledModel", "check", "compile"]
+__all__ = ["CaseResult", "CompiledModel", "bundle", "check", "compile"]
 
 
 def check(
@@ -53,21 +48,42 @@ def check(
     dtype: str = "",
     min_cosine: float | None = None,
     extreme: bool = False,
+    export: str = "",
+    min_agreement: float | None = None,
+    max_latency: str = "",
+    max_memory: str = "",
+    grad: bool = False,
+    benchmark: bool = False,
+    **named: Any,
 ) -> list[CaseResult]:
     """Compile and run a model, and raise CheckFailed unless it gives its framework's answers.
 
-    `model` is a torch module, or anything that the list's `source` column takes, such as the path
-    of an ONNX file. `example` is one set of arrays or tensors; `inputs` describes them instead, as
-    the list's column does. Returns the static result, and the dynamic one if there is one.
+    `model` is a torch module, a function in torch or JAX, or anything that the list's `source`
+    column takes. `example` and `named` are the arguments of one call; `inputs` describes them
+    instead, as the list's column does. With `benchmark`, each result has its `timings`.
+    Returns the static result, and the dynamic one if there is one.
     """
-    gates = {"rtol": rtol, "atol": atol, "min_snr": min_snr, "min_cosine": min_cosine}
-    if (rtol, atol) == (Tolerance.rtol, Tolerance.atol):  # as empty cells, which `dtype` may fill
-        gates |= {"rtol": None, "atol": None}
-    row = _row(model, framework, inputs, flags, data=os.fspath(data), dtype=dtype, **gates)
-    settings = dataclasses.replace(_settings(device, cache), extreme=extreme)
+    keywords = {
+        "inputs": inputs,
+        "data": data,
+        "dtype": dtype,
+        "export": export,
+        "flags": flags,
+        "rtol": rtol,
+        "atol": atol,
+        "min_snr": min_snr,
+        "min_cosine": min_cosine,
+        "min_agreement": min_agreement,
+        "max_latency": max_latency,
+        "max_memory": max_memory,
+    }
+    row, live = _subject(model, example, keywords | named, framework, grad)
+    settings = dataclasses.replace(_settings(device, cache), extreme=extreme, benchmark=benchmark)
+    if benchmark and live:  # the framework is timed in a fresh process, which has no such model
+        settings = dataclasses.replace(settings, engines=(PYTHON, NATIVE))
     results = []
     with row_context(row, settings) as context:
-        entry = _entry(model, example, row, context)
+        entry = _entry(live, row, context)
         for shape in SHAPES:
             result = run_case(Case(row, shape, builds_of(settings)[0]), settings, entry=entry)
             if result.outcome == "passed":
@@ -75,44 +91,6 @@ def check(
             elif result.red or not results:
                 raise CheckFailed(failure(result))
     return results
-
-
-class CompiledModel:
-    """Made by `compile`. Call it on NumPy arrays: it returns one array, or a tuple of several.
-
-    A model with state keeps it from call to call.
-    """
-
-    def __init__(self, module: Module) -> None:
-        from shark.toolchain.loaded import Loaded
-
-        self._example = module.program.sets[0]
-        function = module.program.function_of(self._example)
-        self._signature = module.program.signatures.get(function, Signature())
-        self._known = {tuple(x.shape for x in each.inputs) for each in module.program.sets}
-        self._loaded = Loaded(
-            module.path,
-            module.archives,
-            function,
-            module.device.uri,
-            module.run_flags,
-        )
-
-    def __call__(self, *inputs: Any) -> Any:
-        arrays = [np.asarray(each) for each in inputs]
-        if [type_of(x) for x in arrays] != [x.type for x in self._example.inputs]:
-            wanted = ", ".join(describe(x.type, x.shape) for x in self._example.inputs)
-            given = describe_arrays(arrays)
-            raise UsageError(f"the model takes inputs such as ({wanted}), not ({given})")
-        if (shapes := tuple(array.shape for array in arrays)) not in self._known:
-            if problem := why_outside(self._signature, shapes):
-                raise UsageError(f"the model does not take ({describe_arrays(arrays)}): {problem}")
-            self._known.add(shapes)
-        outputs: list[Array] = self._loaded(arrays)
-        for position, golden in zip(self._example.positions, self._example.goldens, strict=True):
-            if golden.type.startswith("ui"):  # IREE's integers are signless
-                outputs[position] = outputs[position].view(f"u{outputs[position].itemsize}")
-        return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
 
 def compile(
@@ -126,26 +104,61 @@ def compile(
     cache: str | os.PathLike[str] | None = None,
     data: str | os.PathLike[str] = "",
     dtype: str = "",
+    export: str = "",
+    grad: bool = False,
+    **named: Any,
 ) -> CompiledModel:
     """Compile a model and load it into this process. Its answers are not checked.
 
     With `dynamic`, a named dimension takes any size that the exported program is right for.
     """
-    row = _row(model, framework, inputs, flags, data=os.fspath(data), dtype=dtype)
+    if gate := next(filter(_is_cell, named.items()), None):
+        raise UsageError(f"compile checks nothing, so it takes no {gate[0]}; use shark.check")
+    keywords = {"inputs": inputs, "data": data, "dtype": dtype, "export": export, "flags": flags}
+    row, live = _subject(model, example, keywords | named, framework, grad)
     settings = _settings(device, cache)
     case = Case(row, "dynamic" if dynamic else "static", builds_of(settings)[0])
     if case.build.runner != "local":
         raise UsageError(
             f"this process cannot load a module for {device}, which does not run on this machine "
-            "itself; use shark.check, or `shark check --compile_only` for the module alone"
+            "itself; use shark.check or shark.bundle, "
+            "or `shark check --compile_only` for the module alone"
         )
     with case_context(case, settings) as context:
-        entry = _entry(model, example, row, context)
+        entry = _entry(live, row, context)
         with machine_lock.shared():
             found = find_device(case, context)
             entry = entry or obtain(row, [case.shape], context)
             plan = plan_module(entry, program_of(entry, case.shape), found, case, context)
             return CompiledModel(compile_module(plan, row, context))
+
+
+def bundle(
+    model: Any,
+    *example: Any,
+    to: str | os.PathLike[str],
+    dynamic: bool = False,
+    framework: str = "",
+    device: str = "cpu",
+    cache: str | os.PathLike[str] | None = None,
+    extreme: bool = False,
+    grad: bool = False,
+    **keywords: Any,
+) -> CaseResult:
+    """Check a model, and write the module that passed into the folder `to`, ready to ship.
+
+    It takes the columns and examples that `check` does. If that raises, nothing is written.
+    """
+    from shark.pipeline.bundle import write_bundle
+
+    row, live = _subject(model, example, keywords, framework, grad)
+    settings = dataclasses.replace(_settings(device, cache), extreme=extreme)
+    case = Case(row, "dynamic" if dynamic else "static", builds_of(settings)[0])
+    with row_context(row, settings) as context:
+        result = write_bundle(case, settings, Path(to), _entry(live, row, context))
+    if result.red:
+        raise CheckFailed(f"{failure(result)}\nno bundle was written")
+    return result
 
 
 def _settings(device: str, cache: str | os.PathLike[str] | None) -> Settings:
@@ -155,31 +168,46 @@ def _settings(device: str, cache: str | os.PathLike[str] | None) -> Settings:
     return settings
 
 
-def _is_source(model: Any) -> bool:
-    return isinstance(model, str | os.PathLike)
+def _is_cell(keyword: tuple[str, Any]) -> bool:
+    """A model's own argument may be called `inputs` or `data`."""
+    name, value = keyword
+    is_example = is_array(value) and name in ("inputs", "data", "flags")
+    return name in COLUMNS and COLUMNS[name].is_option and not is_example
 
 
-def _row(
-    model: Any, framework: str, inputs: str, flags: Sequence[str], **cells: float | str | None
-) -> Row:
-    given = {
-        name: value if isinstance(value, str) else repr(float(value))
-        for name, value in cells.items()
-        if value is not None
-    }
-    if _is_source(model):
-        given |= {"source": os.fspath(model), "framework": framework}
-    elif "torch" in sys.modules and isinstance(model, sys.modules["torch"].nn.Module):
-        given |= {"model_name": type(model).__name__, "framework": "torch"}
+def _subject(
+    model: Any, example: Sequence[Any], keywords: Mapping[str, Any], framework: str, grad: bool
+) -> tuple[Row, LiveModel | None]:
+    """`keywords` are cells and named arguments. A source needs no model in this process."""
+    values = dict(filter(_is_cell, keywords.items()))
+    named = {name: value for name, value in keywords.items() if name not in values}
+    # The defaults are as empty cells, which `dtype` may fill.
+    default = {"rtol": Tolerance.rtol, "atol": Tolerance.atol}
+    if all(values.get(name, usual) == usual for name, usual in default.items()):
+        values |= dict.fromkeys(default)
     else:
-        raise UsageError(f"expected a torch module or a path, not {type(model).__name__}")
-    words = flags if isinstance(flags, str) else shlex.join(flags)
-    return adhoc_row({**given, "inputs": inputs, "flags": words})
+        values = default | values
+    cells = {name: _text(value) for name, value in values.items() if value is not None}
+    if is_source(model):
+        source, mark, options = os.fspath(model).partition("?")
+        if grad and not source.endswith("#grad"):
+            source += "#grad"
+        row = adhoc_row({**cells, "source": source + mark + options, "framework": framework})
+        has_example = example or named
+        return row, live_model(model, example, named, row.framework, grad) if has_example else None
+    live = live_model(model, example, named, framework, grad)
+    return adhoc_row({**cells, "model_name": live.name, "framework": live.framework}), live
 
 
-def _entry(model: Any, example: Sequence[Any], row: Row, context: Context) -> Entry | None:
-    """The entry of a model that only this process can see. None for one that has a source."""
-    if _is_source(model) and not example:
+def _text(value: Any) -> str:
+    """As a cell has it."""
+    if isinstance(value, str | os.PathLike):
+        return str(os.fspath(value))
+    return shlex.join(value) if isinstance(value, Sequence) else repr(float(value))
+
+
+def _entry(live: LiveModel | None, row: Row, context: Context) -> Entry | None:
+    if not live:
         return None
     from shark.frontends.build import write_entry
     from shark.frontends.worker import framework_failure
@@ -189,20 +217,8 @@ def _entry(model: Any, example: Sequence[Any], row: Row, context: Context) -> En
     slot = cache.entry_slot("python", row.folder)
     with machine_lock.shared(), cache.scratch() as scratch:
         try:
-            manifest = write_entry([_wrap(model, example, row)], request, scratch)
+            manifest = write_entry([live.load()], request, scratch)
         except Exception as error:
             raise CheckFailed(f"{row.name} failed at import: {framework_failure(error)}") from error
         with cache.filling(slot):
             return manifests.seal(cache, scratch, manifest, slot, context.held)
-
-
-def _wrap(model: Any, example: Sequence[Any], row: Row) -> Any:
-    if not _is_source(model):
-        from shark.frontends.torch.model import TorchModel
-
-        return TorchModel(copy.deepcopy(model), example)  # exporting marks a module's weights
-    if row.framework != "onnx" or not Path(model).is_file():
-        raise StageError("example arrays go with a torch module or an ONNX file; use inputs=")
-    from shark.frontends.onnx.sources import with_example
-
-    return with_example(Path(model), [np.asarray(each) for each in example])

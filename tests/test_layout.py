@@ -17,7 +17,7 @@ ROOT = Path(__file__).parent.parent
 PACKAGE = ROOT / "shark"
 # Imports point down this list, or stay on their line.
 LAYERS = (
-    ("cli", "plugin", "api", "rootdir", "__init__", "__main__"),
+    ("cli", "plugin", "api", "compiled", "rootdir", "__init__", "__main__"),
     ("diagnose",),
     ("runs",),
     ("report",),

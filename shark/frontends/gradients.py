@@ -59,17 +59,18 @@ class Differentiated(proven.TracedModel):
         own = self.run_with(inputs, weights)
         return [{name: np.asarray(sides[0][name] - own[name] + sides[1][name]) for name in own}]
 
-    def without_noise(
-        self, call: Callable[[Sequence[Array]], Sequence[Array]]
-    ) -> Callable[[Sequence[Array]], Sequence[Array]]:
-        """A traced program's `call`, with zeros where `run` has them and it has next to nothing."""
+    def trace_dynamic(self) -> proven.Trace:
+        trace = super().trace_dynamic()  # type: ignore[safe-super]
+        if not (call := trace.call):
+            return trace
 
         def cleared(inputs: Sequence[Array]) -> list[Array]:
+            """With zeros where `run` has them, and the program has next to nothing."""
             own = self.run(inputs)
             found = dict(zip(own, call([*inputs, *self.parameters.values()]), strict=True))
             return list(_cleared(found, [x for x in _small(found) if not own[x].any()]).values())
 
-        return cleared
+        return dataclasses.replace(trace, call=cleared)
 
 
 def name_of(parameter: str) -> str:

@@ -27,9 +27,9 @@ _ELEMENTS = {
     "cf32": "COMPLEX_64",
     "cf64": "COMPLEX_128",
 }
-_CODES = {ours: runtime.HalElementType[theirs] for ours, theirs in _ELEMENTS.items()}
-_NAMES = {int(code): ours for ours, code in _CODES.items()}
-_NAMES |= {int(runtime.HalElementType[f"SINT_{bits}"]): f"i{bits}" for bits in (8, 16, 32, 64)}
+CODES = {ours: runtime.HalElementType[theirs] for ours, theirs in _ELEMENTS.items()}
+NAMES = {int(code): ours for ours, code in CODES.items()}
+NAMES |= {int(runtime.HalElementType[f"SINT_{bits}"]): f"i{bits}" for bits in (8, 16, 32, 64)}
 _ALLOCATOR = "--device_allocator="
 _MAPPABLE = int(runtime.BufferUsage.MAPPING_SCOPED)
 # Without HOST_CACHED, CUDA and HIP give write-combined memory, which is very slow to read.
@@ -93,10 +93,10 @@ class Loaded:
         buffer = self._device.allocator.allocate_buffer_copy(
             runtime.MemoryType.DEVICE_LOCAL, runtime.BufferUsage.DEFAULT, self._device, raw
         )
-        return runtime.HalBufferView(buffer, array.shape, _CODES[type_of(array)])
+        return runtime.HalBufferView(buffer, array.shape, CODES[type_of(array)])
 
     def to_host(self, view: Any) -> Array:
-        dtype, size = dtype_of(_NAMES[int(view.element_type)]), view.byte_length
+        dtype, size = dtype_of(NAMES[int(view.element_type)]), view.byte_length
         if not size:
             return np.empty(view.shape, dtype)
         buffer = view.get_buffer()

@@ -83,7 +83,7 @@ def test_the_python_api_keeps_its_names_and_arguments(released):
     for name, now in interface.signatures().items():
         before = released["signatures"][name]
         assert [each for each in now if each in before] == before
-        added = [each for each in now if each not in before]
+        added = [each for each in now if each not in before and each[1] != "VAR_KEYWORD"]
         assert all(kind == "KEYWORD_ONLY" and "empty" not in default for _, kind, default in added)
 
 

@@ -36,6 +36,18 @@ def _as_written() -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def _without_tracebacks() -> Iterator[None]:
+    """Locations keep the layers' names, without the paths of this machine."""
+    option = "jax_traceback_in_locations_limit"
+    before = getattr(jax.config, option)
+    jax.config.update(option, 0)
+    try:
+        yield
+    finally:
+        jax.config.update(option, before)
+
+
 @dataclasses.dataclass(frozen=True)
 class _Flat:
     """The function, traced for inputs of one kind."""
@@ -55,9 +67,18 @@ def _in_f64(
 
 
 class JaxModel(proven.TracedModel):
-    def __init__(self, function: Callable[..., Any], example: Sequence[Any] = ()) -> None:
-        self._function = function
-        self._arguments = _arguments_of(function, example) if len(example) else None
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        example: Sequence[Any] = (),
+        keywords: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.traced_function = function
+        self._arguments, self._weights = (
+            _arguments_of(function, example, keywords or {})
+            if len(example) or keywords
+            else (None, {})
+        )
         self._dtype: np.dtype[Any] | None = None  # set once it is converted, with the next two
         self._own_types: list[str] = []
         self._narrow_arguments: Arguments | None = None
@@ -78,6 +99,11 @@ class JaxModel(proven.TracedModel):
                 )
         super().prepare(spec)
 
+    def with_gradients(self) -> "JaxModel":
+        from shark.frontends.jax.gradients import Gradients
+
+        return Gradients(self)
+
     def convert(self, dtype: str) -> None:
         self._dtype, self._own_types = dtype_of(dtype), [x.type for x in self.spec.tensors]
         if self._arguments:
@@ -88,12 +114,28 @@ class JaxModel(proven.TracedModel):
             self._narrow_arguments = dataclasses.replace(self._arguments, leaves=leaves)
 
     def _call(self, arguments: Arguments | None, inputs: Sequence[Any]) -> dict[str, Any]:
-        result = arguments.call(self._function, inputs) if arguments else self._function(*inputs)
+        result = (
+            arguments.call(self.traced_function, inputs)
+            if arguments
+            else self.traced_function(*inputs)
+        )
         leaves, _ = jax.tree.flatten_with_path(result)
         # JAX would sort a plain dict by its keys.
         return collections.OrderedDict(
             (_name_of(path) or "output", jnp.asarray(leaf)) for path, leaf in leaves
         )
+
+    def weights(self) -> dict[str, Any]:
+        """The floats among its arguments that are no inputs."""
+        leaves = self._arguments.leaves if self._arguments else []
+        return {x: leaves[at] for at, x in self._weights.items() if tracing.is_float(leaves[at])}
+
+    def call_with(self, inputs: Sequence[Any], weights: Mapping[str, Any]) -> dict[str, Any]:
+        if not (arguments := self._arguments):
+            return self._call(None, inputs)
+        given = {at: weights[name] for at, name in self._weights.items() if name in weights}
+        leaves = [given.get(at, leaf) for at, leaf in enumerate(arguments.leaves)]
+        return self._call(dataclasses.replace(arguments, leaves=leaves), inputs)
 
     def _named(self, *inputs: Any) -> dict[str, Any]:
         """The model as its row has it."""
@@ -204,10 +246,10 @@ class JaxModel(proven.TracedModel):
         def main(*inputs: Any) -> list[Any]:
             return tracing.run_by_layer(tracing.flatten(self._named, inputs), inputs)
 
-        # Locations keep the layers' names, without the paths of this machine.
-        jax.config.update("jax_traceback_in_locations_limit", 0)
         export = jax.export.export(jax.jit(main, keep_unused=True), platforms=["cpu"])
-        return export(*sizes.signature(self.spec, ranges))
+        parameters = (jax.ShapeDtypeStruct(x.shape, x.dtype) for x in self.parameters.values())
+        with _without_tracebacks():
+            return export(*sizes.signature(self.spec, ranges), *parameters)
 
     def export(self, shape: str, folder: Path) -> Exported:
         from shark.frontends.weights import split_constants
@@ -250,11 +292,16 @@ def _on_host(outputs: dict[str, Any]) -> Outputs:
     return {name: np.asarray(array) for name, array in outputs.items()}
 
 
-def _arguments_of(function: Callable[..., Any], example: Sequence[Any]) -> Arguments:
-    """A lone mapping holds keywords, if its keys are the function's arguments."""
+def _arguments_of(
+    function: Callable[..., Any], example: Sequence[Any], keywords: Mapping[str, Any]
+) -> tuple[Arguments, dict[int, str]]:
+    """With the names of the leaves that are weights, by their position.
+
+    A lone mapping holds keywords, if its keys are the function's arguments.
+    """
     signature = inspect.signature(function)
-    positional, keyword = tuple(example), {}
-    lone = example[0] if len(example) == 1 else None
+    positional, keyword = tuple(example), dict(keywords)
+    lone = example[0] if len(example) == 1 and not keywords else None
     if isinstance(lone, Mapping) and lone.keys() <= signature.parameters.keys():
         positional, keyword = (), dict(lone)
     try:
@@ -266,13 +313,15 @@ def _arguments_of(function: Callable[..., Any], example: Sequence[Any]) -> Argum
     own = [x.name for x in signature.parameters.values() if x.kind <= x.POSITIONAL_OR_KEYWORD]
     own += [f"input{index}" for index in range(len(own), len(positional))]
     found, tree = jax.tree.flatten_with_path((positional, keyword))
-    inputs = []
+    inputs, weights = [], {}
     for position, ((_, top, *inner), leaf) in enumerate(found):
-        argument = top.key if keyword else own[top.idx]
+        argument = top.key if isinstance(top, jax.tree_util.DictKey) else own[top.idx]
         if _is_array(leaf) and argument not in _WEIGHT_ARGUMENTS:
             inputs.append((position, argument, _name_of(inner, argument)))
-    if keyword:  # a pytree sorts its keys
-        inputs.sort(key=lambda each: list(signature.parameters).index(each[1]))
+        elif _is_array(leaf):
+            weights[position] = _name_of(inner, argument)
+    order = [*own, *signature.parameters, *keyword]  # a pytree sorts its keys
+    inputs.sort(key=lambda each: order.index(each[1]))
     if not inputs:
         raise UsageError(
             "expected an array among the example inputs, found only constants and weights; "
@@ -281,7 +330,7 @@ def _arguments_of(function: Callable[..., Any], example: Sequence[Any]) -> Argum
     names = {position: name for position, _, name in inputs}
     # As under jax.jit: a NumPy array could not be indexed by a traced one.
     leaves = [jnp.asarray(leaf) if _is_array(leaf) else leaf for _, leaf in found]
-    return Arguments(leaves, names, tree.unflatten)
+    return Arguments(leaves, names, tree.unflatten), weights
 
 
 def _name_of(path: Sequence[Any], start: str = "") -> str:

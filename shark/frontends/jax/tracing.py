@@ -51,7 +51,12 @@ def unchanged(equation: Any, operands: list[Any], place: str) -> list[Any]:
 
 
 def replay(
-    traced: Any, arguments: Sequence[Any], step: Step, scopes: str = "", line: str = ""
+    traced: Any,
+    arguments: Sequence[Any],
+    step: Step,
+    scopes: str = "",
+    line: str = "",
+    calls: Mapping[str, str] = CALLS,
 ) -> list[Any]:
     """`traced` is a jaxpr, closed or not. `scopes` and `line` are those of its caller.
 
@@ -69,8 +74,8 @@ def replay(
         operands = [read(atom) for atom in equation.invars]
         own_scopes = ".".join(filter(None, [scopes, *_scopes(equation)]))
         own_line = _line(equation) or line
-        if callee := CALLS.get(equation.primitive.name):
-            results = replay(equation.params[callee], operands, step, own_scopes, own_line)
+        if callee := calls.get(equation.primitive.name):
+            results = replay(equation.params[callee], operands, step, own_scopes, own_line, calls)
         else:
             place = own_scopes or own_line
             stack = source_info_util.new_name_stack(place)

@@ -59,9 +59,6 @@ def keeping_state(module: Any, *, parameters: bool = True) -> Iterator[Callable[
 
     It gives a function that tells whether a tensor has been written to since.
     """
-    owners = [vars(layer) for layer in module.modules()]
-    tables = [x for own in owners for x in (own, *own.values()) if isinstance(x, _TABLES)]
-    contents = [copy.copy(table) for table in tables]
     saved = {
         id(x): (x, x._version, x.detach().clone())
         for x in _tensors_of(module)
@@ -75,14 +72,26 @@ def keeping_state(module: Any, *, parameters: bool = True) -> Iterator[Callable[
         return bool(tensor._version != version) or not torch.equal(tensor, value)
 
     try:
-        yield was_written
+        with keeping_attributes(module):
+            yield was_written
+    finally:
+        for tensor, _, value in saved.values():
+            if was_written(tensor):
+                tensor.data = tensor.data.resize_as_(value).copy_(value)
+
+
+@contextmanager
+def keeping_attributes(module: Any) -> Iterator[None]:
+    """On the way out, each attribute is the object that it was."""
+    owners = [vars(layer) for layer in module.modules()]
+    tables = [x for own in owners for x in (own, *own.values()) if isinstance(x, _TABLES)]
+    contents = [copy.copy(table) for table in tables]
+    try:
+        yield
     finally:
         for table, content in zip(tables, contents, strict=True):
             table.clear()
             (table.update if isinstance(table, dict) else table.extend)(content)
-        for tensor, _, value in saved.values():
-            if was_written(tensor):
-                tensor.data = tensor.data.resize_as_(value).copy_(value)
 
 
 def _tensors_of(module: Any) -> list[Any]:

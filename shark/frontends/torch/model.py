@@ -17,8 +17,9 @@ from shark.frontends import proven, specs
 from shark.frontends.inputs.draw import draw
 from shark.frontends.model import Arguments, Example, Exported, Keep, Native, Observed, Outputs
 from shark.frontends.proven import at_sizes
-from shark.frontends.torch import eager, state, tracing
+from shark.frontends.torch import autograd, eager, state, tracing
 from shark.frontends.torch.eager import to_numpy, to_torch
+from shark.frontends.torch.functions import Function
 from shark.frontends.torch.profile import profile_calls
 from shark.frontends.torch.watching import OtherTies, Watching
 from shark.frontends.worker import framework_failure
@@ -42,11 +43,20 @@ class _Study:
 
 
 class TorchModel(proven.TracedModel):
+    differentiates = False  # its call uses autograd
+
     def __init__(
-        self, module: Any, example: Sequence[Any] | Arguments = (), spec: InputSpec | None = None
+        self,
+        module: Any,
+        example: Sequence[Any] | Arguments = (),
+        spec: InputSpec | None = None,
+        keywords: Mapping[str, Any] | None = None,
     ) -> None:
+        if inspect.isroutine(module) or isinstance(module, functools.partial):
+            module = Function(module)
         if not isinstance(module, torch.nn.Module):
-            raise StageError(f"expected a torch.nn.Module, not {type(module).__name__}", "setup")
+            found = type(module).__name__
+            raise StageError(f"expected a torch.nn.Module or a function, not {found}", "setup")
         for each in module.modules():  # an exported module refuses .eval()
             each.training = False
         self.module = module.cpu()
@@ -55,7 +65,9 @@ class TorchModel(proven.TracedModel):
         self._study: _Study | None = None
         self._overwritten: set[int] = set()
         self.param_count = sum(parameter.numel() for parameter in module.parameters())
-        if example and not isinstance(example, Arguments):
+        if keywords and not isinstance(example, Arguments):
+            example = call_arguments(module.forward, tuple(example), keywords, _is_array_or_number)
+        elif example and not isinstance(example, Arguments):
             example = _example_arguments(module.forward, example)
         self.arguments = example if isinstance(example, Arguments) else None
         if self.arguments:
@@ -73,12 +85,27 @@ class TorchModel(proven.TracedModel):
             return module(**dict(zip(names, inputs, strict=True)))
         return module(*inputs)
 
+    def argument_names(self) -> Sequence[str]:
+        parameters = inspect.signature(self.module.forward).parameters
+        if self.arguments or all(tensor.name in parameters for tensor in self.spec.tensors):
+            return [name for name, x in parameters.items() if x.kind == x.POSITIONAL_OR_KEYWORD]
+        return ()
+
+    def with_gradients(self) -> "TorchModel":
+        from shark.frontends.torch.gradients import with_gradients
+
+        return with_gradients(self)
+
     def inputs_among(self, names: Collection[str]) -> list[str]:
         parameters = inspect.signature(self.module.forward).parameters
         taken = [name for name in parameters if name in names]
         return taken if taken and not self.arguments else super().inputs_among(names)
 
     def named(self, *inputs: Any) -> dict[str, Any]:
+        with autograd.recording(self.module) if self.differentiates else contextlib.nullcontext():
+            return self.outputs_of(*inputs)
+
+    def outputs_of(self, *inputs: Any) -> dict[str, Any]:
         """The tensors among the module's outputs."""
         with eager.default_dtype(self._dtype):
             leaves, _ = pytree.tree_flatten_with_path(self.call(self.module, *inputs))
@@ -89,6 +116,8 @@ class TorchModel(proven.TracedModel):
         }
 
     def _forward(self, *inputs: Any) -> tuple[Any, ...]:
+        if self.differentiates:
+            return autograd.in_plain_operators(self.module, self.named, inputs)
         return tuple(self.named(*inputs).values())
 
     def convert(self, dtype: str) -> None:
@@ -107,10 +136,20 @@ class TorchModel(proven.TracedModel):
         return self._study
 
     def _first_run(self, inputs: Sequence[Array]) -> _Study:
-        with state.noting_changes(self.module) as changes:
-            watching, outputs = self._watched(inputs, exploring=True)
+        if self.differentiates:
+            with self.exporting():
+                autograd.require_no_state(self.module, self.outputs_of, inputs)
+        try:
+            with (
+                state.noting_changes(self.module) as changes,
+                autograd.Noticing(self.differentiates),
+            ):
+                watching, outputs = self._watched(inputs, exploring=True)
+        except autograd.Unexpected:
+            self.differentiates = True
+            return self._first_run(inputs)
         slots = []
-        if changes:
+        if changes and not self.differentiates:
             try:
                 with self.exporting():
                     slots = state.slots_for(self.module, self._forward, changes, inputs)
@@ -197,11 +236,15 @@ class TorchModel(proven.TracedModel):
         spec, slots = self.spec, self._study.slots if self._study else ()
         with self.keeping_state(), self.exporting():
             if shape == "static":
-                inputs = self.make_valid(draw(spec, 0))
-                return tracing.trace(self.module, self._forward, slots, inputs)
+                inputs = [*self.make_valid(draw(spec, 0)), *self.parameters.values()]
+                program = tracing.trace(self.module, self._forward, slots, inputs)
+                if self.differentiates:
+                    wanted = self.run(inputs[: len(spec.tensors)])
+                    autograd.require_no_lost_gradient(program, inputs, wanted)
+                return program
             # torch.export takes a dimension of 0 or 1 for a constant.
             largest = at_sizes(spec, {x: max(2, *sizes) for x, sizes in spec.dynamic.items()})
-            inputs = self.make_valid(draw(largest, 0))
+            inputs = [*self.make_valid(draw(largest, 0)), *self.parameters.values()]
             return tracing.DynamicTrace(self.module, self._forward, slots, inputs, spec)
 
     def _lowered(self, program: Any) -> Any:
@@ -233,7 +276,7 @@ class TorchModel(proven.TracedModel):
         self.module.to(place)
 
         def call(inputs: Sequence[Array]) -> Outputs:
-            with torch.inference_mode():
+            with torch.inference_mode(not self.differentiates):
                 outputs = self.named(*(to_torch(array).to(place) for array in inputs))
                 return {name: to_numpy(tensor) for name, tensor in outputs.items()}
 

@@ -98,16 +98,17 @@ class DynamicTrace:
             return call(*tensors)
 
         free = spec.dynamic
-        axes = tuple(
+        axes: tuple[Any, ...] = tuple(
             {axis: torch.export.Dim.AUTO for axis, dim in enumerate(tensor.dims) if dim in free}
             for tensor in spec.tensors
         )
+        axes += (None,) * (len(inputs) - len(axes))  # parameters that are inputs
         self.program = _export(_Root(module, tied_call, slots), inputs, (axes,))
 
     def _tie(self, tensors: Sequence[Any]) -> None:
         """Tell torch which axes have one name."""
         first: dict[str, Any] = {}
-        for described, tensor in zip(self._spec.tensors, tensors, strict=True):
+        for described, tensor in zip(self._spec.tensors, tensors, strict=False):
             for dim, size in zip(described.dims, tensor.shape, strict=True):
                 if isinstance(size, torch.SymInt):
                     self._names[size.node.expr], self._shapes = str(dim), size.node.shape_env
@@ -145,7 +146,7 @@ class DynamicTrace:
         """Raises if a tensor has another shape than the program declares, as IREE is told."""
         sizes = {
             dim: size
-            for tensor, array in zip(self._spec.tensors, inputs, strict=True)
+            for tensor, array in zip(self._spec.tensors, inputs, strict=False)
             for dim, size in zip(tensor.dims, array.shape, strict=True)
         }
         values = {symbol: sympy.Integer(sizes[name]) for symbol, name in self._names.items()}
