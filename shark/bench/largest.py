@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from shark.schema import tensors
-from shark.schema.entry import InputSet, Program, Signature
+from shark.schema.entry import InputSet, Program, Signature, Tensor
 from shark.toolchain.module import Module
 
 
@@ -70,7 +70,7 @@ def _grown(each: InputSet, ends: dict[str, int], module: Module, scratch: Path) 
     program = module.program
     if ends.items() <= _sizes(each, program).items() or not _count_values(each):
         return each
-    function, inputs = program.function_of(each), []
+    function, inputs = program.function_of(each), list[Tensor]()
     for names, tensor in zip(_signature(program, function).dims, each.inputs, strict=True):
         pairs = zip(names, tensor.shape, strict=True)
         padding = [(0, ends.get(str(name), size) - size) for name, size in pairs]

@@ -68,7 +68,8 @@ _FIRST_PAIRS = 5  # too few to tell a suspect from the rest
 _LEAST_CHANCE = 0.1  # of being slower, so that a comparison that looks unchanged still has turns
 
 
-class Bursts(NamedTuple):
+@dataclass(frozen=True)
+class Bursts:
     """What each process of a pair does."""
 
     count: int  # the first is to warm up

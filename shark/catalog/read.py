@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from shark.catalog.sheet import POSITIONAL, Sheet, SheetRow, read_sheet, refuse_conflict
+from shark.catalog.sheet import POSITIONAL, Sheet, read_sheet
 from shark.errors import UsageError
 from shark.schema import contents
 from shark.schema.case import case_key
@@ -24,6 +24,7 @@ from shark.schema.frameworks import FRAMEWORKS
 from shark.schema.names import SHAPES
 from shark.schema.row import COLUMNS, Column, Row
 from shark.schema.source import Source, parse_source
+from shark.system.csv_rows import SheetRow, refuse_conflict
 from shark.system.files import FormatError, decode, encode, write_atomically
 from shark.system.log import log
 

@@ -12,7 +12,6 @@ from shark.errors import UsageError
 from shark.schema.names import column_spelling
 from shark.schema.row import COLUMNS, Column, columns_with
 from shark.system.csv_rows import DELIMITERS, SheetRow, raw_cells, read_lines, read_rows
-from shark.system.csv_rows import refuse_conflict as refuse_conflict
 from shark.system.files import write_atomically
 from shark.toolchain.named_devices import FILE, read_devices
 

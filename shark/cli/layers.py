@@ -43,9 +43,8 @@ def layers(arguments: argparse.Namespace) -> int:
     from shark.system import machine_lock
 
     case, settings = shared.case_of(arguments)
-    generates = (
-        parse_source(case.row.source, case.row.home).task == "generate"
-    )  # which is refused at once
+    source = parse_source(case.row.source, case.row.home)
+    generates = source.task == "generate"  # which is refused at once
     check_against(case, FRAMEWORK if generates else arguments.against, settings)
     output = analysis_folder((arguments.output / case.folder).absolute(), "layers")
     with command_context(case, settings) as context:

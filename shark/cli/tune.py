@@ -99,8 +99,7 @@ def _tune(case: Case, settings: Settings, arguments: argparse.Namespace) -> str:
         memory = _memory_text(before.peak_bytes, after.peak_bytes)
         print(f"best: {flags_text(best)}\npeak memory: {memory}", flush=True)
     if after and (problem := after.problem):
-        unmet = f"no flags were found that keep within the limits, so nothing is written: {problem}"
-        raise StageError(unmet, problem.cause, advice=problem.advice)
+        raise problem.within("no flags keep within the limits, so nothing is written")
     if best == start:
         print("nothing faster was found")
         return "nothing faster was found"

@@ -17,7 +17,8 @@ def cases_to_run_ahead(config: pytest.Config, items: Sequence[pytest.Item]) -> l
     if by_hand or by_xdist or not all(map(_only_checks, items)):
         return []
     wanted = (x for x in items if not any(mark.name in _CONDITIONS for mark in x.iter_markers()))
-    return [item.callspec.params["case"] for item in wanted if isinstance(item, pytest.Function)]
+    cases = (item.callspec.params["case"] for item in wanted if isinstance(item, pytest.Function))
+    return [case for case in cases if isinstance(case, Case)]
 
 
 def _only_checks(item: pytest.Item) -> bool:

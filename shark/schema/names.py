@@ -33,12 +33,6 @@ ATTENTION_FORMS = ("late-softmax", "attention-blocks")
 REWRITE_ATTENTION = (FAST, *ATTENTION_FORMS)
 EXPORT_CHOICES = (
     *REWRITE_ATTENTION,
-    *(
-        "expand-powers",
-        "fold-batch-norm",
-        "join-qkv",
-        "winograd",
-        "sliced-pools",
-        "sliced-depthwise",
-    ),
+    *("expand-powers", "fold-batch-norm", "join-qkv"),
+    *("winograd", "sliced-pools", "sliced-depthwise"),
 )

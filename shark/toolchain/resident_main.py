@@ -16,8 +16,7 @@ import msgspec
 import numpy as np
 from iree import runtime
 
-from shark.toolchain.loaded import _CODES as CODES
-from shark.toolchain.loaded import _NAMES as NAMES
+from shark.toolchain.loaded import CODES, NAMES
 from shark.toolchain.resident_protocol import Answer, Calls, Reply, Request
 
 _RENEWED = 75  # the status of a copy that leaves its last request to the next one

@@ -1,17 +1,14 @@
 """`shark tune` starts from `fast`, and keeps within a row's limits."""
 
-import dataclasses
 import itertools
 
 import pytest
 
-from shark.bench import fit, memory
+from shark.bench import fit, limits
 from shark.bench.paired import Sample
 from shark.catalog.read import read_rows
 from shark.diagnose import tune
-from shark.runs import speed
-from shark.schema.changes import Latency, RatioEstimate
-from shark.schema.result import Limit, Timing
+from shark.schema.result import NATIVE, Limit, Timing
 from tests.programs import matmuls, rotation
 
 CACHING = "--device_allocator=caching"
@@ -25,13 +22,12 @@ def tuned(suite, monkeypatch):
         return 900_000_000 if CACHING in module.run_flags else 200_000_000
 
     def measure(module, row, *_):
-        timing = dataclasses.replace(TIMING, peak_bytes=peak_bytes(module))
+        timing = Timing(NATIVE, peak_bytes=peak_bytes(module))
         verdicts = [limits.judge_memory(row.max_memory, timing)] if row.max_memory else []
         return fit.Fit((timing,), tuple(verdicts))
 
     pairs = itertools.repeat((Sample(2, 2), Sample(1, 1)))
     monkeypatch.setattr(tune.ModulePair, "samples", lambda *_, **__: pairs)
-    monkeypatch.setattr(speed, "time_cases", lambda *_: FASTER)
     monkeypatch.setattr(fit, "measure", measure)
 
     def run(moves, **cells):
@@ -72,5 +68,8 @@ def test_nothing_is_written_if_no_flags_keep_within_a_limit(tuned):
     [("within", "within", True), ("within", "undecided", False), ("over", "over", True)],
 )
 def test_a_faster_candidate_leads_unless_it_loses_max_latency(best, new, kept):
-    fits = (fit.Fit((), (Limit("max_latency", "p99:2ms", x),)) for x in (best, new))
+    fits = (
+        fit.Fit((), (Limit(column="max_latency", allowed="p99:2ms", verdict=x),))
+        for x in (best, new)
+    )
     assert tune.by_limits(*fits, is_faster=True)[0] == kept

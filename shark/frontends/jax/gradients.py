@@ -101,7 +101,7 @@ class Gradients(gradients.Differentiated, JaxModel):
 
 def _named_constants(traced: core.ClosedJaxpr, function: Callable[..., Any]) -> dict[str, Array]:
     """Each is called after the variable that holds it, or else after the place that uses it."""
-    variables, found = _variables_of(function), {}
+    variables, found = _variables_of(function), dict[str, Array]()
     for variable, constant in zip(traced.jaxpr.constvars, traced.consts, strict=True):
         if tracing.is_float(constant):
             users = (x for x in traced.jaxpr.eqns if any(variable is y for y in x.invars))

@@ -74,11 +74,10 @@ class JaxModel(proven.TracedModel):
         keywords: Mapping[str, Any] | None = None,
     ) -> None:
         self.traced_function = function
-        self._arguments, self._weights = (
-            _arguments_of(function, example, keywords or {})
-            if len(example) or keywords
-            else (None, {})
-        )
+        self._arguments: Arguments | None = None
+        self._weights: dict[int, str] = {}
+        if len(example) or keywords:
+            self._arguments, self._weights = _arguments_of(function, example, keywords or {})
         self._dtype: np.dtype[Any] | None = None  # set once it is converted, with the next two
         self._own_types: list[str] = []
         self._narrow_arguments: Arguments | None = None

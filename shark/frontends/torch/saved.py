@@ -165,7 +165,7 @@ def _unknown_output_types(path: Path) -> set[str]:
         for name in (x for x in archive.namelist() if x.endswith("models/model.json")):
             calls = json.loads(archive.read(name))["graph_module"]["module_call_graph"]
             found.update(types_in(json.loads(calls[0]["signature"]["out_spec"])[1]))
-    return found - pytree.SERIALIZED_TYPE_TO_PYTHON_TYPE.keys() - {"collections.namedtuple"}
+    return found - {*pytree.SERIALIZED_TYPE_TO_PYTHON_TYPE, "collections.namedtuple"}
 
 
 def _stand_in_for(name: str) -> None:
