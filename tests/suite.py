@@ -20,9 +20,10 @@ from shark import cli
 from shark.catalog.read import read_rows
 from shark.pipeline import run_case
 from shark.schema.case import Case
+from shark.schema.entry import Entry
 from shark.schema.frameworks import FRAMEWORKS
 from shark.settings import from_words
-from shark.store import snapshots
+from shark.store import manifests, snapshots
 from shark.store.remote import Remote
 from shark.system import packages
 from shark.toolchain.builds import builds_of
@@ -77,6 +78,10 @@ class Suite:
         made = programs.make_entry(self.root / "maker", name, *arguments, **parts)
         shutil.copytree(made.path, self.tank / f"{name}_torch", dirs_exist_ok=True)
         return made
+
+    def built_entry(self, result):
+        [folder] = self.cache.glob(f"entries/*/*/{result.entry}")
+        return Entry(folder, manifests.parse_manifest((folder / "manifest.json").read_bytes(), ""))
 
     def snapshot(self, url, name, *entries):
         remote = Remote(url, writing=True)

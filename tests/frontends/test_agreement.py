@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 from shark.errors import UsageError
-from shark.schema.entry import Entry
 from shark.store import manifests
 from tests import faults, graphs
 
@@ -47,11 +46,6 @@ def reviews(count):
     return "\n".join(rows)
 
 
-def built_entry(suite, result):
-    [folder] = suite.cache.glob(f"entries/*/*/{result.entry}")
-    return Entry(folder, manifests.parse_manifest((folder / "manifest.json").read_bytes(), ""))
-
-
 def plant_in(suite, entry, operator, factor):
     lines = (entry.path / "static.mlir").read_text().splitlines()
     [line] = [n for n in faults.sites("\n".join(lines)) if f"onnx.{operator}" in lines[n]]
@@ -69,7 +63,7 @@ def test_a_fault_within_the_tolerance_that_changes_two_percent_fails_the_gate(su
         found = sound.agreement
         assert (found.examples, found.equal, found.labelled) == (100, 100, 100)
         assert found.accuracy == found.framework_accuracy == 0.9
-    entry = built_entry(suite, sound)
+    entry = suite.built_entry(sound)
     batches = [each for each in entry.manifest.programs["dynamic"].sets if each.examples]
     assert [each.inputs[0].shape[0] for each in batches] == [16] * 6 + [4]
 
@@ -93,7 +87,7 @@ def test_copies_that_fill_the_last_static_batch_are_not_counted(suite):
     result = suite.case("m")
     assert result.outcome == "passed", result.message
     assert (result.agreement.examples, result.agreement.accuracy) == (21, 19 / 21)
-    sets = built_entry(suite, result).manifest.programs["static"].sets
+    sets = suite.built_entry(result).manifest.programs["static"].sets
     assert {each.inputs[0].shape for each in sets} == {(8, 6)}
     assert any("9 of 21 texts are cut to 6 tokens" in each for each in result.warnings)
 

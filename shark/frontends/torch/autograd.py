@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
-from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing, make_fx
+from torch.fx.experimental import proxy_tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 
@@ -118,11 +118,13 @@ def in_plain_operators(module: Any, call: Named, inputs: Sequence[Any]) -> tuple
     stored = [tensor.detach() for tensor in own.values()]
     try:
         with (
-            disable_proxy_modes_tracing(),
+            proxy_tensor.disable_proxy_modes_tracing(),
+            # The export would note torch.func's own steps, beside the operators that they run.
+            proxy_tensor._temp_remove_pre_dispatch_torch_function_mode(),
             _without_fused_kernels(),
             eager.keeping_attributes(module),
         ):
-            traced = make_fx(pure, backward.rules())(stored, list(inputs))
+            traced = proxy_tensor.make_fx(pure, backward.rules())(stored, list(inputs))
     except SharkError:
         raise
     except Exception as error:

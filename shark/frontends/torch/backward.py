@@ -13,11 +13,28 @@ def rules() -> dict[Any, Callable[..., Any]]:
     """torch's own, and ours where it has none or IREE cannot run it."""
     offered = {op: rule for op, rule in core_aten_decompositions().items() if "backward" in str(op)}
     return offered | {
+        aten.native_group_norm.default: _group_norm,
         aten.select_backward.default: _select,
         aten.embedding_dense_backward.default: _embedding,
         aten.avg_pool2d_backward.default: _average_pool,
         aten._adaptive_avg_pool2d_backward.default: _adaptive_pool,
     }
+
+
+def _group_norm(
+    x: Any, weight: Any, bias: Any, batch: int, channels: int, _: int, groups: int, eps: float
+) -> Any:
+    """torch's own rule has an as_strided, which IREE imports only at fixed sizes."""
+    wide = x.reshape(batch, groups, -1).to(torch.promote_types(x.dtype, torch.float32))
+    variance, mean = torch.var_mean(wide, 2, correction=0, keepdim=True)
+    scale = torch.rsqrt(variance + eps)
+    result = ((wide - mean) * scale).reshape(x.shape)
+    along_channels = (channels, *[1] * (x.dim() - 2))
+    if weight is not None:
+        result = result * weight.reshape(along_channels)
+    if bias is not None:
+        result = result + bias.reshape(along_channels)
+    return tuple(each.to(x.dtype) for each in (result, mean.squeeze(2), scale.squeeze(2)))
 
 
 def _select(gradient: Any, sizes: Sequence[int], axis: int, index: int) -> Any:
