@@ -77,7 +77,7 @@ def save(folder: Path, file: str, name: str, array: Array) -> Tensor:
 def load(folder: Path, tensor: Tensor) -> Array:
     """A large array is mapped, and so is read-only."""
     dtype = dtype_of(tensor.type)
-    with io.FileIO(f"{folder}/{tensor.file}") as file:
+    with io.FileIO(os.path.join(folder, tensor.file)) as file:  # noqa: PTH118  (a path is slow)
         if os.fstat(file.fileno()).st_size < _MAPPED_BYTES:  # np.fromfile takes five times as long
             return np.frombuffer(bytearray(file.readall()), dtype).reshape(tensor.shape)
         return np.asarray(np.memmap(file, dtype, "r")).reshape(tensor.shape)
