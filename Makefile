@@ -14,7 +14,7 @@ test: $(VENV)/.test
 
 # The tests that need no framework, bucket or browser, less those marked slow.
 NOT_QUICK := tests/frontends tests/diagnose/test_layers.py tests/runs/test_nights.py tests/dashboard \
-	tests/test_tutorial.py
+	tests/test_manual.py
 quick: $(VENV)/.quick
 	$(BIN)/pytest --quiet --numprocesses=2 --dist=worksteal tests $(NOT_QUICK:%=--ignore=%) \
 		-m "not server and not slow" $(ARGS)

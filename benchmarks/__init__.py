@@ -2,6 +2,9 @@
 
 import contextlib
 import dataclasses
+import os
+import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -31,3 +34,20 @@ def timed(function, *arguments, **options):
     start = time.perf_counter()
     value = function(*arguments, **options)
     return time.perf_counter() - start, value
+
+
+def checkouts(folder, commit):
+    """The code of that commit, unpacked in the folder, and this checkout's."""
+    if not (earlier := folder / commit).exists():
+        archive = subprocess.check_output(["git", "archive", commit], cwd=CATALOGUE.parent)
+        earlier.mkdir(parents=True)
+        subprocess.run(["tar", "-x", "-C", earlier], input=archive, check=True)
+    return {commit: earlier, "now": CATALOGUE.parent}
+
+
+def run_shark(code, *words, cwd=None):
+    """The seconds that a command of that checkout takes. It must succeed."""
+    argv, env = [sys.executable, "-m", "shark", *words], os.environ | {"PYTHONPATH": str(code)}
+    seconds, ran = timed(subprocess.run, argv, cwd=cwd, env=env, capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stdout + ran.stderr
+    return seconds

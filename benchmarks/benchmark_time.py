@@ -8,61 +8,47 @@ Each checkout has its own catalogue and its own cache.
 
 import argparse
 import json
-import os
 import statistics
-import subprocess
-import sys
 from pathlib import Path
 
-from benchmarks import CATALOGUE, timed
-from benchmarks.beside_release import width
+from benchmarks import CATALOGUE, checkouts, run_shark
 from shark.text import milliseconds, table
 
 THREE = ["sentence-transformers/all-MiniLM-L6-v2", "microsoft/resnet-50", "openai/whisper-tiny"]
 
 
-def checkouts(options):
+def sides_of(options):
     """Each side's code and cache."""
-    release = options.work / options.release
-    if not release.exists():
-        release.mkdir(parents=True)
-        git = ["git", "archive", options.release]
-        archive = subprocess.run(git, cwd=CATALOGUE.parent, check=True, capture_output=True)
-        subprocess.run(["tar", "-x", "-C", release], input=archive.stdout, check=True)
+    caches = {"now": options.cache} if options.cache else {}
     return {
-        options.release: (release, options.work / f"cache-{options.release}"),
-        "now": (CATALOGUE.parent, options.cache or options.work / "cache"),
+        name: (code, caches.get(name, options.work / f"cache-{name}"))
+        for name, code in checkouts(options.work, options.release).items()
     }
 
 
 def run(options, code, cache, *more):
     """The seconds that the command takes, and its results."""
     chosen = " or ".join(f"{name}_torch_static_cpu" for name in options.models)
-    argv = [sys.executable, "-m", "shark", "test", "--device=cpu", "-k", chosen, *more]
-    argv += ["--benchmark", "--onnx_bench", f"--models={code / CATALOGUE.name}"]
-    argv += [
-        f"--local_tank_cache={cache}",
-        "--cache_limit=30G",
-        f"--results_dir={code.name}-results",
-    ]
-    env = os.environ | {"PYTHONPATH": str(code)}
-    seconds, ran = timed(
-        subprocess.run, argv, cwd=options.work, env=env, capture_output=True, text=True
-    )
-    assert ran.returncode == 0, ran.stdout + ran.stderr
+    words = ["test", "--device=cpu", "-k", chosen, *more, "--benchmark", "--onnx_bench"]
+    words += [f"--models={code / CATALOGUE.name}", f"--local_tank_cache={cache}"]
+    seconds = run_shark(code, *words, f"--results_dir={code.name}-results", cwd=options.work)
     lines = (options.work / f"{code.name}-results/results.jsonl").read_text().splitlines()
     return seconds, [json.loads(line) for line in lines]
 
 
+def width(timing):
+    return (timing["interval"][1] - timing["interval"][0]) / timing["median"]
+
+
 def prepare(options):
-    for name, side in checkouts(options).items():
+    for name, side in sides_of(options).items():
         if options.only in (None, name):
             seconds, _ = run(options, *side, "--num_iterations=1", "--num_warmup_iterations=0")
             print(f"{name}: prepared in {seconds:.0f} s", flush=True)
 
 
 def measure(options):
-    sides = checkouts(options)
+    sides = sides_of(options)
     seconds, timings = {name: [] for name in sides}, {name: {} for name in sides}
     for turn in range(options.rounds):
         for name in reversed(sides) if turn % 2 else sides:

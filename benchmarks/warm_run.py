@@ -39,7 +39,8 @@ def shark_test(models, cache):
     return seconds, read_run(Path("shark_results")).results
 
 
-def passing_cases(count):
+def write_sample(count):
+    """Returns its list."""
     if not (models := Path("all_models.csv")).exists():
         from tests import operator_cases
 
@@ -47,7 +48,11 @@ def passing_cases(count):
         for case in sample:
             operator_cases.write(case, Path(case.name))
         models.write_text(HEADER + "".join(ROW.format(x.name, x.name) for x in sample))
-    return [each for each in shark_test(models, "cache")[1] if each.outcome == "passed"]
+    return models
+
+
+def passing_cases(count):
+    return [x for x in shark_test(write_sample(count), "cache")[1] if x.outcome == "passed"]
 
 
 def write_copies(passing, count):

@@ -1,4 +1,4 @@
-"""Check a model against its framework, bundle it, or compile it and call it. See docs/python.md."""
+"""Check a model against its framework, bundle it, or compile it and call it. See docs/ship.md."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

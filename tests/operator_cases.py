@@ -3,7 +3,9 @@
 import importlib
 import subprocess
 import sys
+import time
 import warnings
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -48,14 +50,21 @@ def write(case, folder):
             (data / f"{role}_{index}.pb").write_bytes(value.SerializeToString())
 
 
-def bare_verdict(folder, rtol, atol):
-    """The stage at which IREE's own importer, compiler and runner fail, or None."""
+def bare_verdict(folder, rtol, atol, seconds=None):
+    """The stage at which IREE's own importer, compiler and runner fail, or None.
+
+    Each tool's time is added to the Counter `seconds`.
+    """
 
     def fails(*command):
+        start = time.perf_counter()
         try:
             return subprocess.run(command, cwd=folder, capture_output=True, timeout=60).returncode
         except subprocess.TimeoutExpired:
             return True
+        finally:
+            if seconds is not None:
+                seconds[Path(command[0]).name] += time.perf_counter() - start
 
     def tensors(role):
         paths = sorted(folder.glob(f"*/{role}_*.pb"), key=lambda x: (len(x.name), x.name))

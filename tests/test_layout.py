@@ -10,7 +10,6 @@ import pytest
 
 from shark.schema.frameworks import FRAMEWORKS
 from shark.schema.names import DEVICES, device_kind
-from shark.schema.row import COLUMNS
 from shark.toolchain.devices import BACKENDS
 
 ROOT = Path(__file__).parent.parent
@@ -88,9 +87,6 @@ def test_each_row_of_a_table_has_its_counterpart():
     assert all(f"shark.frontends.{name}.sources" in FILES for name in runnable)
     assert list(BACKENDS) == list(DEVICES)
     assert all(device_kind(backend.driver) == kind for kind, backend in BACKENDS.items())
-    manual = (ROOT / "docs/list.md").read_text()
-    names = (x.name.replace(x.device, "<device>") if x.device else x.name for x in COLUMNS.values())
-    assert [name for name in names if f"`{name}`" not in manual] == []
 
 
 def test_collection_and_help_load_nothing_heavy():

@@ -1,1 +1,1 @@
-"""Plant wrong code in real entries, and count how much of it is red. See docs/mutants.md."""
+"""Plant wrong code in real entries, and count how much of it is red. See docs/figures.md."""

@@ -17,7 +17,7 @@ from shark.schema.names import SHAPES
 from shark.schema.row import COLUMNS, Row
 from shark.toolchain.builds import builds_of
 
-# The campaign of docs/mutants.md. A count is for each case, and follows what a mutant costs there.
+# The campaign of docs/figures.md. A count is for each case, and follows what a mutant costs there.
 CAMPAIGN = (
     "conv-attention=45",
     "masked-encoder=60",
@@ -51,7 +51,7 @@ def _parser():
         nargs="*",
         type=_model,
         metavar="MODEL[=COUNT]",
-        help="rows of the list (every row of --models, or else the campaign of docs/mutants.md)",
+        help="rows of the list (every row of --models, or else the campaign of docs/figures.md)",
     )
     add(
         "--count",

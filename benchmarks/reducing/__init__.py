@@ -1,4 +1,4 @@
-"""The figures of docs/reducing.md: `marks` and `mutants` each print a table."""
+"""The figures of `shark reduce` in docs/figures.md: `marks` and `mutants` each print a table."""
 
 import subprocess
 from dataclasses import dataclass

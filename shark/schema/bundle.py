@@ -1,4 +1,4 @@
-"""A bundle's bundle.json: format 1, described in docs/formats.md."""
+"""A bundle's bundle.json: format 1, described in docs/reference.md."""
 
 from dataclasses import dataclass
 

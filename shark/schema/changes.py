@@ -1,6 +1,6 @@
 """What changed between two runs: gate.json, `shark compare --json` and part of a night's verdict.
 
-Format 1, described in docs/formats.md.
+Format 1, described in docs/reference.md.
 """
 
 from dataclasses import dataclass

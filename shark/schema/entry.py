@@ -1,4 +1,4 @@
-"""An entry's manifest: formats 1 to 3, described in docs/formats.md."""
+"""An entry's manifest: formats 1 to 3, described in docs/reference.md."""
 
 import itertools
 from dataclasses import dataclass, field

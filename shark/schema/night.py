@@ -1,4 +1,4 @@
-"""A night's paired timings and its verdict, described in docs/formats.md."""
+"""A night's paired timings and its verdict, described in docs/reference.md."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""What a case and a run leave behind: format 1, described in docs/formats.md."""
+"""What a case and a run leave behind: format 1, described in docs/reference.md."""
 
 import math
 import re

@@ -1,5 +1,5 @@
 """What an output outside its row's tolerance is still allowed: a multiple of the framework's own
-rounding on that input set. docs/precision.md gives the rule in words.
+rounding on that input set. docs/verdicts.md gives the rule in words.
 """
 
 import math

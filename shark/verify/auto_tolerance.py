@@ -22,7 +22,7 @@ from shark.schema.row import Tolerance
 from shark.verify.compare import Expected, accuracy_of
 
 # How many times the framework's error is allowed: over the whole output, and at its worst element.
-# docs/mutants.md has the measurements behind these numbers.
+# docs/figures.md has the measurements behind these numbers.
 OVERALL, WORST = 3, 4
 # An output with fewer values than this can be near zero, or round well, by chance.
 _FEW = 16

@@ -40,11 +40,6 @@ def test_each_row_on_the_hub_pins_its_commit():
     assert on_hub and [source.name for source in on_hub if len(source.revision) != 40] == []
 
 
-def test_the_table_of_devices_has_each_row():
-    page = (CATALOGUE.parent / "docs/devices.md").read_text()
-    assert [x.name for x in ROWS if f"\n| {x.name} | {x.framework} |" not in page] == []
-
-
 @pytest.mark.parametrize(
     ("system", "python", "asked"),
     [("linux", "3.13", True), ("linux", "3.14", False), ("darwin", "3.11", False)],

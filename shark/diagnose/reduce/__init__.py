@@ -1,4 +1,4 @@
-"""From a failure to the smallest program that fails in the same way. See docs/reducing.md.
+"""From a failure to the smallest program that fails in the same way. See docs/debugging.md.
 
 `subject.py` finds how the case fails. `strategy.py` and `cutting.py` make candidates, and
 `search.py` tries whether they fail in that way. This file writes the last that did.

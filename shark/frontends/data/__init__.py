@@ -1,4 +1,4 @@
-"""The `data` column: a row's own inputs, and perhaps goldens. docs/mlir.md has the forms.
+"""The `data` column: a row's own inputs, and perhaps goldens. docs/models.md has the forms.
 
 Each file of a folder is used, refused or named.
 """
