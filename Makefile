@@ -13,8 +13,7 @@ test: $(VENV)/.test
 	$(BIN)/pytest --quiet --numprocesses=2 --dist=worksteal tests $(ARGS)
 
 # The tests that need no framework, bucket or browser, less those marked slow.
-NOT_QUICK := tests/frontends tests/diagnose/test_layers.py tests/runs/test_nights.py tests/dashboard \
-	tests/test_manual.py
+NOT_QUICK := tests/frontends tests/diagnose/test_layers.py tests/runs/test_nights.py tests/dashboard
 quick: $(VENV)/.quick
 	$(BIN)/pytest --quiet --numprocesses=2 --dist=worksteal tests $(NOT_QUICK:%=--ignore=%) \
 		-m "not server and not slow" $(ARGS)

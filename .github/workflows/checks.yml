@@ -2,9 +2,7 @@ name: Checks
 
 on:
   push:
-    paths-ignore: ["**.md", "examples/**"]
   pull_request:
-    paths-ignore: ["**.md", "examples/**"]
 
 permissions:
   contents: read

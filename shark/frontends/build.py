@@ -59,6 +59,7 @@ class LocalFiles:
         self._source = parse_source(request.source, self._home)
         self._hub = Path(request.download).parent if request.download else None
         self._started = time.time_ns()
+        time.sleep(0.01)  # a file's clock may be a tick behind
         self._before = {x: _stamp(x) for x in row_files(self._source, request.data, self._home)}
 
     def manifest(

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from shark.errors import UsageError
-from shark.frontends.model import Model
+from shark.frontends.model import Model, with_gradients
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class LiveModel:
 
             given: Sequence[Any] = [self.named] if self.named else self.example
             model = with_example(Path(self.model), given)
-        return model.with_gradients() if self.grad else model
+        return with_gradients(model, self.framework) if self.grad else model
 
 
 def is_source(model: Any) -> bool:

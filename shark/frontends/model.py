@@ -25,6 +25,7 @@ import numpy as np
 from shark.errors import MissingFramework, UsageError
 from shark.frontends.protocol import Request
 from shark.schema.entry import InputSet, Program
+from shark.schema.frameworks import FRAMEWORKS
 from shark.schema.inputs import InputSpec
 from shark.schema.result import Trace
 from shark.schema.source import Source, parse_source
@@ -165,10 +166,6 @@ class Model(ABC):
         """Those of its function, in order, if that is given its inputs by name."""
         return ()
 
-    def with_gradients(self) -> "Model":
-        """For #grad: the model that gives this one's loss and gradients."""
-        raise UsageError("#grad needs a model that torch or JAX can differentiate")
-
     def nearby_answers(self, inputs: Sequence[Array]) -> list[Outputs]:
         """Where its answer jumps within rounding of these inputs: those on the other side."""
         return []
@@ -306,6 +303,15 @@ def torch_layer(path: str) -> str:
     return path.removeprefix("model").removeprefix(".")
 
 
+def with_gradients(model: Model, framework: str) -> Model:
+    """For #grad: the model that gives this one's loss and gradients."""
+    if not FRAMEWORKS[framework].differentiates:
+        raise UsageError("#grad needs a model that torch or JAX can differentiate")
+    module = importlib.import_module(f"shark.frontends.{framework}.gradients")
+    differentiated: Model = module.with_gradients(model)
+    return differentiated
+
+
 def load_models(request: Request, *, for_timing: bool = False) -> list[Model]:
     """The functions that the row asks for."""
     if not for_timing:
@@ -318,7 +324,7 @@ def load_models(request: Request, *, for_timing: bool = False) -> list[Model]:
     loaded = module.load(source, Path(request.download or source.name))
     models: list[Model] = loaded if isinstance(loaded, list) else [loaded]
     if source.grad:
-        models = [model.with_gradients() for model in models]
+        models = [with_gradients(model, request.framework) for model in models]
     if not source.function:
         return models
     if chosen := [model for model in models if model.function == source.function]:

@@ -16,6 +16,7 @@ class Framework:
     converts: bool = False  # loading a source converts it, which is worth doing only once
     loads_in_one_thread: bool = False  # so a process that holds a model can fork
     dtypes: bool = False  # whether the dtype column can change a model's type
+    differentiates: bool = False  # its frontend has a gradients.py, for #grad
     runs: bool = True  # False if it cannot run a model: the row's data must then have the goldens
     # The worker's function that makes an entry, for each task that has one of its own.
     builders: Mapping[str, str] = field(default_factory=dict)
@@ -36,6 +37,7 @@ FRAMEWORKS = {
         to_onnx=("onnxscript", "onnxruntime"),
         loads_in_one_thread=True,
         dtypes=True,
+        differentiates=True,
         builders={"generate": "shark.frontends.torch.generate:build"},
     ),
     "tf": Framework(
@@ -56,7 +58,7 @@ FRAMEWORKS = {
     "onnx": Framework(
         ("onnx", "onnxruntime"), suffixes=(".onnx",), folders=True, loads_in_one_thread=True
     ),
-    "jax": Framework(("jax", "jaxlib"), dtypes=True),
+    "jax": Framework(("jax", "jaxlib"), dtypes=True, differentiates=True),
     "mlir": Framework(
         (),
         schemes=(),

@@ -234,7 +234,6 @@ class CaseResult:
     compiler: str = ""
     flags: tuple[str, ...] = ()
     run_flags: tuple[str, ...] = ()
-    export: tuple[str, ...] = ()  # the export choices that were made
     rtol: float | None = None
     atol: float | None = None  # None for auto and inf
     sizes: int = 0  # how many input sizes were run
@@ -263,6 +262,7 @@ class CaseResult:
     largest: tuple[Timing, ...] = ()
     limits: tuple[Limit, ...] = ()
     agreement: Agreement | None = None  # of the predictions on the row's data
+    export: tuple[str, ...] = ()  # the export choices that were made
     default_flags: bool = False  # neither its row nor its device gave the compiler any
 
     @property

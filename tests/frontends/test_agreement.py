@@ -203,6 +203,7 @@ def test_images_by_class_and_in_a_table_agree_and_their_changes_are_noticed(suit
         import_here(suite, data)
         result = suite.case("m", "--update_tank")
         assert (result.agreement.labelled, result.agreement.accuracy) == (4, 0.75), result.message
+    assert suite.case("m", shape="dynamic").agreement.accuracy == 0.75
     assert "up to date" in suite.shark("status").output
     paint("photos/lime/2.png", "lime")
     assert "photos/lime/2.png has changed" in suite.shark("status").output

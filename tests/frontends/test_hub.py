@@ -83,7 +83,7 @@ def test_pinning_a_row_to_its_entrys_commit_keeps_the_entry_and_asks_nothing(sui
     [
         ("hf:org/tiny/model.pt2", "torch", "model.pt2 is a pickle"),
         ("hf:org/tiny/model.pkl", "onnx", "model.pkl is a pickle"),
-        ("hf:org/tiny/pytorch_model.bin", "onnx", "has no folder pytorch_model.bin"),
+        ("hf:org/tiny/pytorch_model.bin", "onnx", "pytorch_model.bin is a pickle"),
         ("hf:org/tiny", "torch", "has no safetensors weights"),
         ("hf:org/tiny/m.onnx?original=model.pkl", "onnx", "model.pkl does not exist"),
     ],

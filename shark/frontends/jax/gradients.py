@@ -23,7 +23,11 @@ from shark.schema.tensors import Array, type_of
 _JIT = {"jit": tracing.CALLS["jit"]}
 
 
-class Gradients(gradients.Differentiated, JaxModel):
+def with_gradients(model: JaxModel) -> JaxModel:
+    return _Gradients(model)
+
+
+class _Gradients(gradients.Differentiated, JaxModel):
     """It takes the values of its parameters after its inputs, or else uses its own."""
 
     def __init__(self, model: JaxModel) -> None:

@@ -98,11 +98,6 @@ class JaxModel(proven.TracedModel):
                 )
         super().prepare(spec)
 
-    def with_gradients(self) -> "JaxModel":
-        from shark.frontends.jax.gradients import Gradients
-
-        return Gradients(self)
-
     def convert(self, dtype: str) -> None:
         self._dtype, self._own_types = dtype_of(dtype), [x.type for x in self.spec.tensors]
         if self._arguments:
@@ -113,11 +108,8 @@ class JaxModel(proven.TracedModel):
             self._narrow_arguments = dataclasses.replace(self._arguments, leaves=leaves)
 
     def _call(self, arguments: Arguments | None, inputs: Sequence[Any]) -> dict[str, Any]:
-        result = (
-            arguments.call(self.traced_function, inputs)
-            if arguments
-            else self.traced_function(*inputs)
-        )
+        function = self.traced_function
+        result = arguments.call(function, inputs) if arguments else function(*inputs)
         leaves, _ = jax.tree.flatten_with_path(result)
         # JAX would sort a plain dict by its keys.
         return collections.OrderedDict(

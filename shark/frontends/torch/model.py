@@ -91,11 +91,6 @@ class TorchModel(proven.TracedModel):
             return [name for name, x in parameters.items() if x.kind == x.POSITIONAL_OR_KEYWORD]
         return ()
 
-    def with_gradients(self) -> "TorchModel":
-        from shark.frontends.torch.gradients import with_gradients
-
-        return with_gradients(self)
-
     def inputs_among(self, names: Collection[str]) -> list[str]:
         parameters = inspect.signature(self.module.forward).parameters
         taken = [name for name in parameters if name in names]
