@@ -1,4 +1,4 @@
-"""The manual, followed as a reader would: its files are saved, its commands run, its links taken."""
+"""The manual, followed as a reader would: files are saved, commands run and links taken."""
 
 import os
 import re
