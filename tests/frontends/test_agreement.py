@@ -80,6 +80,30 @@ def test_a_fault_within_the_tolerance_that_changes_two_percent_fails_the_gate(su
     assert suite.case("m").outcome == "passed"
 
 
+def test_a_csv_gives_the_same_result_as_a_spreadsheet_saves_it(suite):
+    save_model(suite.root / "m")
+    clean = reviews(20)
+    body = clean.partition("\n")[2]
+    saved = {
+        "semicolons": clean.replace(",", ";"),
+        "mark": "\ufeff" + clean,
+        "title": "Film reviews, checked in May\n" + clean,
+        "blank": clean.replace("\n", "\n\n,\n"),
+        "case": "Text,LABEL\n" + body.replace("positive", "POSITIVE"),
+        "all": "\ufeffReviews;\r\n;\r\nTEXT;Label\r\n" + body.replace(",", ";"),
+        "other_labels": clean.replace("negative", "positive"),
+    }
+    found = {}
+    for name, text in {"clean": clean, **saved}.items():
+        (suite.root / f"{name}.csv").write_text(text, encoding="utf-8")
+        suite.row(name, framework="onnx", source="m", data=f"{name}.csv")
+        result = suite.case(name)
+        assert result.outcome == "passed", result.message
+        found[name] = (result.agreement.equal, result.agreement.labelled, result.agreement.accuracy)
+    assert found.pop("other_labels") == (20, 20, 1)
+    assert found == dict.fromkeys(found, (20, 20, 0.9))
+
+
 def test_copies_that_fill_the_last_static_batch_are_not_counted(suite):
     save_model(suite.root / "m")
     (suite.root / "r.csv").write_text(reviews(21))
