@@ -38,7 +38,8 @@ def operators(options):
     bare = collections.Counter()
     for result in results:
         if "unsupported: " not in result.message:
-            bare_verdict(Path(result.model), 1e-3, 1e-7, bare)
+            copy = shutil.copytree(result.model, f"bare/{result.model}", dirs_exist_ok=True)
+            bare_verdict(Path(copy), 1e-3, 1e-7, bare)
     print(f"{len(results)} cases, of which {sum(not x.red for x in results)} pass: {ours:.0f} s")
     print(f"the bare tools: {bare.total():.0f} s, ratio {ours / bare.total():.2f}")
     print(", ".join(f"{tool} {seconds:.0f} s" for tool, seconds in bare.items()))

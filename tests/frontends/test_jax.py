@@ -62,6 +62,20 @@ def test_arguments_are_inputs_weights_or_constants():
     assert [x.name for x in by_keyword.spec.tensors] == ["z", "a"]
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, jnp.bfloat16])
+def test_at_another_size_no_operation_or_rounding_is_optimised_away(dtype):
+    def function(x):
+        return [jnp.log(jnp.exp(x * 100)), (x + 1000) - 1000, (x * x).astype("f4") / 3]
+
+    model, inputs = JaxModel(function, (X[:1].astype(dtype),)), X.astype(dtype)
+    by_rows = [list(model.run([row[None]]).values()) for row in inputs]
+    for position, output in enumerate(model.run([inputs]).values()):
+        wanted = np.concatenate([each[position] for each in by_rows])
+        np.testing.assert_allclose(output.astype("f4"), wanted.astype("f4"), rtol=1e-6)
+    assert np.isinf(model.run([inputs])["0"].astype("f4")).any()
+    assert not np.isinf(jax.jit(function)(X)[0]).any()  # as XLA would have it
+
+
 def test_what_cannot_be_checked_is_refused(tmp_path):
     with pytest.raises(UsageError, match=r"do not fit the function\(x\)"):
         JaxModel(lambda x: x, (X, X))

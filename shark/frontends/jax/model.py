@@ -25,14 +25,21 @@ from shark.schema.tensors import Array, dtype_of
 
 # What Flax, Haiku and Equinox call the argument that holds a model's weights.
 _WEIGHT_ARGUMENTS = ("params", "parameters", "weights", "variables", "state", "model")
-_MOST_KEPT = 4
+_LEAST_KEPT, _MOST_BYTES_KEPT = 4, 256 << 20  # of traces, each of which may copy the weights
+# A program is compiled for each size, and run only a few times. XLA is to take it as it is written.
+_compiled = functools.partial(
+    jax.jit,
+    compiler_options={
+        "xla_backend_optimization_level": 0,
+        "xla_disable_hlo_passes": "algsimp",
+        "xla_allow_excess_precision": False,
+    },
+)
 
 
 @contextlib.contextmanager
-def _as_written() -> Iterator[None]:
-    """On the CPU and one operation at a time, so that XLA neither fuses nor skips a rounding."""
-    cpu = jax.devices("cpu")[0]
-    with jax.default_device(cpu), jax.default_matmul_precision("highest"), jax.disable_jit():
+def _on_cpu() -> Iterator[None]:
+    with jax.default_device(jax.devices("cpu")[0]), jax.default_matmul_precision("highest"):
         yield
 
 
@@ -55,6 +62,7 @@ class _Flat:
     traced: Any
     names: Sequence[str]  # of its outputs
     outline: Outline
+    at_once: Callable[..., Any]
     in_f64: Callable[..., Any]
 
 
@@ -157,8 +165,17 @@ class JaxModel(proven.TracedModel):
         return all(each.dtype == self._dtype for each in values if tracing.is_float(each))
 
     def run(self, inputs: Sequence[Array]) -> Outputs:
-        with _as_written():
-            return _on_host(self._named(*map(jnp.asarray, inputs)))
+        """At the static size, its own Python runs, which shows if that draws random numbers.
+
+        At other sizes, compiling each operation by itself would take six times as long.
+        """
+        if [x.shape for x in inputs] == [x.shape for x in sizes.signature(self.spec, {})]:
+            with _on_cpu(), jax.disable_jit():
+                return _on_host(self._named(*map(jnp.asarray, inputs)))
+        with _on_cpu():
+            flat = self._flat(inputs)
+            results = flat.at_once(flat.traced.consts, *inputs)
+            return _on_host(dict(zip(flat.names, results, strict=True)))
 
     def run_wide(self, inputs: Sequence[Array], keep: Keep | None = None) -> Outputs:
         # It is traced first, so that its integers keep their width.
@@ -178,9 +195,11 @@ class JaxModel(proven.TracedModel):
                 traced=traced,
                 names=list(jax.eval_shape(self._named, *inputs)),
                 outline=outline_of(traced),
-                in_f64=jax.jit(functools.partial(_in_f64, traced.jaxpr)),
+                at_once=_compiled(functools.partial(jax.core.eval_jaxpr, traced.jaxpr)),
+                in_f64=_compiled(functools.partial(_in_f64, traced.jaxpr)),
             )
-            if len(self._flats) > _MOST_KEPT:  # each may hold a copy of the weights
+            held = len(self._flats) * sum(np.size(x) * 4 for x in traced.consts)
+            if len(self._flats) > _LEAST_KEPT and held > _MOST_BYTES_KEPT:
                 del self._flats[next(iter(self._flats))]
         return self._flats[kinds]
 
@@ -196,7 +215,7 @@ class JaxModel(proven.TracedModel):
         self, inputs: Sequence[Array], *, other_ties: bool = False
     ) -> tuple[Watched, dict[str, Any]]:
         flat = self._flat(inputs)
-        with jax.default_device(jax.devices("cpu")[0]), jax.default_matmul_precision("highest"):
+        with _on_cpu():
             watched = Watched(flat.traced, list(map(jnp.asarray, inputs)), other_ties=other_ties)
         return watched, dict(zip(flat.names, watched.results, strict=True))
 
