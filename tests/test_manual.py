@@ -70,7 +70,7 @@ def test_the_tutorial_does_what_it_shows(suite):
 @pytest.mark.slow
 def test_the_readme_does_what_it_shows(suite):
     """Its `make` commands are those of .ci/run."""
-    for name in ("all_models.csv", "all_models.marks.json"):
+    for name in ("all_models.csv", "all_models.marks.json", "pyproject.toml"):
         shutil.copy(ROOT / name, name)
     shutil.copytree(ROOT / "tank", "tank", dirs_exist_ok=True)
     follow(ROOT / "README.md", suite)

@@ -113,7 +113,8 @@ def _from_source(row: Row, state: EntryState, warning: str = "") -> Need:
     current = next((x.entry for x in state.built if not x.outdated and not x.damaged), None)
     if current and not state.recipe_is_due:
         return Need("use", "the entry is up to date", current, warning)
-    reasons = ["it has not been built"]
+    reasons = [*state.tank.differences] if state.tank else []
+    reasons = reasons or ["it has not been built"]
     if current:
         reasons = ["a recipe is run again each time"]
     elif state.built:

@@ -10,7 +10,6 @@ import re
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 from onnx import external_data_helper as external
@@ -81,10 +80,15 @@ def to_array(tensor: Any) -> Any:
     return onnx.numpy_helper.to_array(tensor)
 
 
-def mapped_weights(proto: Any) -> dict[str, Any]:
-    """The files of the weights that are still on disk, by their paths."""
-    paths = {external.ExternalDataInfo(tensor).location for tensor in on_disk(proto)}
-    return {path: np.memmap(path, np.uint8, "r") for path in paths}
+def from_root(proto: Any) -> Any:
+    """With its weights' paths relative to "/". ONNX Runtime takes no absolute one."""
+    if on_disk(proto):
+        proto = copy.deepcopy(proto)
+    for tensor in on_disk(proto):
+        for entry in tensor.external_data:
+            if entry.key == "location":
+                entry.value = str(Path(entry.value).resolve().relative_to("/"))
+    return proto
 
 
 def runnable(proto: Any) -> Any:

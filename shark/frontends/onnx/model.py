@@ -199,10 +199,10 @@ class OnnxModel(GraphModel):
 
 
 def _start_session(proto: Any, options: Any, provider: Any) -> Any:
-    if mapped := files.mapped_weights(proto):
-        sizes = [content.size for content in mapped.values()]
-        options.add_external_initializers_from_files_in_memory([*mapped], [*mapped.values()], sizes)
-    return onnxruntime.InferenceSession(proto.SerializeToString(), options, [provider])
+    options.add_session_config_entry("session.model_external_initializers_file_folder_path", "/")
+    return onnxruntime.InferenceSession(
+        files.from_root(proto).SerializeToString(), options, [provider]
+    )
 
 
 def _profile_calls(
