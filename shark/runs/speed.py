@@ -18,7 +18,7 @@ from shark.schema.changes import Figure, Latency
 from shark.schema.result import CaseResult
 from shark.settings import Settings
 from shark.store.cache import Cache
-from shark.system import machine_lock
+from shark.system import machine, machine_lock
 from shark.system.journal import Journal
 from shark.system.log import log
 from shark.system.process import Heartbeat
@@ -28,6 +28,9 @@ from shark.toolchain.module import Module
 
 _PROFILED_CASES, _PROFILE_ROUNDS, _PROFILE_S, _MAX_PROFILED_CALLS = 10, 5, 0.1, 10
 _MOVED_SHARE, _MOVED_SHOWN = 0.1, 5
+# A shorter call mostly waits for other cores to wake, which varies by half from process to process.
+# So it is timed on one core, unless the others make either side so many times as fast.
+_BRIEF_S, _LEAST_GAIN = 0.001, 1.5
 
 
 class _NewFailed(StageError):
@@ -54,6 +57,9 @@ class PairTimer:
     def __init__(self, pair: ModulePair, cache: Cache) -> None:
         self._pair, self._cache = pair, cache
         self._together = all(turns.can_wait(x.binary.runner) for x in (pair.base, pair.new))
+        can_pin = self._together and turns.can_pin(pair.base) and turns.can_pin(pair.new)
+        self._cpus = machine.cpu_of_each_core() if can_pin else []
+        self._on_one_core: bool | None = None  # until that has been tried
 
     def __call__(self, bursts: Bursts) -> list[list[float]]:
         step = -1 if bursts.new_first else 1
@@ -67,9 +73,21 @@ class PairTimer:
             return (timed or [self._alone(module, bursts) for module in modules])[::step]
 
     def _in_turns(self, modules: Sequence[Module], bursts: Bursts) -> list[list[float]] | None:
-        timings = [functools.partial(self._time, module, bursts) for module in modules]
+        def on(cpus: Sequence[int], confined: bool = False) -> list[list[float]]:
+            placed = [turns.pinned(module, cpus) if cpus else module for module in modules]
+            timings = [functools.partial(self._time, module, bursts) for module in placed]
+            return turns.take_turns(timings, bursts.count, cpus if confined else ())
+
         try:
-            return turns.take_turns(timings, bursts.count)
+            if self._on_one_core:
+                return on(self._cpus[-1:], confined=True)
+            timed = on(self._cpus)
+            if self._on_one_core is None and self._cpus and max(map(min, timed)) < _BRIEF_S:
+                alone = on(self._cpus[-1:], confined=True)
+                gains = (min(one) / min(every) for one, every in zip(alone, timed, strict=True))
+                self._on_one_core = max(gains) < _LEAST_GAIN
+                return alone if self._on_one_core else timed
+            return timed
         except turns.TurnFailed as error:
             # The machine or the device may have room for only one of them.
             if error.cause != "machine" and "RESOURCE_EXHAUSTED" not in error.log:

@@ -70,9 +70,16 @@ def cores() -> int:
     # psutil counts the machine's physical cores, whatever the process's affinity.
     if sys.platform == "darwin":
         return os.cpu_count() or 1
-    usable = os.sched_getaffinity(0)
-    siblings = [Path(f"/sys/devices/system/cpu/cpu{n}/topology/thread_siblings") for n in usable]
-    return len({path.read_text() if path.exists() else path for path in siblings})
+    return len(cpu_of_each_core())
+
+
+def cpu_of_each_core() -> list[int]:
+    """Of those that this process may use, on Linux."""
+    found: dict[object, int] = {}
+    for cpu in sorted(os.sched_getaffinity(0)):
+        siblings = Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings")
+        found.setdefault(siblings.read_text() if siblings.exists() else cpu, cpu)
+    return list(found.values())
 
 
 def kind() -> str:

@@ -6,6 +6,7 @@ writes, so the tool gets from one burst to the next only while we read.
 """
 
 import contextlib
+import dataclasses
 import fcntl
 import mmap
 import os
@@ -14,13 +15,14 @@ import select
 import signal
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import IO
 
 from shark.errors import StageError
-from shark.system import process
+from shark.system import machine, process
 from shark.toolchain.launch import Runner
+from shark.toolchain.module import Module
 
 _BURST_ENDED = b"Ran in "
 _HELD_WRITES = 4  # the tool makes 12 more after those words, before its next burst
@@ -41,9 +43,46 @@ def can_wait(runner: Runner) -> bool:
     return sys.platform == "linux" and not (runner.remote or runner.prefix)
 
 
-def take_turns(timings: Sequence[Timing], bursts: int) -> list[list[float]]:
-    """The results of timings that have so many bursts each. Only loading and exiting overlap."""
-    with contextlib.ExitStack() as held:
+def can_pin(module: Module) -> bool:
+    """Whether it has the default: a worker for every core, which the system moves about."""
+    return _loose_workers() in module.run_flags
+
+
+def pinned(module: Module, cpus: Sequence[int]) -> Module:
+    """With one worker on each of those CPUs, which steadies a call."""
+    fixed = f"--task_topology_cpu_ids={','.join(map(str, cpus))}"
+    flags = (fixed if flag == _loose_workers() else flag for flag in module.run_flags)
+    return dataclasses.replace(module, run_flags=tuple(flags))
+
+
+def _loose_workers() -> str:
+    return f"--task_topology_group_count={machine.cores()}"
+
+
+@contextlib.contextmanager
+def _quiet(cpus: Sequence[int]) -> Iterator[None]:
+    """For this thread and all that it starts. As a batch job, a thread that wakes does not push one
+    that is being timed off its core. Ours wake for each word of the log.
+    """
+    with contextlib.ExitStack() as undo:
+        if cpus:
+            undo.callback(os.sched_setaffinity, 0, os.sched_getaffinity(0))
+            os.sched_setaffinity(0, cpus)
+        with contextlib.suppress(OSError):  # some sandboxes have only one policy
+            if os.sched_getscheduler(0) == os.SCHED_OTHER:
+                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+                undo.callback(os.sched_setscheduler, 0, os.SCHED_OTHER, os.sched_param(0))
+        yield
+
+
+def take_turns(
+    timings: Sequence[Timing], bursts: int, cpus: Sequence[int] = ()
+) -> list[list[float]]:
+    """The results of timings that have so many bursts each. Only loading and exiting overlap.
+
+    `cpus`, if there are any, are all that they may use.
+    """
+    with _quiet(cpus), contextlib.ExitStack() as held:
         pool = held.enter_context(ThreadPoolExecutor(len(timings)))
         tools = [held.enter_context(contextlib.closing(_Tool(x, pool))) for x in timings]
         number = 0

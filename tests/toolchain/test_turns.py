@@ -13,6 +13,7 @@ from shark.pipeline.context import case_context
 from shark.runs.speed import ModulePair, PairTimer
 from shark.schema.case import Build, Case
 from shark.settings import from_words
+from shark.system import machine
 from shark.system.journal import Journal
 from shark.toolchain import runner, turns
 from tests.boards import board  # noqa: F401
@@ -93,6 +94,32 @@ def test_sides_that_cannot_take_turns_are_timed_one_after_the_other(compiled, su
         assert [len(side) for side in timer(Bursts(3, 1, new_first=True))] == [3, 3]
     started = (suite.root / "started").read_text().splitlines()
     assert ["--v=2" in line for line in started][-4:] == [False] * 4 and "--v=2" in started[0]
+
+
+@pytest.mark.parametrize(
+    ("every", "one", "is_confined"), [(1e-4, 1e-4, True), (1e-4, 2e-4, False), (0.01, 0.01, False)]
+)
+def test_only_brief_calls_that_gain_little_from_more_cores_are_timed_on_one(
+    compiled, monkeypatch, every, one, is_confined
+):
+    (module, cache), cpus = compiled, machine.cpu_of_each_core()
+    if len(cpus) < 2:
+        pytest.skip("there is one core")
+    seen, time_bursts = [], runner.LoadedModule.time_bursts
+
+    def with_given_times(loaded, *arguments):
+        allowed = os.sched_getaffinity(0)
+        seen.append((len(allowed) == 1, *loaded.binary.run_flags))
+        return [one if len(allowed) == 1 else every for _ in time_bursts(loaded, *arguments)]
+
+    monkeypatch.setattr(runner.LoadedModule, "time_bursts", with_given_times)
+    before = os.sched_getaffinity(0), os.sched_getscheduler(0)
+    timer = PairTimer(ModulePair(case="m", base=module, new=module, timeout=60), cache)
+    for _ in range(2):
+        timer(Bursts(3, 1, new_first=True))
+    ids = ",".join(map(str, cpus[-1:] if is_confined else cpus))
+    assert seen[-2:] == [(is_confined, f"--task_topology_cpu_ids={ids}")] * 2
+    assert (os.sched_getaffinity(0), os.sched_getscheduler(0)) == before
 
 
 @pytest.mark.slow
