@@ -81,4 +81,7 @@ if __name__ == "__main__":
     else:
         header = ["Times as fast as no flags"]
         header += ["tune's winner, times as fast again"] if options.search_budget else []
+        settings = speedups.settings_for(options)
+        rows = [row for row in rows if not run_case(Case(row, "static", Build()), settings).red]
+        print(f"{len(rows)} models pass with no flags, and so can be timed", flush=True)
         speedups.print_ratios(header, {row.name: measure(options, row) for row in rows})
