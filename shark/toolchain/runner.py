@@ -71,16 +71,6 @@ def time(binary: Binary, call: Call, count: int, journal: Journal) -> list[float
         return loaded.time(call, count).samples
 
 
-def run_sets(
-    module: Module, sets: Sequence[InputSet], scratch: Path, journal: Journal
-) -> list[list[Array]]:
-    """The outputs of any of the program's sets, called as they continue one another."""
-    calls = [module.call(each, scratch) for each in sets]
-    sequences = [[calls[n] for n in numbers] for numbers in sequences_of(module.program, sets)]
-    with load(module.binary, journal) as loaded:
-        return [outputs for sequence in sequences for outputs in loaded.call(sequence, scratch)]
-
-
 def run_in(resident: Resident, module: Module, journal: Journal) -> list[Answer]:
     """As `call_watched` on all the program's sequences, with no new process and no diagnosis."""
     sequences = sequences_of(module.program, module.program.sets)
