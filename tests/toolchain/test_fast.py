@@ -1,5 +1,8 @@
 """The preset `fast`."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -53,3 +56,8 @@ def test_a_result_has_its_flags_in_full_even_once_the_caches_note_is_damaged(sui
 def test_syntax_that_the_bindings_lack_still_shows_its_operations(tmp_path):
     (path := tmp_path / "m.mlir").write_text("%0 = linalg.conv_2d new syntax")
     assert "linalg.conv_2d" in names_if_readable(path)
+
+
+def test_the_tuning_spec_has_one_sequence_since_iree_can_hang_on_more():
+    spec = Path(fast.__file__).with_name("weights_once.mlir").read_text()
+    assert len(re.findall(r"transform\.named_sequence", spec)) == 1
