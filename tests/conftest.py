@@ -56,7 +56,7 @@ def pytest_configure(config):
     # A shell's background job ignores Ctrl-C, and the commands under test would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     config.addinivalue_line("markers", "server: needs a bucket's emulator or sshd")
-    config.addinivalue_line("markers", "long: takes half a minute, and is left out of .ci/run")
+    config.addinivalue_line("markers", "long: takes over ten seconds, and is left out of .ci/run")
     config.addinivalue_line("markers", "slow: takes seconds, for timings, deadlines or whole runs")
 
 

@@ -146,6 +146,7 @@ def lowest_calls(inputs):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("stateful", [True, False], ids=["state", "something left behind"])
+@pytest.mark.long
 def test_a_later_call_comes_with_the_calls_that_it_needs(suite, stateful):
     # Zeros leave nothing behind. Positive sines should not either, and do.
     inputs = [0 * X, 0 * X, X / 2, X / 3, X / 4]

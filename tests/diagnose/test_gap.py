@@ -43,6 +43,7 @@ def test_layers_are_grouped_where_either_side_fuses_them_and_the_rest_is_owned_u
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_layer_that_loses_is_first_and_becomes_a_benchmark_that_runs_elsewhere(suite):
     graphs = pytest.importorskip("tests.graphs")
     text = """(float[1, 64, 64, 64] x) => (float[1, 4, 32, 32] y) {

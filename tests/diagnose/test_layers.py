@@ -81,6 +81,7 @@ def test_the_culprit_is_saved_small_and_fails_by_itself(suite, onnx_row):
 
 
 @pytest.mark.parametrize("ledger", [True, False], ids=["today", "earlier release"])
+@pytest.mark.long
 def test_a_second_run_replaces_its_own_files_and_no_others(suite, onnx_row, ledger):
     plant(suite, "product2")
     suite.shark("layers", "m")
@@ -98,6 +99,7 @@ def test_a_second_run_replaces_its_own_files_and_no_others(suite, onnx_row, ledg
     assert ran.status == 2 and (folder / "layer.csv").read_text() == "mine"
 
 
+@pytest.mark.long
 def test_a_second_build_gives_the_layers_where_there_is_no_framework(suite):
     mlir = """func.func @forward(%x: tensor<4xf32>) -> tensor<4xf32> {
       %0 = math.sin %x : tensor<4xf32> loc("first")
@@ -115,6 +117,7 @@ def test_a_second_build_gives_the_layers_where_there_is_no_framework(suite):
     assert replay(written(suite, "layer_torch_static_cpu")).returncode == 0  # IREE itself is right
 
 
+@pytest.mark.long
 def test_a_fault_that_exposing_hides_is_found_by_cutting(suite, onnx_row):
     # Like a fault in a fusion: it strikes only where the layer's value is not also returned.
     assert suite.shark("build").status == 0

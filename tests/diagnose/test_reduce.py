@@ -106,6 +106,7 @@ def test_a_mismatch_comes_down_to_its_operation_with_small_real_inputs(suite):
     assert fails_with_wrapped_tools(suite, folder) and replay(folder).returncode == 0
 
 
+@pytest.mark.long
 def test_a_lesser_difference_is_not_taken_for_the_mismatch(suite):
     chain(suite)
     # Before the fault, another that is over the row's tolerance and far under the model's error.
@@ -131,6 +132,7 @@ def dense(suite):
 
 
 @pytest.mark.parametrize("cells", [[], ["--atol=auto"]], ids=["numbers", "auto"])
+@pytest.mark.long
 def test_where_cpu_is_wrong_too_the_framework_is_the_reference(suite, dense, cells):
     suite.wrap("iree-compile", MISTAKING.format("s/onnx.Tanh/onnx.Erf/"))
     folder = reduce(suite, "m", *cells)
@@ -164,6 +166,7 @@ def test_a_file_that_appears_in_its_folder_meanwhile_costs_nothing(suite, name):
     assert fails_with_wrapped_tools(suite, (suite.root / report).parent)
 
 
+@pytest.mark.long
 def test_the_flag_that_matters_stays_and_the_default_reference_has_none(suite):
     flag = "--iree-llvmcpu-use-fast-min-max-ops"
     chain(suite, ops=CHAIN[3:6], flags=f"data-tiling {flag}")
@@ -273,6 +276,7 @@ def test_it_goes_on_to_the_dispatch_that_fails_alone(suite):
     assert "math.tanh" in operations(folder) and replay(folder).returncode == 0
 
 
+@pytest.mark.long
 def test_in_generation_the_fault_may_be_in_what_an_earlier_call_handed_on(suite):
     kind, root = "tensor<4xf32>", suite.root
     (root / "two.mlir").write_text(f"""

@@ -91,6 +91,7 @@ def with_two_shapes(suite, monkeypatch, move, **cells):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("breaks", [False, True])
+@pytest.mark.long
 def test_tune_keeps_no_flag_for_a_shape_that_it_breaks(suite, monkeypatch, breaks):
     script = with_two_shapes(suite, monkeypatch, FAST, flags_cpu="dynamic:img2col")
     refuse = (
@@ -120,6 +121,7 @@ def test_one_stalled_process_does_not_drop_a_candidate(suite, monkeypatch, later
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_tune_writes_nothing_if_its_run_flags_break_the_other_shape(suite, monkeypatch):
     move = f"{FAST} --device_allocator=caching"
     suite.wrap("iree-compile", with_two_shapes(suite, monkeypatch, move))

@@ -80,6 +80,7 @@ def test_a_fault_within_the_tolerance_that_changes_two_percent_fails_the_gate(su
     assert suite.case("m").outcome == "passed"
 
 
+@pytest.mark.long
 def test_a_csv_gives_the_same_result_as_a_spreadsheet_saves_it(suite):
     save_model(suite.root / "m")
     clean = reviews(20)

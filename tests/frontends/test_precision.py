@@ -34,6 +34,7 @@ def test_a_variant_is_judged_beside_the_frameworks_own_rounding(suite, dtype, de
     assert result.accuracy[0].framework_snr_db == pytest.approx(decibels, abs=7)
 
 
+@pytest.mark.long
 def test_lost_accuracy_is_red_with_both_distances_in_the_message_reproducer_and_layers(suite):
     graphs.dense(suite.root / "m.onnx", layers=2)
     suite.row("right", framework="onnx", source="m.onnx", atol="auto")

@@ -51,6 +51,7 @@ def saved(tmp_path_factory):
     ("file", "dynamic"),
     [("m.keras", "passed"), ("saved", "passed"), pytest.param("m.tflite", "skipped", marks=tflite)],
 )
+@pytest.mark.long
 def test_two_outputs_of_one_shape_keep_their_order(suite, saved, file, dynamic):
     ran = suite.shark("check", saved / file)
     assert [result["outcome"] for result in ran.results] == ["passed", dynamic], ran.output

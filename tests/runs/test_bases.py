@@ -35,6 +35,7 @@ def history(suite):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_slowdown_is_caught_on_another_cpu_and_stays_red_until_it_is_accepted(suite):
     add_products(suite, "m", 128, 4, tags="heavy")
     suite.plain("other", cells={"tags": "light"})
@@ -72,6 +73,7 @@ def test_a_base_whose_build_is_damaged_is_undecided_and_is_replaced(suite):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_module_that_fails_only_in_the_paired_timing_makes_the_night_red(suite):
     suite.plain("m")
     timing = suite.root / "timing"  # the base compiles only once tonight's own tests are over
@@ -323,6 +325,7 @@ def test_a_night_with_no_paired_timings_falls_back_on_stored_ones(suite):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("words", [(), ("--upload_models",)])
+@pytest.mark.long
 def test_a_night_reduces_its_new_failures_once_for_each_cause(suite, words):
     suite.plain("a", UNCOMPILABLE)
     suite.plain("b", UNCOMPILABLE)

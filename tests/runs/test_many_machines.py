@@ -106,6 +106,7 @@ def workers(suite):
 
 
 @pytest.mark.server
+@pytest.mark.long
 def test_ssh_workers_give_a_local_runs_verdicts(suite, workers):
     for name in "abc":
         suite.plain(name, dynamic=binary(kind="?xf32"))

@@ -92,9 +92,8 @@ class Runner:
                 self.values[f"steps.{step['id']}.outputs.{key}"] = value
 
 
-@pytest.mark.parametrize(
-    "kind", ["none", *(pytest.param(x, marks=pytest.mark.long) for x in ("gs", "s3"))]
-)
+@pytest.mark.parametrize("kind", ["none", "gs", "s3"])
+@pytest.mark.long
 def test_a_night_on_hosted_runners(suite, bucket, vulkan, kind):
     (project := suite.root / "project").mkdir()
     (project / "m.mlir").write_text(DOUBLE)
