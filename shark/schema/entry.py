@@ -153,7 +153,7 @@ class Program:
         starts = [
             number
             for number, each in enumerate(self.sets)
-            if not (each.continues or any(x.file in carried for x in each.inputs))
+            if number == 0 or not (each.continues or any(x.file in carried for x in each.inputs))
         ]
         return list(itertools.starmap(range, itertools.pairwise([*starts, len(self.sets)])))
 

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 from shark.errors import StageError
 from shark.schema import tensors
-from shark.schema.entry import Program, Tensor
+from shark.schema.entry import Tensor
 from shark.schema.inputs import TYPES
 from shark.schema.tensors import Array
 from shark.system import process
@@ -73,14 +73,7 @@ def time(binary: Binary, call: Call, count: int, journal: Journal) -> list[float
 
 def run_in(resident: Resident, module: Module, journal: Journal) -> list[Answer]:
     """As `call_watched` on all the program's sequences, with no new process and no diagnosis."""
-    sequences = sequences_of(module.program)
-    return [Answer(*each) for each in resident.call(module, sequences, journal)]
-
-
-def sequences_of(program: Program) -> list[range]:
-    """As `Program.sequences`. The first of the sets starts one, even if it continued another."""
-    starts = {0, *(each.start for each in program.sequences)}
-    return [range(*ends) for ends in itertools.pairwise(sorted({*starts, len(program.sets)}))]
+    return [Answer(*each) for each in resident.call(module, module.program.sequences, journal)]
 
 
 @dataclass(frozen=True)

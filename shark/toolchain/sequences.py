@@ -28,7 +28,7 @@ class Ran:
 def run_all(module: Module, scratch: Path, journal: Journal) -> Ran:
     """Raises for a failure of the first set, of the machine or of the set-up."""
     search, start = _Search(module, scratch, journal), len(journal.commands)
-    sequences = runner.sequences_of(module.program)
+    sequences = module.program.sequences
     for place, numbers in enumerate(sequences, 1):
         if len(sequences) > 1:
             journal.report(Waypoint("input sets", place, len(sequences)))
