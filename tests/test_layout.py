@@ -17,6 +17,7 @@ PACKAGE = ROOT / "shark"
 # Imports point down this list, or stay on their line.
 LAYERS = (
     ("cli", "plugin", "api", "compiled", "rootdir", "__init__", "__main__"),
+    ("hunt",),
     ("diagnose",),
     ("runs",),
     ("report",),

@@ -21,6 +21,7 @@ _TASKS = {
     "Check models": ("check", "test", "bundle", "scan", "doctor"),
     "See what a list has": ("list", "status", "coverage"),
     "Find what is wrong or slow": ("layers", "reduce", "analyze", "tune"),
+    "Search for IREE's bugs": ("hunt",),
     "Compare builds of IREE": ("gate", "compare", "bisect"),
     "Share imported models": ("build", "fetch", "publish", "snapshots", "cache"),
     "Run every night": ("nightly", "accept", "merge", "upload", "report"),

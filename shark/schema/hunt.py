@@ -72,6 +72,7 @@ class Cause:
     failure: Failure
     chain: Chain
     operations: tuple[str, ...]  # of the program's MLIR
+    site: str = ""  # for a crash, a digest of the function that it was in
     devices: tuple[str, ...]
     compiler: str  # the version that it was found in
     # "unconfirmed" until it has failed by itself, as a row of found.csv.

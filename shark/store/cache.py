@@ -10,6 +10,7 @@ that it uses, and an exclusive lock on a slot while it fills it.
 """
 
 import contextlib
+import glob
 import hashlib
 import os
 import re
@@ -148,6 +149,12 @@ class Cache:
                 excess -= item.size
         # A file that a removed item shared now counts wholly for those that stay.
         return [*removed, *self.prune(limit)] if removed else []
+
+    def forget(self, folder: str) -> None:
+        """Remove what was imported and compiled here for one row, unless it is in use."""
+        for slot in (self.built_slot(folder), *self.root.glob(f"modules/{glob.escape(folder)}_*")):
+            for item in self.items(slot):
+                self._remove(item)
 
     def trim(self, limit: int) -> list[Item]:
         """As `prune`, but it costs nothing unless an item has been added since the last time."""

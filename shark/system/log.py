@@ -15,6 +15,8 @@ log = logging.getLogger("shark")
 
 _FIRST_S, _NEW_STEP_S, _SAME_STEP_S = 10, 5, 30  # the least silence before a line of progress
 _collected: ContextVar[list[str] | None] = ContextVar("warnings", default=None)
+# For a thread whose many short jobs are reported together, by another.
+hides_progress: ContextVar[bool] = ContextVar("hides_progress", default=False)
 
 
 class _Handler(logging.Handler):
@@ -29,7 +31,8 @@ class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         message, collected = redact(record.getMessage()), _collected.get()
         if record.levelno < logging.WARNING:
-            print(f"  {message}", file=self.stream or sys.stderr, flush=True)
+            if not hides_progress.get():
+                print(f"  {message}", file=self.stream or sys.stderr, flush=True)
         elif collected is not None:
             if message not in collected:
                 collected.append(message)

@@ -22,6 +22,10 @@ _FOREIGN = re.compile(
 )
 # A runtime that lacks the flags for profiling, or a driver that lacks the mode.
 _NO_PROFILING = re.compile(r"(FLAGS ERROR|\b[A-Z_]+;)[^;\n]*profiling")
+_NO_LOWERING = re.compile(
+    r"(?i)failed to legalize operation|illegal operations|undefined symbol|unimplemented"
+    r"|unsupported|not (yet )?supported|should have been|unhandled"
+)
 # Parts of a diagnostic that change with a model's sizes and names, and what stands for each.
 _DRIFTING = (
     (r"(?<![\w.])(/[^\s'\":]+)+", "PATH"),
@@ -95,6 +99,11 @@ def is_device_loss(log: str) -> bool:
     return "VK_ERROR_DEVICE_LOST" in log
 
 
+def is_missing_lowering(diagnostic: str) -> bool:
+    """Whether the compiler says that it has no way to do something, and not that it went wrong."""
+    return bool(_NO_LOWERING.search(diagnostic))
+
+
 def refuses_profiling(log: str) -> bool:
     return bool(_NO_PROFILING.search(log)) and not is_device_loss(log)
 
@@ -146,6 +155,13 @@ def signature(diagnostic: str) -> str:
     for pattern, placeholder in _DRIFTING:
         text = re.sub(pattern, placeholder, text)
     return text
+
+
+def crash_site(log: str) -> str:
+    """The innermost frame of a crash that is a pattern or a pass, and not MLIR's plumbing."""
+    frames = re.findall(r"^ *#\d+ 0x\w+ (.*)", log, re.MULTILINE)
+    own = r"torch::|Torch::|iree_compiler::|stablehlo::|linalg::|anonymous namespace"
+    return next((x for x in frames if re.search(own, x) and "::create(" not in x), "")
 
 
 def crash_signature(log: str) -> str:

@@ -1,0 +1,107 @@
+"""Grouping a hunt's failures by their cause, and counting each program for its operators."""
+
+import dataclasses
+import itertools
+import re
+from collections.abc import Iterable, Mapping
+
+from shark.hunt.plan import Plan
+from shark.hunt.trial import Outcome
+from shark.schema.hunt import KINDS, Cause, Chain, Hunt, Operator, Verdicts
+
+_WORDS = {
+    "wrong on extreme inputs": "extreme",
+    "wrong answer": "wrong",
+    "missing lowering": "missing",
+}
+
+
+def is_same(known: Cause, found: Cause) -> bool:
+    """A message tells a cause. Wrong values, hangs and bare crashes go by the operators."""
+    one, other = known.failure, found.failure
+    if (known.kind, one.stage) != (found.kind, other.stage):
+        return False
+    if one.stage != "compare" and (one.diagnostic != other.diagnostic or " " in one.diagnostic):
+        return one.diagnostic == other.diagnostic
+    if (known.site and known.site == found.site) or (_flushes(known) and _flushes(found)):
+        return True
+    if _flushes(known) or _flushes(found):
+        return False
+    # Several of torch's names may stand for one operation.
+    return known.operations == found.operations or (
+        known.chain.framework == found.chain.framework
+        and known.chain.operators == found.chain.operators
+    )
+
+
+def _flushes(cause: Cause) -> bool:
+    """IREE takes subnormals for zero, which shows through any operator that compares."""
+    return bool(cause.failure.sets) and all("subnormals" in each for each in cause.failure.sets)
+
+
+def record(hunt: Hunt, plan: Plan, chain: Chain | None, outcomes: Mapping[str, Outcome]) -> None:
+    table = hunt.operators[plan.framework]
+    hunt.last.programs += 1
+    hunt.last.judged += not all(isinstance(each, str) for each in outcomes.values())
+    for step in chain.steps if chain else ():
+        traits = table.setdefault(step.operator, Operator()).traits
+        traits += [each for each in step.traits if each not in traits]
+    named: list[str] = []
+    for device, outcome in outcomes.items():
+        if isinstance(outcome, str):
+            if plan.length == 1:
+                _count(table[plan.operator].no_verdict, outcome)
+        elif outcome:
+            named.append(name := _place(hunt, outcome, named))
+            for operator in {*outcome.chain.operators}:
+                _count(table[operator].verdicts.setdefault(device, Verdicts()).failed, name)
+        elif chain:
+            for operator in {*chain.operators}:
+                table[operator].verdicts.setdefault(device, Verdicts()).passed += 1
+
+
+def _count(counts: dict[str, int], key: str) -> None:
+    counts[key] = counts.get(key, 0) + 1
+
+
+def _place(hunt: Hunt, found: Cause, on_other_devices: Iterable[str]) -> str:
+    """The name of its cause, which is added if it is new."""
+    [device] = found.devices
+    for name, known in hunt.causes.items():
+        if known.state == "mended" or not is_same(known, found):
+            continue
+        if device in known.devices:
+            if known.state == "unconfirmed" and _weight(found) < _weight(known):
+                hunt.causes[name] = dataclasses.replace(found, name=name, devices=known.devices)
+            return name
+        if name in on_other_devices:
+            hunt.causes[name] = dataclasses.replace(known, devices=(*known.devices, device))
+            return name
+    words = [_WORDS.get(found.kind, found.kind), found.chain.framework]
+    words += (x.removeprefix("nn.functional.") for x in found.chain.operators)
+    stem = re.sub(r"[\W_]+", "_", "_".join(words)).strip("_")
+    names = itertools.chain([stem], (f"{stem}_{number}" for number in itertools.count(2)))
+    taken = {name.lower() for name in hunt.causes}  # each is also a file's name
+    name = next(each for each in names if each.lower() not in taken)
+    hunt.causes[name] = dataclasses.replace(found, name=name)
+    return name
+
+
+def _weight(cause: Cause) -> tuple[object, ...]:
+    """The lighter is the better example: short, wrong on typical inputs, static, and in f32."""
+    chain = cause.chain
+    is_usual = all(each.type == "f32" for each in chain.inputs)
+    return len(chain.steps), cause.failure.ring != "typical", not is_usual, chain.shape != "static"
+
+
+def forget_programs(hunt: Hunt, cause: str) -> None:
+    """For one that no longer fails: its operators are then tried as if it never had."""
+    for table in hunt.operators.values():
+        for verdicts in (x for each in table.values() for x in each.verdicts.values()):
+            verdicts.failed.pop(cause, None)
+
+
+def ranked(hunt: Hunt, names: Iterable[str]) -> list[Cause]:
+    """The worst kind first, and within it the cause of the most failures."""
+    causes = (hunt.causes[name] for name in names)
+    return sorted(causes, key=lambda x: (KINDS.index(x.kind), -hunt.programs_failed(x.name)))

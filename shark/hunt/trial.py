@@ -1,0 +1,170 @@
+"""One program through the ordinary stages, and what its failure, if any, comes down to."""
+
+import dataclasses
+import tempfile
+import textwrap
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from shark.errors import SharkError, StageError
+from shark.frontends import preloads
+from shark.frontends.protocol import call_worker, request_of
+from shark.hunt import recipes
+from shark.hunt.plan import Plan
+from shark.pipeline import run_case
+from shark.pipeline.compile import operations_of
+from shark.pipeline.context import Context, row_context
+from shark.pipeline.import_ import import_entry
+from shark.schema.case import Build, Case
+from shark.schema.entry import Entry
+from shark.schema.hunt import Cause, Chain, Kind
+from shark.schema.result import CaseResult
+from shark.schema.row import Row
+from shark.settings import Settings
+from shark.store.cache import Cache
+from shark.system import machine_lock
+from shark.system.files import key_of
+from shark.system.journal import Journal
+from shark.system.log import collecting_warnings
+from shark.text import first_line
+from shark.toolchain.diagnostics import crash_site, gist, is_missing_lowering, signature
+
+T = TypeVar("T")
+# What is learnt on one device: None for a pass, and a text for why IREE's verdict does not count.
+Outcome = Cause | str | None
+_FRAMEWORK_SECONDS = 120
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trials:
+    """`settings.stage_timeout` is the deadline of IREE's tools."""
+
+    settings: Settings
+    builds: Sequence[Build]
+    others: Mapping[str, Build]  # under --against: the other side of each, by its label
+
+    def ask(self, framework: str, task: str, returns: type[T], *arguments: object) -> T:
+        """Call a function of this package in a worker that has loaded the framework's table."""
+        preload = [(f"{preloads.__name__}:load", framework)]
+        preload.append(("shark.hunt.tables:table_of", framework))
+        with tempfile.TemporaryDirectory() as scratch:
+            journal = Journal(f"{framework}'s operators", _FRAMEWORK_SECONDS)
+            task = f"shark.hunt.{task}"
+            return call_worker(task, returns, Path(scratch), journal, *arguments, preload=preload)
+
+    def of_plan(self, plan: Plan) -> tuple[Chain | None, dict[str, Outcome]]:
+        """The program that was drawn, and its outcome on each device."""
+        try:
+            chain = self.ask(plan.framework, "draw:draw", Chain, plan)
+        except StageError as error:
+            return None, {build.label: _reason(error, "not drawn") for build in self.builds}
+        extreme = {*chain.operators}.isdisjoint(plan.not_extreme)
+        with collecting_warnings():
+            outcomes = self._outcomes(chain, self.builds, extreme)
+            for build in self.builds:
+                if isinstance(found := outcomes[build.label], Cause):
+                    outcomes[build.label] = self._shortest(found, build, extreme)
+        return chain, outcomes
+
+    def _shortest(self, whole: Cause, build: Build, extreme: bool) -> Cause:
+        """The fewest steps in a row that fail by themselves, which tell what the cause is."""
+        steps = whole.chain.steps
+        for length in range(1, len(steps)):
+            for start in range(len(steps) - length + 1):
+                part = dataclasses.replace(whole.chain, steps=steps[start : start + length])
+                found = self._outcomes(part, [build], extreme)[build.label]
+                if isinstance(found, Cause) and found.failure.stage == whole.failure.stage:
+                    return found
+        return whole
+
+    def _outcomes(self, chain: Chain, builds: Sequence[Build], extreme: bool) -> dict[str, Outcome]:
+        settings = dataclasses.replace(self.settings, extreme=extreme)
+        with self._row(chain) as row, row_context(row, settings) as context:
+            context.journal.timeout = _FRAMEWORK_SECONDS
+            try:
+                with (
+                    machine_lock.shared(),
+                    context.cache.filling(context.cache.built_slot(row.folder)),
+                ):
+                    entry = import_entry(row, context)
+            except SharkError as error:
+                outcomes: dict[str, Outcome] = dict.fromkeys(
+                    (build.label for build in builds), _reason(error, "not imported")
+                )
+            else:
+                if chain.shape not in entry.manifest.programs:  # the framework fixes its sizes
+                    chain = dataclasses.replace(chain, free_sizes=())
+                cases = (Case(row, chain.shape, build) for build in builds)
+                return {x.device: self._judge(chain, x, entry, context) for x in cases}
+        if chain.shape == "dynamic":
+            return self._outcomes(dataclasses.replace(chain, free_sizes=()), builds, extreme)
+        return outcomes
+
+    @contextmanager
+    def _row(self, chain: Chain) -> Iterator[Row]:
+        """One that leaves nothing behind: a hunt would fill the cache with thousands."""
+        cells = {"model_name": threading.current_thread().name, **recipes.cells(chain, "program")}
+        with tempfile.TemporaryDirectory() as home:
+            Path(home, "program.py").write_text(recipes.recipe(chain), encoding="utf-8")
+            row = recipes.row_of(cells, Path(home))
+            try:
+                yield row
+            finally:
+                Cache(self.settings.cache_dir).forget(row.folder)
+
+    def _judge(self, chain: Chain, case: Case, entry: Entry, context: Context) -> Outcome:
+        def run(each: Case) -> CaseResult:
+            return run_case(each, context.settings, entry=entry, results=case.row.home)
+
+        result = run(case)
+        if result.outcome == "passed" or (result.reached == "compile" and not result.stage):
+            return None
+        if not (result.failure and (kind := kind_of(result))):
+            lead = "refused" if result.stage == "import" else result.cause or "skipped"
+            return f"{lead}: {_short(result.message)}"
+        if (other := self.others.get(case.device)) and run(case.built_as(other)).red:
+            return "the other side fails too"
+        program = entry.manifest.programs[case.shape]
+        if result.stage == "compare":
+            innermost = (program.sets[number] for number in result.failed_sets)
+            failed = next((x for x in innermost if x.ring == result.ring), program.sets[0])
+            asked = request_of(case.row), entry.path, failed, case.row.rtol
+            try:
+                if doubt := self.ask(chain.framework, "second_reference:doubt", str, *asked):
+                    return doubt
+            except StageError as error:
+                return _reason(error, "no second reference")
+        said = (case.row.home / result.log).read_text(encoding="utf-8") if result.log else ""
+        return Cause(
+            site=(site := crash_site(said)) and key_of(site)[:12],
+            kind=kind,
+            summary=textwrap.shorten(gist(result.message), 200, placeholder="…"),
+            failure=result.failure,
+            chain=chain,
+            operations=operations_of(entry, program, context),
+            devices=(case.device,),
+            compiler=result.compiler,
+        )
+
+
+def kind_of(result: CaseResult) -> Kind | None:
+    """None unless the case failed, and by IREE's doing."""
+    if not (failure := result.failure) or failure.stage not in ("compile", "run", "compare"):
+        return None
+    if failure.kind != "error":
+        return "hang" if failure.kind == "timeout" else "crash"
+    if failure.stage == "compare":
+        return "wrong on extreme inputs" if failure.ring == "extreme" else "wrong answer"
+    return "missing lowering" if is_missing_lowering(failure.diagnostic) else "error"
+
+
+def _reason(error: SharkError, lead: str) -> str:
+    return f"{lead}: {_short(str(error))}"
+
+
+def _short(message: str) -> str:
+    return signature(first_line(message))[:120]
