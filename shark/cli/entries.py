@@ -3,7 +3,7 @@
 import argparse
 import collections
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from shark import settings as options
@@ -39,7 +39,7 @@ def declare(commands: Any) -> None:
 
     parser = shared.command(commands, "coverage", coverage, shared.ENTRY_OPTIONS)
     shared.declare_rows(parser)
-    text = "also list every operation, with the rows that have it"
+    text = "also list every variant, with how many rows have it"
     parser.add_argument("--operations", action="store_true", help=text)
 
 
@@ -142,37 +142,47 @@ def _report(entries: Iterable[tuple[Row, Entry | None]]) -> int:
 
 
 def coverage(arguments: argparse.Namespace) -> int:
-    """Show which MLIR operations the rows cover, and which rows add none to those above them.
+    """Show which MLIR operations the rows cover, and what each row adds to those above it.
 
-    Entries that are not cached are fetched or imported.
+    A variant is an operation with its element types and attributes. Entries that are not cached
+    are fetched or imported.
     """
     from shark.pipeline.obtain import each_entry
-    from shark.toolchain.operators import names_in
+    from shark.toolchain.variants import Variant, variants_in
 
     settings = options.from_options(arguments)
     rows = shared.rows_of(arguments, settings)
-    users: dict[str, list[str]] = collections.defaultdict(list)
-    lines, idle, unread = [["model", "framework", "operations", "new", ""]], [], len(rows)
+    users: dict[Variant, list[str]] = collections.defaultdict(list)
+    lines = [["model", "framework", "operations", "new", "variants", "new", "it adds"]]
+    idle, unread = [], len(rows)
     for row, entry in each_entry(rows, settings):
         if not entry:
             continue
         unread -= 1
         programs = entry.manifest.programs.values()
-        names = {name for each in programs for name in names_in(entry.path / each.mlir)}
-        new = sorted(names - users.keys())
-        shown = " ".join(new[:_NAMES_SHOWN]) + (" …" if new[_NAMES_SHOWN:] else "")
-        lines.append([row.name, row.framework, str(len(names)), str(len(new)), shown])
+        variants = {x for each in programs for x in variants_in(entry.path / each.mlir)}
+        names = {each.name for each in variants}
+        new_names = sorted(names - {each.name for each in users})
+        new = sorted(variants - users.keys())
+        counts = (str(len(each)) for each in (names, new_names, variants, new))
+        shown = _first_of(new_names, _NAMES_SHOWN) if new_names else _first_of(new, 1)
+        lines.append([row.name, row.framework, *counts, shown])
         if not new:
             idle.append(row.folder)
-        for name in names:
-            users[name].append(row.folder)
+        for each in variants:
+            users[each].append(row.folder)
     print(f"\n{table(lines)}")
     if arguments.operations:
-        each = ([x, str(len(users[x])), " ".join(users[x][:_NAMES_SHOWN])] for x in sorted(users))
-        print(f"\n{table([['operation', 'rows', 'the first of them'], *each])}")
-    dialects = collections.Counter(name.partition(".")[0] for name in users)
-    print(f"\n{len(users)} operations: {', '.join(f'{n} {x}' for x, n in dialects.most_common())}")
+        listed = ([str(len(users[x])), users[x][0], str(x)] for x in sorted(users))
+        print(f"\n{table([['rows', 'the first of them', 'variant'], *listed])}")
+    dialects = collections.Counter(x.partition(".")[0] for x in {each.name for each in users})
+    by_dialect = ", ".join(f"{count} {name}" for name, count in dialects.most_common())
+    print(f"\n{len(users)} variants of {dialects.total()} operations: {by_dialect}")
     print(f"{len(idle)} rows add none: {' '.join(idle)}" if idle else "every row adds one")
     if unread:
         print(f"{unread} rows have no entry, and are not counted")
     return 0
+
+
+def _first_of(items: Sequence[object], count: int) -> str:
+    return " ".join(map(str, items[:count])) + (" …" if items[count:] else "")

@@ -82,7 +82,11 @@ def names_in(path: Path) -> set[str]:
     """The kinds of operation in a program as it was imported, without those that only hold it."""
     with parsed(path) as module:
         names = {name_of(op) for op in nested(module)}
-    return {name for name in names if not name.startswith(_STRUCTURE)}
+    return {name for name in names if not is_structure(name)}
+
+
+def is_structure(name: str) -> bool:
+    return name.startswith(_STRUCTURE)
 
 
 def names_if_readable(path: Path) -> set[str]:
