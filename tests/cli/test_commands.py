@@ -28,7 +28,9 @@ def test_coverage_names_the_rows_that_add_no_operation(suite):
         suite.plain(name, binary(f"arith.{op}"))
     suite.row("absent")
     said = suite.shark("coverage").output
-    assert "2 variants of 2 operations: 2 arith\n1 rows add none: again_torch\n1 rows have no" in said
+    assert (
+        "2 variants of 2 operations: 2 arith\n1 rows add none: again_torch\n1 rows have no" in said
+    )
 
 
 def test_a_name_that_the_terminal_cannot_show_is_escaped(suite, monkeypatch):

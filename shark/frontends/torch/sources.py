@@ -72,6 +72,8 @@ def calibrate(model: TorchModel) -> None:
     """
 
     def to_unit_scale(layer: Any, _: Any, output: Any) -> Any:
+        if not isinstance(output, torch.Tensor):  # as from a router that extends Linear
+            return output
         scale = output.std().clamp(min=1e-12)
         for parameter in layer.parameters(recurse=False):
             parameter /= scale

@@ -20,7 +20,8 @@ from shark.frontends.model import Outputs, options_of
 from shark.frontends.torch.eager import to_numpy, to_torch
 from shark.frontends.torch.model import TorchModel
 from shark.frontends.torch.sentences import SentenceLayers
-from shark.schema.inputs import InputSpec, TensorSpec
+from shark.frontends.torch.tiny import shrink
+from shark.frontends.torch.transformer_inputs import inputs_of
 from shark.schema.names import REWRITE_ATTENTION
 from shark.schema.source import Source
 from shark.schema.tensors import Array
@@ -55,7 +56,6 @@ _FURTHER_OPTIONS = (
 
 
 _TOKENS = 8
-_LARGEST_TABLE = 1026
 
 
 class Transformer(TorchModel):
@@ -111,11 +111,11 @@ def exportable(model: Any, fused_attention: bool = False) -> Iterator[None]:
 def load_transformer(source: Source, path: Path) -> Transformer:
     if source.task and source.task not in TASKS:
         raise UsageError(f"{source.task!r} is not a task; allowed: {', '.join(TASKS)}, generate")
-    module = _load_module(source, path)
+    module = load_module(source, path)
     if source.scheme == "file" and not source.task and (path / "modules.json").exists():
         module.sentence_layers = SentenceLayers(path)
-        return _SentenceTransformer(module, spec=_inputs(module))
-    return Transformer(module, spec=_inputs(module))
+        return _SentenceTransformer(module, spec=inputs_of(module))
+    return Transformer(module, spec=inputs_of(module))
 
 
 def load_config(source: Source, path: Path) -> Any:
@@ -125,9 +125,10 @@ def load_config(source: Source, path: Path) -> Any:
         if source.name not in transformers.CONFIG_MAPPING:
             raise UsageError(f"transformers has no architecture {source.name!r}")
         make = functools.partial(configs.for_model, source.name)
+    is_tiny = source.seeded and options.pop("tiny", False)
     with _reading(source):
         _check_options(make(), options, source)
-    config = make(**options)
+    config = shrink(make(), options) if is_tiny else make(**options)
     if source.seeded:
         config.architectures = []  # DeiT has two classifiers, and choosing one trips on None
     return config
@@ -157,7 +158,7 @@ def _check_options(config: Any, options: Collection[str], source: Source) -> Non
             raise UsageError(f"the configuration of {source.name} has no option {key!r}{hint}")
 
 
-def _load_module(source: Source, path: Path) -> Any:
+def load_module(source: Source, path: Path) -> Any:
     config = load_config(source, path)
     config.use_cache = False
     default = "AutoModel" if source.seeded else (config.architectures or ["AutoModel"])[0]
@@ -183,55 +184,3 @@ def _load_module(source: Source, path: Path) -> Any:
         for name in list(layer.parametrizations):
             parametrize.remove_parametrizations(layer, name)
     return module
-
-
-def _inputs(module: Any) -> InputSpec:
-    whole, main = module.config, module.main_input_name
-    # A model of two parts, such as CLIP or an OCR model, has a configuration for each.
-    vision = getattr(whole, "vision_config", None)
-    config = getattr(whole, "text_config", None) or getattr(whole, "encoder", whole)
-
-    def tokens(name: str, length: str, of: Any = config) -> TensorSpec:
-        return TensorSpec(name, "i64", ("batch", length), (0, of.vocab_size - 1))
-
-    sizes = {"batch": (1, 2), "target": (16, 9), "samples": (16000,)}
-    ranges: dict[str, tuple[int, int | None]] = {"batch": (1, None)}
-    if main == "input_ids":
-        ranges["seq"] = (1, _most_tokens(config))
-        longest = min(128, getattr(config, "max_position_embeddings", 128))
-        sizes["seq"] = (longest, max(2, longest * 3 // 8))
-        mask = TensorSpec("attention_mask", "i64", ("batch", "seq"), mask=True)
-        tensors = [tokens(main, "seq"), mask, *([_image(vision)] if vision else [])]
-    elif main == "pixel_values":
-        tensors = [_image(vision or config)]
-    elif main == "input_features" and hasattr(config, "num_mel_bins"):
-        dims = ("batch", config.num_mel_bins, 2 * config.max_source_positions)
-        tensors = [TensorSpec(main, "f32", dims, (-1, 1))]
-    elif main == "input_values" and hasattr(config, "num_mel_bins"):  # a spectrogram, in AST
-        tensors = [TensorSpec(main, "f32", ("batch", config.max_length, config.num_mel_bins))]
-    elif main == "input_values":
-        tensors = [TensorSpec(main, "f32", ("batch", "samples"))]
-    else:
-        raise UsageError(f"the suite cannot make the input {main!r}; use a py: recipe")
-    decoder = getattr(whole, "decoder", whole)
-    if whole.is_encoder_decoder and hasattr(decoder, "vocab_size"):
-        tensors.append(tokens("decoder_input_ids", "target", decoder))
-        ranges["target"] = (1, _most_tokens(decoder))
-    return InputSpec(tuple(tensors), sizes, ranges=ranges)
-
-
-def _most_tokens(config: Any) -> int | None:
-    """The size of its table of positions. Where they are computed, it has no end worth running."""
-    names = ("max_target_positions", "max_position_embeddings")
-    most = next(filter(None, (getattr(config, name, None) for name in names)), 0)
-    if not 0 < most <= _LARGEST_TABLE:
-        return None
-    # RoBERTa and its kin count positions from after the padding token's.
-    return int(most - 2 if most % 64 == 2 else most)
-
-
-def _image(config: Any) -> TensorSpec:
-    side = getattr(config, "image_size", 224)
-    side = 224 if config.model_type == "dinov2" else side  # trained at 518, used at 224
-    size = tuple(side) if isinstance(side, list | tuple) else (side, side)
-    return TensorSpec("pixel_values", "f32", ("batch", config.num_channels, *size))
