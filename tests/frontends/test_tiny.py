@@ -49,5 +49,5 @@ def test_writing_the_list_again_keeps_marks_and_says_what_has_no_row(tmp_path):
     write_list(path, ["bert", "vit", "patchtst"])
     bert, vit = read_rows(path)
     assert (bert.inputs, vit.inputs) == ("batch=2 seq=12", "batch=2")
-    assert bert.xfails["cpu"] and not vit.xfails["cpu"]
+    assert bert.xfails["cpu"] and not vit.xfails.get("cpu")
     assert "# patchtst: unknown input" in path.read_text()
