@@ -24,11 +24,13 @@ lint: $(VENV)/.test
 	$(BIN)/mypy
 
 # TANK, RESULTS and BUILDS are folders or buckets. ARGS goes to the tests, and TAG chooses rows.
+# HUNT is the seconds of search for IREE's bugs.
+HUNT ?= 600
 TANK ?= $(or $(SHARK_TANK_URL),shark_nightly/tank)
 RESULTS ?= $(or $(SHARK_UPLOAD_URL),shark_nightly/runs)
 nightly: $(VENV)/.test
 	$(BIN)/shark nightly --tank_url "$(TANK)" --upload_url "$(RESULTS)" $(TAG:%=-m %) \
-		$(BUILDS:%=--builds_url %) -- $(ARGS)
+		$(BUILDS:%=--builds_url %) --hunt_budget $(HUNT) -- $(ARGS)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

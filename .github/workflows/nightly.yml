@@ -144,11 +144,33 @@ jobs:
           path: shark_tmp
           retention-days: 7
 
+  # For the dashboard. It cannot fail the night.
+  architectures:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 180
+    continue-on-error: true
+    env:
+      SHARK_TANK_URL: ""
+      SHARK_UPLOAD_URL: ""
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/setup
+      - run: shark test -n auto --models tank/architectures.csv --device cpu --cache_limit 4G
+        env:
+          HF_TOKEN: ${{ secrets.HF_TOKEN }}
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v4
+        with:
+          name: architectures
+          path: shark_results
+
   close:
-    needs: [tank, models, devices]
+    needs: [tank, models, devices, architectures]
     if: ${{ !cancelled() }}
     runs-on: ${{ vars.RUNNER || 'ubuntu-24.04' }}
-    timeout-minutes: 60
+    timeout-minutes: 120
     permissions:
       contents: read
       id-token: write
@@ -156,10 +178,7 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v5
-        with:
-          python-version: "3.11"
-      - run: pip install --quiet --constraint constraints.txt ".[gcs,s3]"
+      - uses: ./.github/actions/setup
       - uses: ./.github/actions/sign-in
         with:
           gcp_provider: ${{ vars.GCP_IDENTITY_PROVIDER }}
@@ -169,13 +188,31 @@ jobs:
         with:
           pattern: part-*
           path: parts
-      - name: Merge, compare, upload, and move latest if all is green
+      - uses: actions/download-artifact@v4
+        continue-on-error: true
+        with:
+          name: architectures
+          path: architectures
+      # A hunt's programs are code, so they go from night to night here and not among the results.
+      # When the repository's findings change, it starts again from those.
+      - uses: actions/cache/restore@v4
+        with:
+          path: shark_nightly/hunt
+          key: hunt-${{ hashFiles('tank/found/hunt.json') }}-${{ github.run_id }}
+          restore-keys: hunt-${{ hashFiles('tank/found/hunt.json') }}-
+      - name: Merge, compare, upload, move latest if all is green, and hunt
         env:
           SNAPSHOT: ${{ needs.tank.outputs.snapshot }}
+          HUNT_BUDGET: ${{ vars.SHARK_HUNT_BUDGET || 600 }}
           HF_TOKEN: ${{ secrets.HF_TOKEN }}
         run: >
           shark nightly --snapshot "$SNAPSHOT" --parts 14 ${UPLOAD_MODELS:+"$UPLOAD_MODELS"}
-          --close parts/*
+          --hunt_budget "$HUNT_BUDGET" --architectures architectures --close parts/*
+      - if: ${{ !cancelled() && hashFiles('shark_nightly/results/hunt.zip') }}
+        uses: actions/cache/save@v4
+        with:
+          path: shark_nightly/hunt
+          key: hunt-${{ hashFiles('tank/found/hunt.json') }}-${{ github.run_id }}
       - if: ${{ !cancelled() && hashFiles('shark_nightly/results/summary.md') }}
         run: cat shark_nightly/results/summary.md >> "$GITHUB_STEP_SUMMARY"
       - if: ${{ !cancelled() }}

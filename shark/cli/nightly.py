@@ -2,24 +2,30 @@
 
 import argparse
 import dataclasses
+import shutil
 import sys
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from shark import settings as options
 from shark.cli import arguments as shared
-from shark.errors import UsageError
+from shark.errors import SharkError, UsageError, as_shark_error
 from shark.report.comparison import changes_text
-from shark.report.exports import accept_command, reduced_markdown
-from shark.runs import archive, record
+from shark.report.exports import accept_command, architectures_lines, hunt_lines, section_markdown
+from shark.runs import archive, attachments, record
 from shark.schema import values
 from shark.settings import Settings
 from shark.store import lock, snapshots
 from shark.store.remote import Remote
+from shark.system.log import log
 from shark.system.outputs import OutputFolder
+from shark.text import first_line, redact
 
 _SHARED = ("models", "tank_url", "upload_url", "local_tank_cache", "ci_sha")
 _SWITCHES = ("upload_models", "single_writer")
+_OF_THE_HUNT = ("models", "local_tank_cache", "device", "device_target", "iree_dir")
 
 
 def declare(commands: Any) -> None:
@@ -43,6 +49,12 @@ def declare(commands: Any) -> None:
     text = "seconds for reducing the night's new failures, or 0 for none (default: 600)"
     budget = {"type": values.number(float, 0), "default": 600, "metavar": "S"}
     shared.option(parser, "reduce_budget", help=text, **budget)
+    text = "seconds of search for IREE's bugs, in DIR/hunt, as the night closes (default: 0, none)"
+    shared.option(parser, "hunt_budget", help=text, **budget | {"default": 0})
+    text = "the findings that a first night's hunt starts from, if any (default: tank/found)"
+    shared.option(parser, "hunt_from", type=Path, default="tank/found", metavar="DIR", help=text)
+    text = "the results of a list of architectures, to store with the night and show"
+    parser.add_argument("--architectures", type=Path, metavar="DIR", help=text)
     shared.declare_output(parser, "shark_nightly")
     parser.add_argument(
         "rest", nargs="*", metavar="-- OPTION", help="further options for the tests"
@@ -72,11 +84,12 @@ def nightly(arguments: argparse.Namespace) -> int:
     own = OutputFolder(folder, "nightly", lambda: _earlier_nights_files(folder))
     if opens:
         own.require_free("snapshot")
-    written = (record.RUN, record.RESULTS, record.BENCH)
+    written: tuple[str, ...] = (record.RUN, record.RESULTS, record.BENCH)
     if runs:
         record.folder(folder / "part").require_free(*written, record.PAIRED)
     if closes:
-        record.folder(folder / "results").require_free(*written, record.SUMMARY, record.VERDICT)
+        written += (record.SUMMARY, record.VERDICT, attachments.HUNT, attachments.ARCHITECTURES)
+        record.folder(folder / "results").require_free(*written)
         site_folder(folder / "site")
         _require_writable(settings.upload_url, settings)
         _require_writable(settings.tank_url if snapshot else "", settings)
@@ -173,10 +186,13 @@ def _close(
             causes = reduce_new_failures(
                 night, closed.results, tested, folder / "reduced", arguments.reduce_budget
             )
-            with (folder / "results" / record.SUMMARY).open("a", encoding="utf-8") as summary:
-                summary.write(reduced_markdown([str(cause) for cause in causes]))
+            _add_to_summary(folder, "Reduced", [str(cause) for cause in causes])
             done = [(x.cases, x.reduction.folder, x.reduction.lines) for x in causes if x.reduction]
             store_reduced(done, folder / "results", name, tested)
+        if arguments.architectures:
+            _aside("Architectures", lambda: _architectures(arguments), folder, name, settings)
+        if arguments.hunt_budget:
+            _aside("Hunt", lambda: _hunt(arguments, settings, snapshot), folder, name, settings)
     finally:
         [tonight] = archive.find_runs([str(folder / "results")])
         tonight = dataclasses.replace(tonight, name=name or tonight.name)  # so that links last
@@ -185,6 +201,49 @@ def _close(
     if night.problems:
         print("the night failed:", *night.problems[:10], sep="\n  ", file=sys.stderr)
     return int(bool(night.problems))
+
+
+def _add_to_summary(folder: Path, title: str, lines: Sequence[str]) -> None:
+    with (folder / "results" / record.SUMMARY).open("a", encoding="utf-8") as summary:
+        summary.write(section_markdown(title, lines))
+
+
+def _aside(
+    title: str, work: Callable[[], list[str]], folder: Path, night: str, settings: Settings
+) -> None:
+    """Do work that has no part in the verdict, even if it fails. `night` is the upload's name."""
+    try:
+        lines = work()
+    except Exception as error:
+        lines = [f"it failed: {redact(first_line(as_shark_error(error)))}"]
+    print(f"{title.lower()}: {lines[0]}", *lines[1:], sep="\n  ")
+    _add_to_summary(folder, title, lines)
+    try:
+        if night:
+            attachments.upload(folder / "results", night, settings)
+    except (SharkError, OSError) as error:
+        log.warning(f"{title.lower()}: it was not uploaded: {error}")
+
+
+def _architectures(arguments: argparse.Namespace) -> list[str]:
+    found = attachments.attach_architectures(arguments.architectures, arguments.output / "results")
+    return architectures_lines(*found)
+
+
+def _hunt(arguments: argparse.Namespace, settings: Settings, snapshot: str) -> list[str]:
+    """It goes on in its own folder, and never from a stored night: a hunt's programs are code."""
+    from shark.hunt.search import Options, hunt
+    from shark.plugin.standalone import select
+
+    folder = arguments.output / "hunt"
+    if not folder.exists() and arguments.hunt_from.is_dir():
+        shutil.copytree(arguments.hunt_from, folder)
+    _, tested = select(_test_words(arguments, settings, snapshot))
+    hunting = Settings(**{name: getattr(tested, name) for name in _OF_THE_HUNT})
+    seed = int(f"{datetime.now(UTC):%Y%m%d}")
+    found = hunt(folder, hunting, Options(budget=arguments.hunt_budget, seed=seed))
+    attachments.attach_hunt(folder, arguments.output / "results")
+    return hunt_lines(found)
 
 
 def accept(arguments: argparse.Namespace) -> int:

@@ -25,9 +25,13 @@ def declare(commands: Any) -> None:
 
     parser = shared.command(commands, "report", report, ())
     text = "folders of results, or the folder or URL that holds dated runs"
-    parser.add_argument("runs", nargs="+", metavar="RUN", help=text)
+    parser.add_argument("runs", nargs="*", metavar="RUN", help=text)
     text = "a folder that shark analyze and shark layers wrote to, for their charts"
     parser.add_argument("--analysis", type=Path, metavar="DIR", help=text)
+    text = "a hunt's folder, for the page of what works (default: the newest night's)"
+    parser.add_argument("--hunt", type=Path, metavar="DIR", help=text)
+    text = "the results of a list of architectures, for that page too (default: the newest night's)"
+    parser.add_argument("--architectures", type=Path, metavar="DIR", help=text)
     text = "show only the newest N runs (90)"
     parser.add_argument("--last", type=values.number(int, 1), metavar="N", help=text)
     shared.declare_output(parser, "shark_site")
@@ -67,11 +71,18 @@ def upload(arguments: argparse.Namespace) -> int:
 
 def report(arguments: argparse.Namespace) -> int:
     """Build a static dashboard of the newest run, with trends from the earlier ones."""
+    from shark.report.site import INDEX, WORKS
     from shark.runs.dashboard import NIGHTS, build_dashboard
 
+    folder, hunt, architectures = arguments.output, arguments.hunt, arguments.architectures
+    if not (arguments.runs or hunt or architectures):
+        raise UsageError("give a RUN, --hunt or --architectures")
     if arguments.analysis and not arguments.analysis.is_dir():
         raise UsageError(f"--analysis: {arguments.analysis} is not a folder")
     runs = archive.find_runs(arguments.runs)[-(arguments.last or NIGHTS) :]
-    shown = build_dashboard(runs, arguments.analysis, arguments.output)
-    print(f"{arguments.output / 'index.html'} (runs: {shown})")
+    shown = build_dashboard(runs, arguments.analysis, folder, hunt, architectures)
+    if shown:
+        print(f"{folder / INDEX} (runs: {shown})")
+    if hunt or architectures:
+        print(folder / WORKS)
     return 0

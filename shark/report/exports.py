@@ -5,10 +5,11 @@ import shlex
 from collections.abc import Sequence
 
 from shark.report.comparison import changes_text
-from shark.report.terminal import grid, speedup
+from shark.report.terminal import grid, speedup, verdict
 from shark.schema.changes import Changes
+from shark.schema.hunt import Hunt
 from shark.schema.night import Night
-from shark.schema.result import FORMAT, CaseResult, Timing
+from shark.schema.result import FORMAT, CaseResult, Run, Timing
 from shark.settings import Settings
 from shark.text import code_block, csv_bytes, escape_markdown, first_line
 
@@ -109,7 +110,23 @@ def accept_command(night: Night, settings: Settings) -> str:
     return shlex.join(words) if slower else ""
 
 
-def reduced_markdown(causes: Sequence[str]) -> str:
-    """What is added to the summary once the new failures have been reduced."""
-    items = "".join(f"- {escape_markdown(cause)}\n" for cause in causes)
-    return f"\n### Reduced\n\n{items}" if causes else ""
+def section_markdown(title: str, lines: Sequence[str]) -> str:
+    """What is added to a night's summary after its verdict."""
+    items = "".join(f"- {escape_markdown(line)}\n" for line in lines)
+    return f"\n### {title}\n\n{items}" if lines else ""
+
+
+def hunt_lines(hunt: Hunt) -> list[str]:
+    last = hunt.last
+    lines = [f"seed {last.seed}; programs: {last.programs:,}; new causes: {len(last.new)}"]
+    for change, names in {"new": last.new, "mended": last.mended}.items():
+        causes = (hunt.causes[name] for name in names)
+        lines += [f"{change}: {x.name}, {x.kind}: {x.summary}" for x in causes]
+    return lines
+
+
+def architectures_lines(run: Run, results: Sequence[CaseResult]) -> list[str]:
+    passed, red = sum(x.gave_right_outputs for x in results), [x for x in results if x.red]
+    tried, unfinished = sum(x.tried for x in results), "" if run.finished else "; it did not finish"
+    lines = [f"{passed} of {tried} cases pass, and {len(red)} are not as marked{unfinished}"]
+    return lines + [f"{each.label}: {verdict(each)}" for each in red[:_SHOWN_PROBLEMS]]

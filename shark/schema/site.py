@@ -1,11 +1,12 @@
-"""What the dashboard's page is given: format 3. All of it is decided before it gets there."""
+"""What the dashboard's page is given: format 4. All of it is decided before it gets there."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal
 
 from shark.schema.changes import Changes
 from shark.schema.result import Record
 
-FORMAT = 3
+FORMAT = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,3 +66,52 @@ class NightView:
     changes: Changes | None
     cases: dict[str, CaseView]
     links: dict[str, dict[str, str]]  # each case's files in the night's folder, by their titles
+
+
+State = Literal["works", "partly", "fails", "unknown"]
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    state: State
+
+
+@dataclass(frozen=True, kw_only=True)
+class Line:
+    """An operator or an architecture."""
+
+    name: str
+    framework: str
+    state: State  # over the cells that have a verdict
+    cells: dict[str, Cell]  # by column
+    causes: list[str]  # their keys
+    note: str  # why it has no verdict
+
+
+@dataclass(frozen=True, kw_only=True)
+class Blocker:
+    """A cause, as a hunt found it or as models fail by it."""
+
+    key: str  # a hunt's has its name
+    summary: str
+    kind: str
+    change: Literal["", "new", "mended"]
+    devices: list[str]
+    models: list[str]
+    cases: list[str]
+    programs: int = 0  # a hunt's that it failed
+    notes: list[str]
+    links: dict[str, str] = field(default_factory=dict)  # its files in works/, by their titles
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorksView:
+    """The page of what works."""
+
+    format: int = FORMAT
+    facts: list[str]  # what it is drawn from
+    has_nights: bool
+    causes: list[Blocker]
+    architectures: list[Line]
+    operators: list[Line]

@@ -1,12 +1,12 @@
 """Whether two failures are the same one."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from shark.errors import Stage, StageError
 from shark.schema.entry import RINGS, InputSet
 from shark.schema.failure import Distance, Failure
-from shark.schema.result import Accuracy
+from shark.schema.result import Accuracy, CaseResult
 from shark.toolchain.diagnostics import crash_signature, signature
 
 # A mismatch is far worse once its error is this many times as large, which is 12 dB.
@@ -93,6 +93,30 @@ def same_failure(known: Failure, now: Failure) -> bool:
         name in known.outputs and not _far_worse(known.outputs[name], distance)
         for name, distance in now.outputs.items()
     )
+
+
+def is_vague(failure: Failure) -> bool:
+    """Wrong values and timeouts all read alike."""
+    return bool(failure.outputs) or not failure.diagnostic
+
+
+def cause_key(failure: Failure) -> tuple[str, ...]:
+    return failure.stage, failure.kind, failure.diagnostic
+
+
+def by_cause(results: Iterable[CaseResult]) -> dict[tuple[str, ...], list[CaseResult]]:
+    """The failures among them. Vague ones share a cause only within a model, or a mark's reason."""
+    causes: dict[tuple[str, ...], list[CaseResult]] = {}
+    for result in results:
+        if not (failure := result.failure):
+            continue
+        key = cause_key(failure)
+        if is_vague(failure) and result.outcome == "xfailed" and result.xfail_reason:
+            key += (result.xfail_reason,)
+        elif is_vague(failure):
+            key += (result.model, result.framework, result.kind)
+        causes.setdefault(key, []).append(result)
+    return causes
 
 
 def is_known(known: Failure, now: Failure) -> bool:

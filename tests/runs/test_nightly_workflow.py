@@ -32,7 +32,7 @@ class Runner:
         code = expression.replace("&&", " and ").replace("||", " or ")
         code = re.sub(r"!(?!=)", " not ", code)
         code = re.sub(
-            r"\b(vars|secrets|needs|steps|matrix)\.[\w.]+",
+            r"\b(vars|secrets|needs|steps|matrix|github)\.[\w.]+",
             lambda x: repr(self.values.get(x[0], "")),
             code,
         )
@@ -75,6 +75,8 @@ class Runner:
             for path in paths:  # it keeps their common folder, and leaves out hidden files
                 to = artifacts / given["name"] / path.relative_to(os.path.commonpath(paths))
                 shutil.copytree(path, to, ignore=shutil.ignore_patterns(".*"))
+        elif "download-artifact" in step.get("uses", "") and "name" in given:
+            shutil.copytree(artifacts / given["name"], self.folder / given["path"])
         elif "download-artifact" in step.get("uses", ""):
             for found in artifacts.glob(given["pattern"]):
                 shutil.copytree(found, self.folder / given["path"] / found.name)
@@ -101,6 +103,10 @@ def test_a_night_on_hosted_runners(suite, bucket, vulkan, kind):
     (project / "all_models.csv").write_text(
         "model_name,source,data,tags\nm,m.mlir,m.flags,small night\nn,m.mlir,m.flags,pr night\n"
     )
+    (project / "tank").mkdir()
+    (project / "tank/architectures.csv").write_text(
+        "model_name,source,data\na,../m.mlir,../m.flags"
+    )
     # Timing each level of x86 would take long, and QEMU has tests of its own.
     unrun = ("x86-64-v2", "x86-64-v3", "x86-64-v4", "arm64", "arm64-sve")
     (project / "devices.toml").write_text("".join(f"[{x}]\ncompile_only = true\n" for x in unrun))
@@ -115,14 +121,16 @@ def test_a_night_on_hosted_runners(suite, bucket, vulkan, kind):
     (suite.root / ".local").mkdir()
     (suite.root / ".local/shark_tank").symlink_to(suite.cache)
     urls = {x: bucket(kind) for x in ("SHARK_TANK_URL", "SHARK_UPLOAD_URL") if kind != "none"}
-    runner = Runner(suite.root, urls)
+    runner = Runner(suite.root, urls | {"SHARK_HUNT_BUDGET": "1" if kind == "gs" else "0"})
 
     tank = runner.values["needs.tank.result"] = runner.job("tank")
     assert tank == ("success" if urls else "skipped")
     assert not list(suite.cache.rglob("*.mlir"))  # it keeps nothing
-    assert [runner.job(name) for name in ("models", "devices", "close")] == ["success"] * 3
+    jobs = ("models", "devices", "architectures", "close")
+    assert [runner.job(name) for name in jobs] == ["success"] * 4
     summary = (suite.root / "summary").read_text()
     assert "The run is green" in summary and "| pass | compiled | pass |" in summary
+    assert "1 of 1 cases pass" in summary and ("### Hunt" in summary) == (kind == "gs")
     results = record.read_run(suite.root / "artifacts/night/results").results
     named = {(x.model, x.device) for x in results if x.device_kind and x.tried}
     assert named == {*(("m", x) for x in ("o3", *unrun)), ("n", "o3"), ("n", "x86-64-v3")}

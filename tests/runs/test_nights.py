@@ -1,6 +1,9 @@
 """The nightly sequence."""
 
-from shark.runs import archive
+import pytest
+
+from shark.hunt import search
+from shark.runs import archive, attachments
 from shark.store import snapshots
 from shark.store.remote import Remote
 from tests import stored_runs
@@ -70,6 +73,43 @@ def test_a_store_that_cannot_be_locked_is_refused_before_the_night_starts(suite,
     words = [f"--upload_url={web.url}/runs", "--single_writer"]
     assert suite.shark("nightly", *words, "--close", part).status == 0
     assert suite.shark("accept", *words).status == 0
+
+
+def test_a_hunt_that_fails_and_lost_architectures_leave_the_night_green(suite):
+    suite.row("m", source="config:bert")
+    (suite.tank / "found").mkdir()
+    (suite.tank / "found/hunt.json").write_text("damaged")
+    part = stored_runs.write(suite.root / "part", [result("m")])
+    words = ["--upload_url=runs", "--hunt_budget=1", "--architectures=lost", "--close", part]
+    assert suite.shark("nightly", *words).status == 0
+    [night] = (suite.root / "runs").glob("20*")
+    assert (night / "summary.md").read_text().count("- it failed") == 2
+    assert not (night / attachments.HUNT).exists()
+
+
+@pytest.mark.slow
+def test_a_nights_hunt_lists_a_new_cause_once_and_the_night_stays_green(suite, monkeypatch):
+    pytest.importorskip("onnx")
+    suite.row("m", source="config:bert")
+    suite.wrap("iree-compile", 'echo "LLVM ERROR: planted" >&2; kill -ABRT $$')
+    part = stored_runs.write(suite.root / "part", [result("m")])
+    one_program = search.Options(frameworks=["onnx"], programs=1, seed=1)
+    monkeypatch.setattr(search, "Options", lambda **_: one_program)
+
+    def night(name):
+        words = ["--upload_url=runs", "--hunt_budget=60", "--close", part]
+        assert suite.shark("nightly", *words, "--", f"--iree_dir={suite.tools}").status == 0
+        stored = archive.find_runs(["runs"])[-1]
+        summary = (suite.root / "runs" / stored.name / "summary.md").read_text()
+        return attachments.unpack_hunt(stored, suite.root / name), summary
+
+    hunt, summary = night("first")
+    [name] = hunt.last.new
+    assert f"- new: {name}, crash" in summary
+    assert (suite.root / "first" / hunt.causes[name].report / "README.md").exists()
+    assert list(suite.root.glob("shark_nightly/site/works/*.zip"))
+    hunt, summary = night("second")
+    assert list(hunt.causes) == [name] and "new causes: 0" in summary
 
 
 def test_a_dated_run_is_never_overwritten_and_is_found_without_listings(suite, bucket):

@@ -22,7 +22,7 @@ from shark.system.files import FormatError
 from shark.system.log import log
 from shark.text import first_line, redact, scaled
 from shark.toolchain.builds import builds_of
-from shark.verify.failures import is_reducible
+from shark.verify.failures import by_cause, is_reducible
 
 _LEAST_SECONDS = 30  # with less, a reduction would hardly get past the model's own compile
 
@@ -84,18 +84,13 @@ def new_causes(night: Night, results: Sequence[CaseResult]) -> list[list[CaseRes
     if changes := night.changes:
         found = changes.with_finding("new failure", "mark no longer holds", "not compared")
         new = {change.id for change in found}
-    causes: dict[object, list[CaseResult]] = {}
-    for result in sorted(results, key=lambda each: each.param_count or math.inf):
-        failure = result.failure
-        if result.outcome != "failed" or not failure or not is_reducible(failure):
-            continue
-        if new is None or result.id in new:
-            # Wrong values and timeouts all read alike, so only one model's are taken for the same.
-            vague = failure.outputs or not failure.diagnostic
-            where = (result.model, result.framework, result.kind) if vague else ()
-            key = failure.stage, failure.kind, failure.diagnostic, where
-            causes.setdefault(key, []).append(result)
-    return sorted(causes.values(), key=len, reverse=True)
+    failed = [
+        result
+        for result in sorted(results, key=lambda each: each.param_count or math.inf)
+        if result.outcome == "failed" and result.failure and is_reducible(result.failure)
+        if new is None or result.id in new
+    ]
+    return sorted(by_cause(failed).values(), key=len, reverse=True)
 
 
 def _reduce(result: CaseResult, settings: Settings, folder: Path, seconds: float) -> Reduction:

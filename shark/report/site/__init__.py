@@ -4,6 +4,7 @@
     nights/<key>/night.js     one night's verdict, and a line for each of its cases
     nights/<key>/<digit>.js   all else about those of its cases whose key starts so
     cases/<key>.js            one case, night by night
+    works/data.js             all that works.html shows, beside the reports that it links to
 
 Files are named after what they hold, so a page that is open stays right once the site is rebuilt.
 """
@@ -26,13 +27,14 @@ from shark.report import exports
 from shark.report.comparison import latency_text
 from shark.schema.changes import Changes
 from shark.schema.result import CaseResult
-from shark.schema.site import FORMAT, CaseNight, CaseView, NightView, SpeedStep
+from shark.schema.site import FORMAT, CaseNight, CaseView, NightView, SpeedStep, WorksView
 from shark.system.files import decode, encode, key_of
 from shark.system.outputs import OutputFolder
 from shark.toolchain.diagnostics import gist
 
+INDEX, WORKS = "index.html", "works.html"
 _ASSETS = Path(__file__).parent
-_TOP = ("index.html", "style.css", "data.js", "metrics.json", "verification.json", "summary.md")
+_TOP = (INDEX, "style.css", "data.js", "metrics.json", "verification.json", "summary.md")
 # The other files of a site from before sites had a ledger.
 _UNLISTED = re.compile(
     r"(page|charts|plotly\.min|cases/([0-9a-f]{16}|\d+))\.js"
@@ -50,7 +52,7 @@ _SHOWN_DISPATCHES, _SHOWN_LINES = 15, 12
 def site_folder(folder: Path) -> OutputFolder:
     """Refuses one in which a site would replace a file of the user's."""
     output = OutputFolder(folder, "site", unlisted=lambda: _unlisted(folder))
-    output.require_free(*_TOP)
+    output.require_free(*_TOP, WORKS)
     return output
 
 
@@ -61,7 +63,7 @@ def writing_site(folder: Path) -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as scratch:
         site = Path(scratch)
         (site / "js").mkdir()
-        for path in (_ASSETS / "index.html", _ASSETS / "style.css", *_ASSETS.glob("js/*.js")):
+        for path in (_ASSETS / "style.css", *_ASSETS.glob("js/*.js")):
             shutil.copyfile(path, site / path.relative_to(_ASSETS))
         yield site
         output.replace_with(site)
@@ -125,11 +127,24 @@ def write_index(
     readings: Mapping[str, Sequence[CaseNight]],
     steps: Mapping[str, Sequence[SpeedStep]],
 ) -> None:
+    """It links to the page of what works, if that has been written."""
+    shutil.copyfile(_ASSETS / INDEX, site / INDEX)
     (site / "cases").mkdir()
     for case, each in readings.items():
         _write_data(site, site / "cases" / f"{_key(case)}.js", each)
     with_steps = [(case, found) for case, found in steps.items() if found]
-    _write_data(site, site / "data.js", {"format": FORMAT, "nights": nights, "steps": with_steps})
+    data = {"nights": nights, "steps": with_steps, "works": (site / WORKS).exists()}
+    _write_data(site, site / "data.js", {"format": FORMAT, **data})
+
+
+def works_folder(site: Path) -> Path:
+    (folder := site / "works").mkdir(exist_ok=True)
+    return folder
+
+
+def write_works(site: Path, works: WorksView) -> None:
+    shutil.copyfile(_ASSETS / WORKS, site / WORKS)
+    _write_data(site, works_folder(site) / "data.js", works)
 
 
 def write_exports(site: Path, newest: NightView) -> None:

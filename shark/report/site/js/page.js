@@ -98,6 +98,7 @@ async function show() {
   const detail = line && await loadCase(night, line);
   if (turn !== turns) return; // the URL has changed meanwhile
 
+  $("works").hidden = !report.works;
   ifChanged("nights", [], () => showNights(report.nights));
   ifChanged("night", [night.name], () => {
     showHeader(night, report.nights);
