@@ -21,6 +21,8 @@ def declare(commands: Any) -> None:
     shared.declare_output(parser, "shark_hunt")
     text = "whose operators to draw; give it again for more (default: all that are installed)"
     parser.add_argument("--framework", choices=SHARES, action="append", default=[], help=text)
+    text = "draw only these operators, as in Pad or '*pool*'; give it again for more"
+    parser.add_argument("--operator", action="append", default=[], metavar="NAME", help=text)
     text = "seconds of search; confirming and reducing what it finds are extra (default: 600)"
     parser.add_argument(
         "--budget", type=values.number(float, 0), default=600, metavar="SECONDS", help=text
@@ -47,6 +49,7 @@ def hunt(arguments: argparse.Namespace) -> int:
 
     wanted = search.Options(
         frameworks=arguments.framework,
+        operators=arguments.operator,
         budget=arguments.budget,
         programs=arguments.programs,
         seed=secrets.randbelow(10**6) if arguments.seed is None else arguments.seed,

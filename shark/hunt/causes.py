@@ -5,9 +5,8 @@ import itertools
 import re
 from collections.abc import Iterable, Mapping
 
-from shark.hunt.plan import Plan
 from shark.hunt.trial import Outcome
-from shark.schema.hunt import KINDS, Cause, Chain, Hunt, Operator, Verdicts
+from shark.schema.hunt import KINDS, Cause, Chain, Hunt, Verdicts
 
 _WORDS = {
     "wrong on extreme inputs": "extreme",
@@ -39,28 +38,28 @@ def _flushes(cause: Cause) -> bool:
     return bool(cause.failure.sets) and all("subnormals" in each for each in cause.failure.sets)
 
 
-def record(hunt: Hunt, plan: Plan, chain: Chain | None, outcomes: Mapping[str, Outcome]) -> None:
-    table = hunt.operators[plan.framework]
-    hunt.last.programs += 1
-    hunt.last.judged += not all(isinstance(each, str) for each in outcomes.values())
-    for step in chain.steps if chain else ():
-        traits = table.setdefault(step.operator, Operator()).traits
+def record(hunt: Hunt, chain: Chain, outcomes: Mapping[str, Outcome]) -> None:
+    table = hunt.operators[chain.framework]
+    for step in chain.steps:
+        traits = table[step.operator].traits
         traits += [each for each in step.traits if each not in traits]
     named: list[str] = []
     for device, outcome in outcomes.items():
         if isinstance(outcome, str):
-            if plan.length == 1:
-                _count(table[plan.operator].no_verdict, outcome)
-        elif outcome:
+            if len(chain.steps) == 1:
+                count_one(table[chain.operators[0]].no_verdict, outcome)
+        elif isinstance(outcome, Cause):
             named.append(name := _place(hunt, outcome, named))
             for operator in {*outcome.chain.operators}:
-                _count(table[operator].verdicts.setdefault(device, Verdicts()).failed, name)
-        elif chain:
+                count_one(table[operator].verdicts.setdefault(device, Verdicts()).failed, name)
+        else:
             for operator in {*chain.operators}:
-                table[operator].verdicts.setdefault(device, Verdicts()).passed += 1
+                verdicts = table[operator].verdicts.setdefault(device, Verdicts())
+                verdicts.passed += outcome.was_run
+                verdicts.compiled += not outcome.was_run
 
 
-def _count(counts: dict[str, int], key: str) -> None:
+def count_one(counts: dict[str, int], key: str) -> None:
     counts[key] = counts.get(key, 0) + 1
 
 

@@ -13,7 +13,7 @@ from shark.diagnose.reduce import reduce_failure
 from shark.diagnose.reduce.subject import Subject
 from shark.errors import SharkError, UsageError
 from shark.hunt import causes, recipes
-from shark.hunt.trial import Trials, kind_of
+from shark.hunt.trial import Trials, clears, kind_of
 from shark.pipeline import run_case
 from shark.runs.update_xfails import update_list
 from shark.schema.case import Case, cases_of
@@ -77,17 +77,18 @@ class Findings:
         runs = self._each("checking the known causes", known, lambda x: self._run(rows[x.name]))
         for cause, own in zip(known, runs, strict=True):
             results += own
-            right = {
-                case.device
-                for case, result in own
-                if case.shape == cause.chain.shape and result.gave_right_outputs
-            }
-            if devices := tuple(each for each in cause.devices if each not in right):
+            now = {x.device: x for _, x in own if x.shape == cause.chain.shape}
+            changed = {device for device, x in now.items() if kind_of(x) not in (None, cause.kind)}
+            gone = changed | {device for device, x in now.items() if clears(x, cause.failure.stage)}
+            if devices := tuple(each for each in cause.devices if each not in gone):
                 self._change(cause.name, devices=devices)
             else:
                 self._change(cause.name, state="mended")
                 causes.forget_programs(self.hunt, cause.name)
                 self.hunt.last.mended.append(cause.name)
+            if changed & {*cause.devices}:  # its new mark must not hide the fault that it has now
+                outcomes = self.pool.submit(self.trials.of_chain, cause.chain, True).result()
+                causes.record(self.hunt, cause.chain, outcomes)
         self._mark(results)
 
     def confirm(self) -> None:

@@ -9,7 +9,7 @@ from shark.schema.hunt import Hunt, Operator
 
 # The frameworks that have a table, and each one's share of the programs.
 SHARES = {"onnx": 9, "torch": 9, "jax": 2}
-_JOINED_SHARE, _FOLLOWERS, _LEAST_TO_JOIN = 0.4, 16, 8
+_JOINED_SHARE, _FOLLOWERS = 0.4, 16
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +35,7 @@ def next_plan(hunt: Hunt, tables: Mapping[str, Mapping[str, int]], rng: random.R
     extreme = {x.name for x in hunt.causes.values() if x.kind == "wrong on extreme inputs"}
     sound = {name: _soundness(known[name], extreme) for name in ways if name in known}
     joinable = {name: share**3 * ways[name] for name, share in sound.items() if share}
-    if len(joinable) >= _LEAST_TO_JOIN and rng.random() < _JOINED_SHARE * len(sound) / len(ways):
+    if joinable and rng.random() < _JOINED_SHARE * len(sound) / len(ways):
         chosen = rng.choices(list(joinable), list(joinable.values()), k=_FOLLOWERS + 1)
         return Plan(
             framework=framework,
@@ -71,6 +71,10 @@ def _soundness(operator: Operator, extreme: set[str]) -> float:
     """The share of its programs that were right on typical and edge inputs."""
     right = every = 0
     for each in operator.verdicts.values():
-        right += each.passed + sum(count for x, count in each.failed.items() if x in extreme)
-        every += each.passed + sum(each.failed.values())
+        right += (
+            each.passed
+            + each.compiled
+            + sum(count for x, count in each.failed.items() if x in extreme)
+        )
+        every += each.passed + each.compiled + sum(each.failed.values())
     return right / (every + sum(operator.no_verdict.values())) if right else 0

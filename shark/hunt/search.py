@@ -2,6 +2,8 @@
 
 import collections
 import dataclasses
+import difflib
+import fnmatch
 import random
 import threading
 import time
@@ -34,13 +36,14 @@ from shark.toolchain.builds import build_named, builds_of, device_names, with_si
 # So a seed gives the same programs on any number of cores.
 _AHEAD = 64
 _TABLES_NEED = {"torch": "expecttest", "jax": "absl-py"}
-_SAVED_EVERY = 200  # programs
-_Tried = tuple[Chain | None, Mapping[str, Outcome]]
+_SAVED_EVERY = 50  # programs
+_Tried = tuple[Chain, Mapping[str, Outcome]] | str
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
     frameworks: Sequence[str] = ()  # none is all that are installed
+    operators: Sequence[str] = ()  # patterns, as a shell has them. None is all
     budget: float = 600  # seconds of search
     programs: int | None = None  # the most that are tried
     seed: int = 0
@@ -80,13 +83,10 @@ def _search(findings: Findings, frameworks: Sequence[str], options: Options) -> 
     progress = Progress("hunting", options.budget)
     end, rng = time.monotonic() + options.budget, random.Random(options.seed)
 
-    def operators(framework: str) -> dict[str, int]:
-        return trials.ask(framework, "draw:operators", dict[str, int], framework)
-
     def attempt(plan: Plan) -> _Tried | None:
         return trials.of_plan(plan) if time.monotonic() < end else None
 
-    tables = dict(zip(frameworks, pool.map(operators, frameworks), strict=True))
+    tables = _tables(findings, frameworks, options.operators)
     waiting: collections.deque[tuple[Plan, Future[_Tried | None]]] = collections.deque()
     left = float("inf") if options.programs is None else options.programs
     while True:
@@ -97,10 +97,17 @@ def _search(findings: Findings, frameworks: Sequence[str], options: Options) -> 
         if not waiting:
             break
         plan, future = waiting.popleft()
-        if tried := future.result():
-            causes.record(state, plan, *tried)
-        elif plan.length == 1:
-            state.operators[plan.framework][plan.operator].drawn -= 1
+        operator = state.operators[plan.framework][plan.operator]
+        match future.result():
+            case None:  # the budget ended first
+                operator.drawn -= plan.length == 1
+                continue
+            case str(why):
+                causes.count_one(operator.no_verdict, why)
+            case chain, outcomes:
+                causes.record(state, chain, outcomes)
+                state.last.judged += not all(isinstance(x, str) for x in outcomes.values())
+        state.last.programs += 1
         state.last.seconds = round(time.monotonic() - progress.started, 1)
         new = sum(each.state == "unconfirmed" for each in state.causes.values())
         progress.report(Waypoint(f"{state.last.programs:,} programs, {new} new causes", behind=0))
@@ -112,6 +119,23 @@ def _search(findings: Findings, frameworks: Sequence[str], options: Options) -> 
             reasons.update(each.no_verdict)
         why = max(reasons, key=reasons.__getitem__, default="")
         raise SharkError(f"none of {state.last.programs} programs got a verdict; most often: {why}")
+
+
+def _tables(
+    findings: Findings, frameworks: Sequence[str], patterns: Sequence[str]
+) -> dict[str, dict[str, int]]:
+    def operators(framework: str) -> dict[str, int]:
+        return findings.trials.ask(framework, "draw:operators", dict[str, int], framework)
+
+    tables = dict(zip(frameworks, findings.pool.map(operators, frameworks), strict=True))
+    names, chosen = [name for table in tables.values() for name in table], set[str]()
+    for pattern in patterns or ["*"]:
+        if not (found := [x for x in names if fnmatch.fnmatchcase(x.lower(), pattern.lower())]):
+            close = ", ".join(difflib.get_close_matches(pattern, names, 3, 0.4)) or "none"
+            raise UsageError(f"--operator: none is called {pattern!r}; close: {close}")
+        chosen.update(found)
+    tables = {key: {x: y for x, y in table.items() if x in chosen} for key, table in tables.items()}
+    return {framework: table for framework, table in tables.items() if table}
 
 
 def _other_side(build: Build, side: str, settings: Settings) -> Build:
@@ -164,7 +188,7 @@ def _threads(jobs: int) -> Iterator[Executor]:
         children.cancelled.set(stopped)
         hides_progress.set(True)
 
-    pool = ThreadPoolExecutor(jobs, "hunting", initializer=start)
+    pool = ThreadPoolExecutor(jobs, "job", initializer=start)
     try:
         yield pool
     finally:

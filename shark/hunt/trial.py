@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from shark.errors import SharkError, StageError
+from shark.errors import SharkError, Stage, StageError
 from shark.frontends import preloads
 from shark.frontends.protocol import call_worker, request_of
 from shark.hunt import recipes
@@ -34,9 +34,17 @@ from shark.text import first_line
 from shark.toolchain.diagnostics import crash_site, gist, is_missing_lowering, signature
 
 T = TypeVar("T")
-# What is learnt on one device: None for a pass, and a text for why IREE's verdict does not count.
-Outcome = Cause | str | None
+
 _FRAMEWORK_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Right:
+    was_run: bool  # or only compiled
+
+
+# What is learnt on one device. A text says why there is no verdict.
+Outcome = Right | Cause | str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,19 +64,21 @@ class Trials:
             task = f"shark.hunt.{task}"
             return call_worker(task, returns, Path(scratch), journal, *arguments, preload=preload)
 
-    def of_plan(self, plan: Plan) -> tuple[Chain | None, dict[str, Outcome]]:
-        """The program that was drawn, and its outcome on each device."""
+    def of_plan(self, plan: Plan) -> tuple[Chain, dict[str, Outcome]] | str:
+        """The program that was drawn and its outcome on each device, or why none was."""
         try:
             chain = self.ask(plan.framework, "draw:draw", Chain, plan)
         except StageError as error:
-            return None, {build.label: _reason(error, "not drawn") for build in self.builds}
-        extreme = {*chain.operators}.isdisjoint(plan.not_extreme)
+            return _reason(error, "not drawn")
+        return chain, self.of_chain(chain, {*chain.operators}.isdisjoint(plan.not_extreme))
+
+    def of_chain(self, chain: Chain, extreme: bool) -> dict[str, Outcome]:
         with collecting_warnings():
             outcomes = self._outcomes(chain, self.builds, extreme)
             for build in self.builds:
                 if isinstance(found := outcomes[build.label], Cause):
                     outcomes[build.label] = self._shortest(found, build, extreme)
-        return chain, outcomes
+        return outcomes
 
     def _shortest(self, whole: Cause, build: Build, extreme: bool) -> Cause:
         """The fewest steps in a row that fail by themselves, which tell what the cause is."""
@@ -107,7 +117,10 @@ class Trials:
     @contextmanager
     def _row(self, chain: Chain) -> Iterator[Row]:
         """One that leaves nothing behind: a hunt would fill the cache with thousands."""
-        cells = {"model_name": threading.current_thread().name, **recipes.cells(chain, "program")}
+        cells = {
+            "model_name": f"hunting-{threading.current_thread().name}",
+            **recipes.cells(chain, "program"),
+        }
         with tempfile.TemporaryDirectory() as home:
             Path(home, "program.py").write_text(recipes.recipe(chain), encoding="utf-8")
             row = recipes.row_of(cells, Path(home))
@@ -121,13 +134,14 @@ class Trials:
             return run_case(each, context.settings, entry=entry, results=case.row.home)
 
         result = run(case)
-        if result.outcome == "passed" or (result.reached == "compile" and not result.stage):
-            return None
+        if clears(result, "compile"):
+            return Right(was_run=result.gave_right_outputs)
         if not (result.failure and (kind := kind_of(result))):
             lead = "refused" if result.stage == "import" else result.cause or "skipped"
             return f"{lead}: {_short(result.message)}"
-        if (other := self.others.get(case.device)) and run(case.built_as(other)).red:
-            return "the other side fails too"
+        other = self.others.get(case.device)
+        if other and not clears(run(case.built_as(other)), result.failure.stage):
+            return "the other side does not get it right either"
         program = entry.manifest.programs[case.shape]
         if result.stage == "compare":
             innermost = (program.sets[number] for number in result.failed_sets)
@@ -149,6 +163,12 @@ class Trials:
             devices=(case.device,),
             compiler=result.compiler,
         )
+
+
+def clears(result: CaseResult, stage: Stage) -> bool:
+    """Whether the case shows that there is no failure at this stage, and has none of its own."""
+    was_only_compiled = result.reached == "compile" and not result.stage
+    return result.gave_right_outputs or (was_only_compiled and stage == "compile")
 
 
 def kind_of(result: CaseResult) -> Kind | None:

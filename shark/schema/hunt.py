@@ -86,6 +86,7 @@ class Verdicts:
     """How many programs with one operator passed on one device, and failed by each cause."""
 
     passed: int = 0
+    compiled: int = 0  # and not run
     failed: dict[str, int] = field(default_factory=dict)
 
 
