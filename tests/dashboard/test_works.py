@@ -8,6 +8,7 @@ import pytest
 
 from shark.report.exports import hunt_lines
 from shark.runs import attachments
+from shark.runs.dashboard.works import ranked_causes
 from shark.schema.failure import Distance, Failure
 from shark.schema.hunt import Cause, Chain, Hunt, Operator, Search, Step, Verdicts
 from shark.system.files import encode
@@ -97,6 +98,15 @@ def test_causes_are_ranked_by_the_models_that_they_block(suite, browse):
     assert (suite.root / "shark_site" / report).read_text() == "the report"
     page.fill("#search", "sca")
     expect(page.locator("#operators tr:not(.head)")).to_have_text([re.compile("Scan.*imported")])
+
+
+def test_an_error_that_names_only_a_constant_ties_no_model_to_a_hunts_cause(tmp_path):
+    hunt = attachments.read_hunt(write_hunt(tmp_path / "hunt"))
+    for operation, blocked in [("torch.aten.pad", ["t5 (torch)"]), ("torch.constant.int", [])]:
+        failure = Failure("compile", "error", f"failed to legalize operation '{operation}'")
+        hunt.causes["pad"] = dataclasses.replace(hunt.causes["pad"], failure=failure)
+        causes = ranked_causes(hunt, [architecture("t5", failure)])
+        assert [cause.models for cause in causes if cause.key == "pad"] == [blocked]
 
 
 def test_the_summary_names_what_is_new_and_what_is_mended(tmp_path):
