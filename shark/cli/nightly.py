@@ -25,7 +25,7 @@ from shark.text import first_line, redact
 
 _SHARED = ("models", "tank_url", "upload_url", "local_tank_cache", "ci_sha")
 _SWITCHES = ("upload_models", "single_writer")
-_OF_THE_HUNT = ("models", "local_tank_cache", "device", "device_target", "iree_dir")
+_OF_THE_HUNT = ("models", "local_tank_cache", "device", "device_target", "iree_dir", "compile_only")
 
 
 def declare(commands: Any) -> None:

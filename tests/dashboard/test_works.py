@@ -37,8 +37,9 @@ def write_hunt(folder):
         for name, kind, x, state, at in found
     }
     operators = {
-        "Abs": Operator(verdicts={"cpu": Verdicts(3), "vulkan": Verdicts(3, {"doubt": 1})}),
-        "Pad": Operator(verdicts={"cpu": Verdicts(2, {"pad": 4, HOSTILE: 1})}),
+        "Abs": Operator(verdicts={"cpu": Verdicts(3), "vulkan": Verdicts(3, failed={"doubt": 1})}),
+        "Neg": Operator(verdicts={"cuda": Verdicts(compiled=2)}),
+        "Pad": Operator(verdicts={"cpu": Verdicts(2, failed={"pad": 4, HOSTILE: 1})}),
         "Scan": Operator(no_verdict={"not imported": 1}),
     }
     for report in (folder / "reports/pad", folder / "../outside"):
@@ -90,7 +91,7 @@ def test_causes_are_ranked_by_the_models_that_they_block(suite, browse):
     )
     expect(page.locator("#architectures")).to_contain_text("1 pass, 6 fail, 1 have no verdict")
     expect(page.locator("#operators .passed")).to_have_text(["3 of 3 pass"])
-    expect(page.locator("#operators .skipped")).to_have_text(["3 pass, 1 undecided"])
+    expect(page.locator("#operators .skipped")).to_have_text(["3 pass, 1 undecided", "2 compiled"])
 
     page.locator("#operators").get_by_role("link", name="Pad: pad").click()
     expect(page.locator("#architectures td:first-child")).to_have_text(["rwkv", "t5", "vit"])

@@ -21,6 +21,8 @@ def facts(
     lines = []
     if compilers := sorted({each.compiler.partition(" ")[0] for each in architectures} - {""}):
         lines.append(f"Architectures: IREE {', '.join(compilers)}{night and f', on {night}'}.")
+    if unrun := sum(x.outcome == "skipped" and not x.reached for x in architectures):
+        lines.append(f"Cases of architectures that were not run: {unrun:,}.")
     if hunt:
         last, when = hunt.last, hunt_night and f", on {hunt_night},"
         lines.append(
@@ -135,12 +137,16 @@ def _operator_cell(hunt: Hunt, verdicts: Verdicts) -> Cell:
     failed = collections.Counter[str]()
     for cause, programs in verdicts.failed.items():
         failed[_state_of_cause(hunt, cause)] += programs
-    passed, tried = verdicts.passed, verdicts.passed + failed["open"]
+    passed, compiled = verdicts.passed, verdicts.compiled
+    if failed["open"] and compiled and not passed:
+        return Cell(f"{compiled} of {compiled + failed['open']} compile", "partly")
     if failed["open"]:
-        return Cell(f"{passed} of {tried} pass", "partly" if passed else "fails")
+        return Cell(f"{passed} of {passed + failed['open']} pass", "partly" if passed else "fails")
     if failed["unconfirmed"]:
         return Cell(f"{passed} pass, {failed['unconfirmed']} undecided", "unknown")
-    return Cell(f"{passed} of {tried} pass", "works") if passed else Cell("no verdict", "unknown")
+    if passed:
+        return Cell(f"{passed} of {passed} pass", "works")
+    return Cell(f"{compiled} compiled" if compiled else "no verdict", "unknown")
 
 
 def _state_of_cause(hunt: Hunt, name: str) -> str:
