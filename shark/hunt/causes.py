@@ -7,6 +7,8 @@ from collections.abc import Iterable, Mapping
 
 from shark.hunt.trial import Outcome
 from shark.schema.hunt import KINDS, Cause, Chain, Hunt, Verdicts
+from shark.toolchain.diagnostics import names_a_bystander
+from shark.verify.failures import overwrites
 
 _WORDS = {
     "wrong on extreme inputs": "extreme",
@@ -17,25 +19,30 @@ _WORDS = {
 
 def is_same(known: Cause, found: Cause) -> bool:
     """A message tells a cause. Wrong values, hangs and bare crashes go by the operators."""
-    one, other = known.failure, found.failure
-    if (known.kind, one.stage) != (found.kind, other.stage):
+    if (known.kind, known.failure.stage) != (found.kind, found.failure.stage):
         return False
-    if one.stage != "compare" and (one.diagnostic != other.diagnostic or " " in one.diagnostic):
-        return one.diagnostic == other.diagnostic
-    if (known.site and known.site == found.site) or (_flushes(known) and _flushes(found)):
-        return True
-    if _flushes(known) or _flushes(found):
-        return False
-    # Several of torch's names may stand for one operation.
-    return known.operations == found.operations or (
-        known.chain.framework == found.chain.framework
-        and known.chain.operators == found.chain.operators
+    if _told_by(known) or _told_by(found):
+        return _told_by(known) == _told_by(found)
+    return (
+        bool(known.site and known.site == found.site)
+        or known.operations == found.operations  # several of torch's names may stand for one
+        or (
+            known.chain.framework == found.chain.framework
+            and known.chain.operators == found.chain.operators
+        )
     )
 
 
-def _flushes(cause: Cause) -> bool:
-    """IREE takes subnormals for zero, which shows through any operator that compares."""
-    return bool(cause.failure.sets) and all("subnormals" in each for each in cause.failure.sets)
+def _told_by(cause: Cause) -> str:
+    """What shows the cause whatever the operators, if anything does."""
+    failure = cause.failure
+    if overwrites(failure):
+        return "overwrite"
+    if failure.sets and all("subnormals" in each for each in failure.sets):
+        return "subnormals"  # IREE takes them for zero, which any comparison shows
+    if failure.stage == "compare" or " " not in failure.diagnostic:
+        return ""
+    return "" if names_a_bystander(failure.diagnostic) else failure.diagnostic
 
 
 def record(hunt: Hunt, chain: Chain, outcomes: Mapping[str, Outcome]) -> None:

@@ -36,6 +36,7 @@ from shark.toolchain.diagnostics import crash_site, gist, is_missing_lowering, s
 T = TypeVar("T")
 
 _FRAMEWORK_SECONDS = 120
+_NOT_FINITE = {"nan", "inf", "-inf"}
 
 
 @dataclass(frozen=True)
@@ -143,15 +144,8 @@ class Trials:
         if other and not clears(run(case.built_as(other)), result.failure.stage):
             return "the other side does not get it right either"
         program = entry.manifest.programs[case.shape]
-        if result.stage == "compare":
-            innermost = (program.sets[number] for number in result.failed_sets)
-            failed = next((x for x in innermost if x.ring == result.ring), program.sets[0])
-            asked = request_of(case.row), entry.path, failed, case.row.rtol
-            try:
-                if doubt := self.ask(chain.framework, "second_reference:doubt", str, *asked):
-                    return doubt
-            except StageError as error:
-                return _reason(error, "no second reference")
+        if result.stage != "compile" and (doubt := self._doubt(result, case.row, entry)):
+            return doubt
         said = (case.row.home / result.log).read_text(encoding="utf-8") if result.log else ""
         return Cause(
             site=(site := crash_site(said)) and key_of(site)[:12],
@@ -163,6 +157,22 @@ class Trials:
             devices=(case.device,),
             compiler=result.compiler,
         )
+
+    def _doubt(self, result: CaseResult, row: Row, entry: Entry) -> str:
+        """Why the first input set that failed may not show a bug. Empty if it does."""
+        sets = entry.manifest.programs[result.shape].sets
+        number = next((x for x in result.failed_sets if sets[x].ring == result.ring), 0)
+        wrong = [x for x in result.accuracy if x.input_set == number and not x.passed]
+        is_narrow = any(x.type in ("f16", "bf16") for x in sets[number].tensors)
+        if wrong and is_narrow and result.ring != "typical":
+            return "the specification leaves the range of intermediate values open"
+        if wrong and all({x.worst_actual, x.worst_golden} <= _NOT_FINITE for x in wrong):
+            return "the answers differ only in how they overflow"
+        asked = request_of(row), entry.path, sets[number], row.rtol
+        try:
+            return self.ask(row.framework, "second_reference:doubt", str, *asked)
+        except StageError as error:
+            return _reason(error, "no second reference")
 
 
 def clears(result: CaseResult, stage: Stage) -> bool:

@@ -104,6 +104,11 @@ def is_missing_lowering(diagnostic: str) -> bool:
     return bool(_NO_LOWERING.search(diagnostic))
 
 
+def names_a_bystander(diagnostic: str) -> bool:
+    """Where an operation is left unlowered, the compiler may name a constant that it reads."""
+    return bool(re.search(r"operation 'torch\.(constant|prim|vtensor)\.", diagnostic))
+
+
 def refuses_profiling(log: str) -> bool:
     return bool(_NO_PROFILING.search(log)) and not is_device_loss(log)
 

@@ -130,8 +130,12 @@ def new_sets(known: Failure, now: Failure) -> list[str]:
 
 def is_reducible(failure: Failure) -> bool:
     """Whether `shark reduce` takes it: a tool's own failure, wrong values or a changed input."""
-    overwrites = failure.diagnostic.startswith("the call overwrites")
-    return failure.stage in ("compile", "run") or bool(failure.outputs) or overwrites
+    return failure.stage in ("compile", "run") or bool(failure.outputs) or overwrites(failure)
+
+
+def overwrites(failure: Failure) -> bool:
+    """Whether its outputs are right, and it changes an input."""
+    return failure.diagnostic.startswith("the call overwrites")
 
 
 def _far_worse(known: Distance, now: Distance) -> bool:

@@ -106,6 +106,8 @@ def test_there_is_no_choice_where_one_answer_is_right(make, function):
         (in_torch, lambda x: torch.zeros(2, 10).scatter(1, x.long().abs() % 10, x), "twice"),
         (in_jax, lambda x: (100 * (1 / x)).astype("i1"), "a cast"),
         (in_jax, lambda x: jnp.zeros(10).at[x[0].astype(int)].set(x[1] + jnp.arange(6)), "twice"),
+        (in_torch, lambda x: torch.zeros(10).put(x[0].long(), x[1] + torch.arange(6)), "twice"),
+        (in_torch, lambda x: functional.max_unpool1d(x + torch.arange(6), x.long(), 2), "twice"),
     ],
 )
 def test_an_undefined_answer_is_named(make, function, cause):
@@ -179,3 +181,15 @@ def test_a_fault_that_typical_inputs_miss_is_red(suite, fault):
         assert shark.check(module, inputs=inputs, cache=suite.cache)[0].outcome == "passed"
     with pytest.raises(shark.CheckFailed, match=r"the typical .*inputs passed"):
         shark.check(module, inputs=inputs, extreme=fault is on_nan, cache=suite.cache)
+
+
+def test_statistics_that_a_batch_norm_updates_are_the_models_own_change_to_its_inputs():
+    def norm(training):
+        def function(x, mean, variance):
+            return functional.batch_norm(x, mean, variance, training=training)
+
+        model = TorchModel(function, [torch.randn(4, 3), torch.zeros(3), torch.ones(3)])
+        model.run(model.examples[0].inputs)
+        return model.overwritten_inputs()
+
+    assert (norm(training=True), norm(training=False)) == ([1, 2], [])

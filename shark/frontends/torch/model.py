@@ -123,7 +123,12 @@ class TorchModel(proven.TracedModel):
         tensors = [to_torch(array) for array in inputs]
         with self._for_goldens():
             outputs = self.named(*tensors)
-        self._overwritten |= {position for position, x in enumerate(tensors) if x._version}
+        # A batch norm updates its statistics without raising their version.
+        self._overwritten |= {
+            position
+            for position, (tensor, array) in enumerate(zip(tensors, inputs, strict=True))
+            if tensor._version or to_numpy(tensor).tobytes() != array.tobytes()
+        }
         return _on_host(outputs)
 
     def _study_of(self, inputs: Sequence[Array]) -> _Study:

@@ -23,6 +23,15 @@ def check_for(op: Any, args: Any, options: dict[str, Any]) -> tuple[str, Check] 
         return "scatter writes twice to one place", _scatters_twice
     if name == "index_copy":
         return "index_copy writes twice to one place", lambda _, __, index, ___: _repeats(index)
+    if name == "put" and not (options.get("accumulate") or any(args[3:4])):
+        return "put writes twice to one place", lambda x, index, *_, **__: _repeats(
+            index % x.numel()
+        )
+    if name in ("max_unpool2d", "max_unpool3d"):
+        return "max_unpool writes twice to one place", _unpools_twice
+    if name.startswith(("upsample_", "grid_sampler")) and "nearest" not in name:
+        # A neighbour with no weight may be left out, or multiplied by zero.
+        return "it interpolates NaN or infinity", lambda x, *_, **__: not x.isfinite().all()
     return None
 
 
@@ -46,6 +55,13 @@ def _puts_twice(target: Any, indices: Any, *_: Any) -> bool:
 
 def _scatters_twice(target: Any, axis: int, index: Any, _: Any) -> bool:
     return _repeats(_places(target).gather(axis, index))
+
+
+def _unpools_twice(values: Any, indices: Any, size: Any, *_: Any) -> bool:
+    """The indices of a real pool may repeat where its windows overlap, but so do the values."""
+    places, order = indices.flatten(-len(size)).sort()
+    written = values.flatten(-len(size)).gather(-1, order)
+    return bool(((places.diff() == 0) & (written.diff() != 0)).any())
 
 
 def _places(tensor: Any) -> Any:

@@ -105,7 +105,7 @@ class _Onnx(Table):
             yield from sorted({*known, *words & named})
         elif declared.type == _Attribute.FLOAT:
             yield from _FLOATS
-        elif declared.type == _Attribute.INT and "axis" in name:
+        elif declared.type == _Attribute.INT and name == "axis":
             yield from range(-rank, rank)
         elif declared.type == _Attribute.INT and name in ("to", "dtype"):
             yield helper.np_dtype_to_tensor_dtype(dtype_of(choose_type(TYPES, rng)))
