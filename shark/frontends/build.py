@@ -114,7 +114,7 @@ class LocalFiles:
         names = (vars(module).get("__file__") for module in list(sys.modules.values()) if module)
         beside = {
             path
-            for path in map(Path, filter(None, names))
+            for path in (Path(x) for x in names if x and x.startswith(str(self._home)))
             if path.is_relative_to(self._home)
             and not any(path.is_relative_to(x) for x in installed)
         }

@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import os
 import re
+import sys
 
 from shark.frontends.protocol import UNTIMED_ENVIRONMENT, Preload
 from shark.schema.row import Row
@@ -16,6 +17,8 @@ _MODULES = {
         "shark.frontends.torch.export",
         "torch.export._trace",
         "torch.export._unlift",
+        "torch._export.passes.replace_autocast_with_hop_pass",
+        "torch._inductor.fx_passes.dedupe_symint_uses",
         "torch._inductor.sizevars",
         "torch._inductor.compiler_bisector",
         "torch.fx.experimental.validator",
@@ -66,3 +69,5 @@ def load(name: str) -> None:
     for module in _MODULES[name]:
         with contextlib.suppress(ImportError):  # a fork that needs it will say so
             importlib.import_module(module)
+    if name == "torch" and "torch" in sys.modules:  # it lists its operators once, and slowly
+        sys.modules["torch"].export.default_decompositions()

@@ -7,8 +7,7 @@ from collections.abc import Iterable, Mapping
 
 from shark.hunt.trial import Outcome
 from shark.schema.hunt import KINDS, Cause, Chain, Hunt, Verdicts
-from shark.toolchain.diagnostics import names_a_bystander
-from shark.verify.failures import overwrites
+from shark.verify.failures import is_vague, overwrites
 
 _WORDS = {
     "wrong on extreme inputs": "extreme",
@@ -40,9 +39,7 @@ def _told_by(cause: Cause) -> str:
         return "overwrite"
     if failure.sets and all("subnormals" in each for each in failure.sets):
         return "subnormals"  # IREE takes them for zero, which any comparison shows
-    if failure.stage == "compare" or " " not in failure.diagnostic:
-        return ""
-    return "" if names_a_bystander(failure.diagnostic) else failure.diagnostic
+    return "" if failure.stage == "compare" or is_vague(failure) else failure.diagnostic
 
 
 def record(hunt: Hunt, chain: Chain, outcomes: Mapping[str, Outcome]) -> None:
@@ -77,7 +74,8 @@ def _place(hunt: Hunt, found: Cause, on_other_devices: Iterable[str]) -> str:
         if known.state == "mended" or not is_same(known, found):
             continue
         if device in known.devices:
-            if known.state == "unconfirmed" and _weight(found) < _weight(known):
+            fits_name = known.chain.operators == found.chain.operators
+            if known.state == "unconfirmed" and fits_name and _weight(found) < _weight(known):
                 hunt.causes[name] = dataclasses.replace(found, name=name, devices=known.devices)
             return name
         if name in on_other_devices:
@@ -94,10 +92,10 @@ def _place(hunt: Hunt, found: Cause, on_other_devices: Iterable[str]) -> str:
 
 
 def _weight(cause: Cause) -> tuple[object, ...]:
-    """The lighter is the better example: short, wrong on typical inputs, static, and in f32."""
+    """The lighter is the better example: wrong on typical inputs, static, and in f32."""
     chain = cause.chain
     is_usual = all(each.type == "f32" for each in chain.inputs)
-    return len(chain.steps), cause.failure.ring != "typical", not is_usual, chain.shape != "static"
+    return cause.failure.ring != "typical", not is_usual, chain.shape != "static"
 
 
 def forget_programs(hunt: Hunt, cause: str) -> None:

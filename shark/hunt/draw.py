@@ -130,6 +130,8 @@ def _require_telling(outputs: Sequence[Array], is_joined: bool) -> None:
         raise ValueError("its answer is not finite")
     if is_joined and len(np.unique(outputs[0])) < 2:
         raise ValueError("its answer would hide the steps before it")
+    if not outputs[0].any():
+        raise ValueError("its answer is all zeros")
 
 
 def _shapes(
@@ -179,6 +181,8 @@ def _operand(name: str, array: Array, is_noise: bool) -> Operand:
     operand = Operand(name=name, type=type_of(array), shape=array.shape, span=_span(array))
     if is_noise:
         return operand
+    if not np.isfinite(array).all():
+        raise ValueError("an operand is not finite")
     if array.dtype.kind in "iub":
         return dataclasses.replace(operand, values=tuple(map(int, array.flat)))
     return dataclasses.replace(operand, values=tuple(float(f"{float(x):.6g}") for x in array.flat))

@@ -5,6 +5,8 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from shark.catalog.read import make_row
 from shark.schema.hunt import Chain, Operand, Step
 from shark.schema.inputs import TYPES
@@ -78,7 +80,7 @@ def recipe(chain: Chain) -> str:
 def array_text(operand: Operand, framework: str) -> str:
     (low, high), shape, dtype = operand.span, operand.shape, TYPES[operand.type]
     if operand.values:
-        values = f"np.reshape({list(operand.values)}, {shape})"
+        values = str(np.reshape(operand.values, shape).tolist())
     elif operand.type.startswith(("i", "ui")):
         values = f"rng.integers({low:.0f}, {high + 1:.0f}, {shape})"
     else:

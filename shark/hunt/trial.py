@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from shark.errors import SharkError, Stage, StageError
 from shark.frontends import preloads
-from shark.frontends.protocol import call_worker, request_of
+from shark.frontends.protocol import call_worker, request_of, server_for
 from shark.hunt import recipes
 from shark.hunt.plan import Plan
 from shark.pipeline import run_case
@@ -25,7 +25,7 @@ from shark.schema.hunt import Cause, Chain, Kind
 from shark.schema.result import CaseResult
 from shark.schema.row import Row
 from shark.settings import Settings
-from shark.store.cache import Cache
+from shark.store.cache import NO_LIMIT, Cache
 from shark.system import machine_lock
 from shark.system.files import key_of
 from shark.system.journal import Journal
@@ -35,7 +35,7 @@ from shark.toolchain.diagnostics import crash_site, gist, is_missing_lowering, s
 
 T = TypeVar("T")
 
-_FRAMEWORK_SECONDS = 120
+_LOADING_SECONDS, _FRAMEWORK_SECONDS = 300, 30  # for a table, and for one program
 _NOT_FINITE = {"nan", "inf", "-inf"}
 
 
@@ -59,9 +59,10 @@ class Trials:
     def ask(self, framework: str, task: str, returns: type[T], *arguments: object) -> T:
         """Call a function of this package in a worker that has loaded the framework's table."""
         preload = [(f"{preloads.__name__}:load", framework)]
-        preload.append(("shark.hunt.tables:table_of", framework))
+        preload.append(("shark.hunt.draw:operators", framework))
         with tempfile.TemporaryDirectory() as scratch:
             journal = Journal(f"{framework}'s operators", _FRAMEWORK_SECONDS)
+            server_for(preload, Journal(journal.label, _LOADING_SECONDS))
             task = f"shark.hunt.{task}"
             return call_worker(task, returns, Path(scratch), journal, *arguments, preload=preload)
 
@@ -93,7 +94,7 @@ class Trials:
         return whole
 
     def _outcomes(self, chain: Chain, builds: Sequence[Build], extreme: bool) -> dict[str, Outcome]:
-        settings = dataclasses.replace(self.settings, extreme=extreme)
+        settings = dataclasses.replace(self.settings, extreme=extreme, cache_limit=NO_LIMIT)
         with self._row(chain) as row, row_context(row, settings) as context:
             context.journal.timeout = _FRAMEWORK_SECONDS
             try:
@@ -164,7 +165,8 @@ class Trials:
         number = next((x for x in result.failed_sets if sets[x].ring == result.ring), 0)
         wrong = [x for x in result.accuracy if x.input_set == number and not x.passed]
         is_narrow = any(x.type in ("f16", "bf16") for x in sets[number].tensors)
-        if wrong and is_narrow and result.ring != "typical":
+        overflows = any(x.worst_actual in _NOT_FINITE for x in wrong)
+        if is_narrow and (overflows or (wrong and result.ring != "typical")):
             return "the specification leaves the range of intermediate values open"
         if wrong and all({x.worst_actual, x.worst_golden} <= _NOT_FINITE for x in wrong):
             return "the answers differ only in how they overflow"

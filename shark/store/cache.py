@@ -15,6 +15,7 @@ import hashlib
 import os
 import re
 import shutil
+import sys
 import time
 import uuid
 from collections.abc import Iterator
@@ -25,6 +26,7 @@ from pathlib import Path
 from shark.schema.values import RELEASE
 from shark.system.files import locked, sha256_of, write_atomically
 
+NO_LIMIT = sys.maxsize
 _LOCK = ".lock"
 # The cache may be given a folder that holds other things. Its own have such names, and a lock.
 _ITEMS = ("entries/*/*/*", "modules/*/*", "baselines/*/*", "releases/*")
@@ -158,6 +160,8 @@ class Cache:
 
     def trim(self, limit: int) -> list[Item]:
         """As `prune`, but it costs nothing unless an item has been added since the last time."""
+        if limit == NO_LIMIT:
+            return []
         try:
             (self.root / _GROWN).unlink()
         except (FileNotFoundError, NotADirectoryError):

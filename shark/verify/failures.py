@@ -7,7 +7,7 @@ from shark.errors import Stage, StageError
 from shark.schema.entry import RINGS, InputSet
 from shark.schema.failure import Distance, Failure
 from shark.schema.result import Accuracy, CaseResult
-from shark.toolchain.diagnostics import crash_signature, signature
+from shark.toolchain.diagnostics import crash_signature, names_a_bystander, signature
 
 # A mismatch is far worse once its error is this many times as large, which is 12 dB.
 _FAR_WORSE, _FAR_WORSE_DB = 4, 12
@@ -96,8 +96,9 @@ def same_failure(known: Failure, now: Failure) -> bool:
 
 
 def is_vague(failure: Failure) -> bool:
-    """Wrong values and timeouts all read alike."""
-    return bool(failure.outputs) or not failure.diagnostic
+    """Wrong values, timeouts and bare signals all read alike, whatever their cause."""
+    says_nothing = " " not in failure.diagnostic or names_a_bystander(failure.diagnostic)
+    return bool(failure.outputs) or says_nothing
 
 
 def cause_key(failure: Failure) -> tuple[str, ...]:

@@ -83,7 +83,7 @@ def test_causes_are_ranked_by_the_models_that_they_block(suite, browse):
         [
             "3 models, 4 programsmissing loweringPad: pad",
             "2 modelswrong answera bad norm",
-            "1 modelerror at compileSIGSEGV",
+            "1 modelerror at compilemamba: SIGSEGV",
             f"1 programwrong answernewPad: {HOSTILE}",
             "crashPad: segv",
             "crashmendedPad: gone",

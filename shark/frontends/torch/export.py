@@ -94,12 +94,13 @@ def _unknown_operators(program: Any) -> dict[Any, Any]:
     """torch's own decompositions, for the operators that IREE lacks."""
     context = ir.Context()
     context.load_all_available_dialects()
-    offered = torch.export.default_decompositions()
+    offered = functools.cache(torch.export.default_decompositions)  # slow, and seldom needed
     found = {}
     for op in {x.target for x in program.graph.nodes if isinstance(x.target, OpOverload)}:
         known = context.is_registered_operation(f"torch.{op}".removesuffix(".default"))
-        rule = offered[op] if op in offered else decomposition_table.get(op)
-        if rule and (not known or str(op) in _NOT_LOWERED):
+        if known and str(op) not in _NOT_LOWERED:
+            continue
+        if rule := offered()[op] if op in offered() else decomposition_table.get(op):
             found[op] = rule
     return found
 

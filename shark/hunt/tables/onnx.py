@@ -76,6 +76,8 @@ class _Onnx(Table):
             if rng.random() < boldness / 2:
                 others = [*self._others(operator, declared, attributes.get(name), rank, rng), None]
                 attributes[name] = rng.choice(others)
+        if attributes.get("auto_pad") not in (None, b"NOTSET"):  # no checker refuses both
+            attributes["pads"] = None
         attributes = {name: x for name, x in attributes.items() if x is not None}
 
         def write(names: Sequence[str]) -> str:

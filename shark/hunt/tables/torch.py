@@ -94,8 +94,12 @@ class _Torch(Table):
 def _samples(info: Any, dtype: Any) -> list[Any]:
     """Those with no empty tensor. A few tables fail part of the way through."""
     found = []
+    for seed in (random.seed, np.random.seed, torch.manual_seed):
+        seed(0)
     with contextlib.suppress(Exception):
-        for each in itertools.islice(info.sample_inputs("cpu", dtype), _MOST_SAMPLES):
+        # `sample_inputs` would spend most of a draw's time in looking for the test that calls it.
+        samples = info.sample_inputs_func(info, "cpu", dtype, False)
+        for each in itertools.islice(samples, _MOST_SAMPLES):
             leaves = pytree.tree_leaves((each.input, each.args, each.kwargs))
             if all(x.numel() for x in leaves if isinstance(x, torch.Tensor)):
                 found.append(each)

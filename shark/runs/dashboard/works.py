@@ -51,11 +51,8 @@ def ranked_causes(hunt: Hunt, results: Sequence[CaseResult]) -> list[Blocker]:
 def _is_told_by_its_words(cause: Cause, causes: Collection[Cause]) -> bool:
     """Whether a model that fails with the same diagnostic has this cause, and no other."""
     failure = cause.failure
-    only_a_signal = failure.kind == "signal" and " " not in failure.diagnostic
-    # When any of torch's operators is left unlowered, the error may name only a constant of it.
-    only_a_constant = "'torch.constant." in failure.diagnostic
     alike = [each for each in causes if cause_key(each.failure) == cause_key(failure)]
-    return not (is_vague(failure) or only_a_signal or only_a_constant) and len(alike) == 1
+    return not is_vague(failure) and len(alike) == 1
 
 
 def _of_hunt(hunt: Hunt, name: str, blocked: Sequence[CaseResult]) -> Blocker:
