@@ -23,7 +23,7 @@ class _Jax(Table):
         self._calls = {each.fullname: each.dyn_fun for each in all_harnesses}
         self._harnesses: dict[str, list[Any]] = collections.defaultdict(list)
         for each in all_harnesses:
-            if each.filter("cpu"):
+            if each.filter("cpu") and each.group_name != "approx_top_k":  # any answer may do
                 self._harnesses[each.group_name].append(each)
 
     def operators(self) -> dict[str, int]:
