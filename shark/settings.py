@@ -5,7 +5,7 @@ import dataclasses
 import itertools
 import os
 import uuid
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,11 @@ from shark.schema.names import DEVICES, device_kind
 from shark.text import redact
 
 DEFAULT_DEVICES = ("cpu", "cuda", "vulkan")
+DEVICE_HELP = (
+    "where to run: cpu, cuda, vulkan, rocm, metal, a URI such as cuda://1, o3 (cpu at -O3), "
+    "x86-64-v2 to -v4, arm64, arm64-sve, riscv64, android-arm64, or a name in devices.toml; "
+    "a device that you name must be present"
+)
 # The options that say where entries come from, and those that shape a module.
 ENTRY_PLACES = ("models", "tank_url", "shark_prefix", "local_tank_cache")
 MODULE_OPTIONS = (
@@ -41,26 +46,31 @@ def _switch(text: str) -> Any:
 @dataclass(frozen=True)
 class Settings:
     models: Path = _option(
-        Path("all_models.csv"), values.path_of, "FILE", "the list (default: all_models.csv)"
+        Path("all_models.csv"),
+        values.path_of,
+        "FILE",
+        "the CSV list of models (default: all_models.csv)",
     )
     device: tuple[str, ...] = _option(
         (),
         values.devices_of,
         "D[,D]",
-        "cpu, cuda, vulkan, rocm, metal, a URI such as cuda://1, o3, x86-64-v2 to -v4, arm64, "
-        "arm64-sve, riscv64, android-arm64, or a name in devices.toml; one that is asked for and "
-        "absent fails (default: cpu, cuda and vulkan, skipping those that are absent)",
+        f"{DEVICE_HELP} (default: those of cpu, cuda and vulkan that are present)",
     )
     device_target: tuple[tuple[str, str], ...] = _option(
         (),
         values.targets,
         "D=T[,D=T]",
-        "what to compile for, as in cuda=sm_86 (default: the device present)",
+        "the chip to compile for, as in cuda=sm_86 (default: the one that is present)",
         action="extend",
     )
-    compile_only: bool = _switch("stop after compile, on any machine")
+    compile_only: bool = _switch("compile and do not run; the device need not be present")
     tank_url: str = _option(
-        "", str, "URL", "the tank: gs://, s3://, http(s):// or a folder (default: $SHARK_TANK_URL)"
+        "",
+        str,
+        "URL",
+        "read imported models from this tank: gs://, s3://, http(s):// or a folder (default: "
+        "$SHARK_TANK_URL)",
     )
     shark_prefix: str = _option(
         "latest", values.prefix, "P", "which dated snapshot of the tank to read (default: latest)"
@@ -75,49 +85,58 @@ class Settings:
         50 * 10**9,
         values.size,
         "SIZE",
-        "above this, the cache drops what was used longest ago (default: 50G)",
+        "the cache's largest size; the least recently used files go first (default: 50G)",
     )
     module_cache_url: str = _option(
-        "", str, "URL", "a folder or bucket of compiled modules that you trust, since they are code"
+        "",
+        str,
+        "URL",
+        "take compiled modules from this folder or bucket; they are code, so use only one that "
+        "you trust",
     )
     module_cache_write: bool = _switch("add this run's modules to --module_cache_url")
     update_tank: bool = _switch(
-        "look for a newer commit of hub models that pin none, and fetch plain entries again"
+        "update hub models that name no @revision, and download a tank's plain entries again"
     )
     iree_dir: Path | str | None = _option(
         None,
         values.iree,
         "DIR",
-        "take IREE's tools from a local build, or a release such as 3.13.0",
+        "use this IREE: a build folder, or a release such as 3.13.0 (default: the installed one)",
     )
     stage_timeout: float = _option(
         1800.0,
         values.number(float, 0.001),
-        "S",
-        "deadline for a stage, unless the row has one (default: 1800)",
+        "SECONDS",
+        "seconds allowed for each stage, such as compile, unless the row has a timeout "
+        "(default: 1800)",
     )
     results_dir: Path = _option(
         Path("shark_results"),
         values.path_of,
         "DIR",
-        "results (default: shark_results, or else shark_check or shark_gate for those commands)",
+        "where results go (default: shark_results; shark check uses shark_check, and shark "
+        "gate uses shark_gate)",
     )
-    enable_conv_transform: bool = _switch("channels-last convolutions, for every row")
+    enable_conv_transform: bool = _switch("convert every model's convolutions to channels-last")
     model_config_path: Path | None = _option(
         None,
         values.existing,
         "FILE",
-        "a flag set saved by shark tune (.json), or an IREE tuning spec",
+        "compile with the flags that shark tune saved (.json), or with an IREE tuning spec",
     )
     run_flags: tuple[str, ...] | None = _option(
         None, values.run_flags, "FLAGS", "flags for IREE's runtime, in place of each row's own"
     )
-    extreme: bool = _switch("also check inputs that hold NaN, inf, 1e10, subnormals or nothing")
+    extreme: bool = _switch("also check empty inputs, and inputs with NaN, inf, 1e10 or subnormals")
     repeat: int = _option(
-        1, values.number(int, 1), "N", "run N times, and fail unless bit-identical (default: 1)"
+        1,
+        values.number(int, 1),
+        "N",
+        "run each case N times, and fail unless the outputs are bit-identical (default: 1)",
     )
-    benchmark: bool = _switch("time each case that passes, beside its framework")
-    onnx_bench: bool = _switch("with --benchmark, add ONNX Runtime for torch and tf rows")
+    benchmark: bool = _switch("time each case that passes, in IREE and in its framework")
+    onnx_bench: bool = _switch("with --benchmark, also time torch and tf models in ONNX Runtime")
     engines: tuple[str, ...] = _option(
         (),
         values.engines_of,
@@ -126,7 +145,10 @@ class Settings:
         "(default: all but the last)",
     )
     layer_gap: str = _option(
-        "", values.other_engine, "ENGINE", "time each layer beside onnxruntime's or torch's, on cpu"
+        "",
+        values.other_engine,
+        "ENGINE",
+        "compare each layer's time with onnxruntime or torch, on cpu",
     )
     # iree-benchmark-module reports each call, and more than this would overflow what is read.
     num_warmup_iterations: int | None = _option(
@@ -145,7 +167,7 @@ class Settings:
         False,
         values.truth,
         "BOOL",
-        "TF32 in CUDA baselines",
+        "let the frameworks use TF32 when they are timed on CUDA",
         nargs="?",
         const=True,
         switch="--tf32",
@@ -154,7 +176,8 @@ class Settings:
         None,
         values.dispatches,
         'All|"3 7"',
-        "time each dispatch; for numbers, also save them to rerun",
+        "time each dispatch (a kernel that IREE made); those that you give by number are also "
+        "saved, to run alone",
     )
     dispatch_benchmarks_dir: Path = _option(
         Path("temp_dispatch_benchmarks"),
@@ -165,27 +188,36 @@ class Settings:
     save_repro: bool = _switch("write a reproducer for every case")
     save_fails: bool = _switch("write a reproducer for each failure, known or not")
     repro_dir: Path = _option(
-        Path("shark_tmp"), values.path_of, "DIR", "reproducers (default: shark_tmp)"
+        Path("shark_tmp"), values.path_of, "DIR", "where reproducers go (default: shark_tmp)"
     )
     upload_url: str = _option(
-        "", str, "URL", "where dated results and reproducers go (under --ci, $SHARK_UPLOAD_URL)"
+        "",
+        str,
+        "URL",
+        "upload results and reproducers to this folder or bucket (default with --ci: "
+        "$SHARK_UPLOAD_URL)",
     )
     upload_models: bool = _switch("also upload a failing model's weights, inputs and outputs")
     single_writer: bool = _switch(
-        "write to a store that ignores conditional writes: nothing else may write there meanwhile"
+        "allow a store that has no conditional writes; nothing else may write to it meanwhile"
     )
     shard: tuple[int, int] | None = _option(
-        None, values.shard, "I/N", "the I-th of N parts, from 1"
+        None, values.shard, "I/N", "split the cases into N shards and run the I-th, as in 1/4"
     )
     shard_times: Path | None = _option(
         None,
         values.existing,
         "DIR",
-        "an earlier run's results, by whose durations shards are balanced",
+        "balance the shards by the durations in these earlier results",
     )
-    ci: bool = _switch("fail where a framework is missing, and upload failures' reproducers")
+    ci: bool = _switch(
+        "fail a case whose framework is missing, instead of skipping it, and upload the "
+        "reproducers of failures"
+    )
     ci_sha: str = _option("", values.sha, "SHA", "the commit that is tested (default: git's HEAD)")
-    update_xfails: bool = _switch("rewrite the list's xfail cells from what happened")
+    update_xfails: bool = _switch(
+        "mark this run's failures as known in the list, and remove the marks of cases that now pass"
+    )
     force: bool = False  # import again, whatever is cached
     # Lookups and failures are remembered within one run, and no longer.
     run_id: str = field(default_factory=lambda: uuid.uuid4().hex)
@@ -302,12 +334,18 @@ def without_swallowing(words: Sequence[str]) -> list[str]:
     return safe
 
 
-def declare(add: Callable[..., object], only: Collection[str] | None = None) -> None:
-    """Add the options to an argparse parser or a pytest group."""
+def declare(
+    add: Callable[..., object],
+    only: Collection[str] | None = None,
+    texts: Mapping[str, str] | None = None,
+) -> None:
+    """Add the options to an argparse parser or a pytest group. `texts` replaces their help."""
     for each in dataclasses.fields(Settings):
         if each.metadata and (only is None or each.name in only):
             details = dict(each.metadata)
             dest, switch = f"shark_{each.name}", details.pop("switch", "")
+            if texts and each.name in texts:
+                details["help"] = texts[each.name]
             if "type" in details:
                 details["type"] = values.without_secrets(details["type"])
             add(
@@ -316,7 +354,8 @@ def declare(add: Callable[..., object], only: Collection[str] | None = None) -> 
                 **details,
             )
             if switch:
-                add(switch, dest=dest, action="store_const", const=True, help=f"--{each.name} True")
+                text = f"the same as --{each.name} True"
+                add(switch, dest=dest, action="store_const", const=True, help=text)
 
 
 def from_words(words: Sequence[str], **fixed: Any) -> Settings:

@@ -136,9 +136,8 @@ class Suite:
         """Run any other command in this process, with the options that it takes."""
         words = [str(word) for word in words]
         if options:
-            # The rest of the help is laid out differently from one Python to another.
-            usage = self._capture([words[0], "--help"])[1].partition("\n\n")[0]
-            words[1:1] = [x for x in self.options() if x.partition("=")[0] in usage]
+            taken = options_of(words[0])
+            words[1:1] = [x for x in self.options() if x.partition("=")[0] in taken]
         folder = f"shark_{words[0]}" if words[0] in ("check", "gate") else "shark_results"
         return Ran(*self._capture(words), self.root / folder)
 
@@ -150,6 +149,13 @@ class Suite:
             except SystemExit as stop:
                 status = stop.code
         return status, output.getvalue()
+
+
+def options_of(command):
+    """Every spelling of every option that a command takes. Its --help shows only one of each."""
+    [commands] = [x for x in cli._parser()._actions if x.dest == "command"]
+    parser = commands.choices.get(command)
+    return {name for x in parser._actions for name in x.option_strings} if parser else set()
 
 
 def typical(result):

@@ -32,7 +32,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a locale may lack a name's letters
         sys.stdout.reconfigure(errors="backslashreplace")
     words = without_swallowing(sys.argv[1:] if argv is None else argv)
-    if words[:1] == ["test"]:  # its options are pytest's to parse
+    if words[:1] == ["test"] and {"-h", "--help"} & set(words):
+        words = ["test", "--help"]
+    elif words[:1] == ["test"]:  # its options are pytest's to parse
         from shark.plugin.standalone import main as test
 
         return test(words[1:])
@@ -73,11 +75,8 @@ def _parser() -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=str(packages.version("shark-tank")))
-    text = "one of those below; shark COMMAND --help tells more"
+    text = "one of those below; for its options, run shark COMMAND --help"
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND", help=text)
-    commands.add_parser(
-        "test", description="Check the cases of a list. Takes pytest's options too."
-    )
     for module in pkgutil.iter_modules(__path__):  # what is slow to import waits for its command
         if module.name != "arguments":
             importlib.import_module(f"shark.cli.{module.name}").declare(commands)

@@ -24,18 +24,22 @@ def declare(commands: Any) -> None:
     shared.declare_model(parser := shared.command(commands, "analyze", analyze, names))
     text = "a Python file whose RULES add or replace the FLOP rules of operators"
     parser.add_argument("--rules", type=Path, metavar="FILE", help=text)
-    text = "time each layer beside this engine's, in place of the roofline"
+    text = "compare each layer's time with this engine, instead of with the roofline"
     parser.add_argument("--against", choices=("onnxruntime", "torch"), help=text)
-    text = "write a line of that table, or a layer by its name, as a benchmark of its own"
+    text = "save one line of the --against table, or one named layer, as a benchmark of its own"
     parser.add_argument("--extract", metavar="LINE", help=text)
     shared.declare_output(parser, _OUTPUT)
 
 
 def analyze(arguments: argparse.Namespace) -> int:
-    """Count a model's FLOPs and bytes, and rank its dispatches by time lost against the roofline.
+    """Show where a model loses time, against the hardware's limits or another engine.
 
-    With --compile_only, it only counts. With --against, it ranks the layers by the time that IREE
-    loses to another engine.
+    It counts the model's FLOPs and bytes, and ranks its dispatches (IREE's kernels) by how far
+    they fall short of the roofline. With --compile_only, it only counts. With --against, it ranks
+    the layers by the time that IREE loses to that engine.
+
+    Example:
+      shark analyze model.onnx --against onnxruntime
     """
     from shark.bench import cost
     from shark.diagnose import analyze as analysis

@@ -1,9 +1,11 @@
 """Arguments that several commands share."""
 
 import argparse
+import copy
 import inspect
 import re
-from collections.abc import Callable, Collection
+import textwrap
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -24,18 +26,81 @@ PLACES = options.ENTRY_PLACES
 MODULE_OPTIONS = (*options.MODULE_OPTIONS, "module_cache_url", "module_cache_write")
 ENTRY_OPTIONS = (*PLACES, "cache_limit", "update_tank", "stage_timeout", "extreme")
 _OPTION_COLUMNS = [column for column in COLUMNS.values() if column.is_option]
+# The headings of --help. A setting that is not named here goes with the command's own options.
+_HEADINGS = {
+    "devices and IREE": (*options.MODULE_OPTIONS, "compile_only"),
+    "timing": (
+        *("benchmark", "onnx_bench", "engines", "layer_gap", "enable_tf32"),
+        *("num_warmup_iterations", "num_iterations"),
+        *("dispatch_benchmarks", "dispatch_benchmarks_dir"),
+    ),
+    "reproducers (folders that repeat a case without this suite)": (
+        *("save_repro", "save_fails", "repro_dir"),
+    ),
+    "the cache, and the tank (a shared store of imported models)": (
+        *("local_tank_cache", "cache_limit", "module_cache_url", "module_cache_write"),
+        *("tank_url", "shark_prefix", "update_tank"),
+    ),
+    "CI and uploads": (
+        *("ci", "ci_sha", "shard", "shard_times", "upload_url", "upload_models", "single_writer"),
+    ),
+}
+
+
+class _HelpFormatter(argparse.HelpFormatter):
+    """Shows a short usage line and one spelling of each option, and keeps paragraphs."""
+
+    def add_usage(
+        self, usage: str | None, actions: Iterable[Any], groups: Any, prefix: str | None = None
+    ) -> None:
+        needed = [each for each in actions if each.required or not each.option_strings]
+        self._prog += " [options]"
+        super().add_usage(usage, needed, (), prefix)
+
+    def add_argument(self, action: argparse.Action) -> None:
+        shown = copy.copy(action)
+        hyphenated = {name.replace("_", "-") for name in action.option_strings if "_" in name}
+        shown.option_strings = [name for name in action.option_strings if name not in hyphenated]
+        super().add_argument(shown)
+
+    def _fill_text(self, text: str, width: int, indent: str) -> str:
+        """Examples are left as they are, so that they can be pasted."""
+        return "\n\n".join(
+            part if part.startswith("Example") else textwrap.fill(part, width)
+            for part in text.split("\n\n")
+        )
 
 
 def command(
-    commands: Any, name: str, run: Handler, shared: Collection[str]
+    commands: Any, name: str, run: Handler, shared: Collection[str], every_device: bool = False
 ) -> argparse.ArgumentParser:
     """Add a command. Its function's docstring is its help, and `shared` names settings."""
-    text = inspect.getdoc(run)
-    parser: argparse.ArgumentParser = commands.add_parser(
-        name, description=text, allow_abbrev=False
-    )
+    parser = add_parser(commands, name, inspect.getdoc(run) or "", shared, every_device)
     parser.set_defaults(run=run)
-    options.declare(parser.add_argument_group("shared options").add_argument, shared)
+    return parser
+
+
+def add_parser(
+    commands: Any, name: str, text: str, shared: Collection[str], every_device: bool
+) -> argparse.ArgumentParser:
+    """Add a command's parser, with its shared settings under their headings.
+
+    With no --device, a command takes cpu, or with `every_device` all the usual devices.
+    """
+    parser: argparse.ArgumentParser = commands.add_parser(
+        name,
+        description=text,
+        epilog="In an option's name, you may write - for _.",
+        formatter_class=_HelpFormatter,
+        allow_abbrev=False,
+    )
+    texts = {} if every_device else {"device": f"{options.DEVICE_HELP} (default: cpu)"}
+    ungrouped = set(shared)
+    for heading, names in _HEADINGS.items():
+        group = parser.add_argument_group(heading)
+        options.declare(group.add_argument, ungrouped.intersection(names), texts)
+        ungrouped -= set(names)
+    options.declare(parser.add_argument, ungrouped)
     return parser
 
 
@@ -57,12 +122,14 @@ def settings_with_upload_url(arguments: argparse.Namespace) -> Settings:
 
 
 def declare_rows(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("names", nargs="*", metavar="MODEL", help="rows of the list (default: all)")
+    parser.add_argument(
+        "names", nargs="*", metavar="MODEL", help="names of rows in the list (default: all)"
+    )
     declare_tags(parser)
 
 
 def declare_tags(parser: argparse.ArgumentParser) -> None:
-    text = "rows by their tags, as in 'vision and not large'"
+    text = "select rows by their tags, as in 'vision and not large'"
     parser.add_argument("-m", "--tag", action="append", default=[], metavar="TAGS", help=text)
 
 
@@ -71,16 +138,19 @@ def rows_of(arguments: argparse.Namespace, settings: Settings) -> list[Row]:
 
 
 def declare_model(parser: argparse.ArgumentParser, flag: str = "", several: bool = False) -> None:
-    text = "a row of the list, or a source: a file, a folder, hf:org/name, py:module:function…"
+    text = (
+        "a model's file or folder, hf:org/name, py:module:function…, or the name of a row in "
+        "the list (see --models)"
+    )
     named: dict[str, Any] = {"dest": "model"} if flag else {"nargs": "*"} if several else {}
     parser.add_argument(flag or "model", metavar="MODEL", help=text, **named)
     parser.add_argument(
         "--framework",
         choices=FRAMEWORKS,
-        help="usually told by what the source holds, or what a recipe returns",
+        help="the model's framework (default: detected)",
     )
     for column in _OPTION_COLUMNS:
-        option(parser, column.name, help=column.help)
+        option(parser, column.name, metavar="VALUE", help=column.help)
 
 
 def row_of(arguments: argparse.Namespace, settings: Settings) -> Row:
@@ -105,11 +175,11 @@ def declare_significance(
     budget: int = 180,
     spent_on: str = "timing each pair of modules",
 ) -> None:
-    text = "the least change in the time of one call that counts, in percent (default: 5)"
+    text = "ignore a change in latency that is smaller than this (default: 5)"
     parser.add_argument(
         "--threshold", type=values.number(float, 0.1), default=5, metavar="PERCENT", help=text
     )
-    text = f"seconds for {spent_on}, not counting compiling and checking (default: {budget})"
+    text = f"seconds for {spent_on}; compiling and checking are extra (default: {budget})"
     parser.add_argument(
         "--budget", type=values.number(float, 0.1), default=budget, metavar="SECONDS", help=text
     )
@@ -118,12 +188,14 @@ def declare_significance(
 def declare_case(parser: argparse.ArgumentParser, flag: str = "", several: bool = False) -> None:
     declare_model(parser, flag, several)
     parser.add_argument(
-        "--dynamic", action="store_true", help="take the case with dynamic sizes (default: static)"
+        "--dynamic",
+        action="store_true",
+        help="use the case with dynamic input sizes (default: the static case)",
     )
 
 
 def declare_output(parser: argparse.ArgumentParser, default: str) -> None:
-    text = f"where its files go (default: {default})"
+    text = f"the folder to write to (default: {default})"
     parser.add_argument(
         "-o", "--output", type=Path, default=Path(default), metavar="DIR", help=text
     )

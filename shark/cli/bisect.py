@@ -17,8 +17,8 @@ def declare(commands: Any) -> None:
     names = [*shared.ENTRY_OPTIONS, *shared.MODULE_OPTIONS, "compile_only"]
     names.remove("iree_dir")
     shared.declare_case(parser := shared.command(commands, "bisect", bisect, names))
-    for end in ("good", "bad"):
-        text = "a release such as 3.12.0, or a build folder"
+    for end, state in (("good", "works"), ("bad", "fails or is slower")):
+        text = f"where the model {state}: a release such as 3.12.0, or a build folder"
         parser.add_argument(f"--{end}", required=True, metavar="IREE", help=text)
     text = "the build folders between the two, in order (default: the releases between them)"
     parser.add_argument("--between", nargs="+", default=[], metavar="IREE", help=text)
@@ -26,9 +26,12 @@ def declare(commands: Any) -> None:
 
 
 def bisect(arguments: argparse.Namespace) -> int:
-    """Find the first IREE release, or build folder, at which a case fails or slows.
+    """Find the first IREE release or build at which a model fails or becomes slower.
 
-    If --good is the newer of the two, this finds where the fault was fixed.
+    If --good is the newer of the two, it finds where the fault was fixed.
+
+    Example:
+      shark bisect model.onnx --good 3.12.0 --bad 3.14.0
     """
     from shark.bench.paired import Limits
     from shark.diagnose import bisect as search

@@ -15,9 +15,13 @@ def declare(commands: Any) -> None:
 
 
 def bundle(arguments: argparse.Namespace) -> int:
-    """Check a model, and write the module that passed into a folder that is ready to ship.
+    """Check a model, and write its compiled module to a folder that is ready to ship.
 
-    The default device is cpu, whose module fits only this machine's kind of CPU.
+    If the check fails, nothing is written. A module for cpu, the default, runs only on this
+    machine's kind of CPU. For other machines, name one device.
+
+    Example:
+      shark bundle model.onnx --device x86-64-v3 -o app
     """
     from shark.pipeline.bundle import write_bundle
 

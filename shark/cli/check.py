@@ -1,4 +1,4 @@
-"""shark check"""
+"""shark check, and the help of shark test"""
 
 import argparse
 import functools
@@ -19,6 +19,14 @@ from shark.system.files import key_of
 from shark.toolchain.builds import builds_of
 
 _LIST_ONLY = ("update_xfails", "shard", "shard_times")
+_TEST_HELP = """Check every model in a CSV list.
+
+A case is one row of the list on one device, with static or dynamic input sizes. This command runs
+the cases with pytest, so it also takes the options that pytest --help lists.
+
+Examples:
+  shark test --models my.csv --device cpu
+  shark test --models my.csv --device cpu --update_xfails"""
 
 
 def declare(commands: Any) -> None:
@@ -27,11 +35,23 @@ def declare(commands: Any) -> None:
     text = "import the model again, even if it is cached"
     parser.add_argument("--force", action="store_true", help=text)
 
+    # This parser only prints help. pytest parses the words of shark test.
+    parser = shared.add_parser(commands, "test", _TEST_HELP, options.names(), every_device=True)
+    text = "select cases by their ids, as in 'resnet and static'"
+    parser.add_argument("-k", metavar="WORDS", help=text)
+    text = "select rows by their tags, as in 'vision and not large'"
+    parser.add_argument("-m", metavar="TAGS", help=text)
+
 
 def check(arguments: argparse.Namespace) -> int:
-    """Check one model against its framework, with no list.
+    """Check that IREE gives the same outputs as the model's own framework.
 
-    The default device is cpu.
+    It needs no list. It checks a static case, compiled for one input size, and a dynamic case,
+    compiled once for many sizes. Exits with 1 if either fails.
+
+    Examples:
+      shark check model.onnx
+      shark check model.onnx --data samples.npz --benchmark
     """
     from shark.pipeline import run_case
     from shark.pipeline.ahead import Ahead, jobs_for

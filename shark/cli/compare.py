@@ -24,13 +24,17 @@ _GATE_OPTIONS = (*_OPTIONS, "compile_only", "shard", "shard_times", "ci", "ci_sh
 
 
 def declare(commands: Any) -> None:
-    parser = shared.command(commands, "gate", gate, _GATE_OPTIONS)
+    parser = shared.command(commands, "gate", gate, _GATE_OPTIONS, every_device=True)
     for side in ("base", "new"):
-        text = "a release such as 3.13.0, a build folder, or flags in place of the rows' own"
+        text = (
+            "an IREE release such as 3.13.0, a build folder, or flags that replace each row's own"
+        )
         parser.add_argument(side, metavar=side.upper(), help=text)
-    parser.add_argument("-k", default="", metavar="WORDS", help="cases by name, as in shark test")
+    parser.add_argument(
+        "-k", default="", metavar="WORDS", help="select cases by their ids, as in shark test"
+    )
     shared.declare_tags(parser)
-    text = "check so many cases at once, or auto for one to a core (default: 1)"
+    text = "check N cases at once; auto means one for each core (default: 1)"
     parser.add_argument("-n", "--numprocesses", type=_workers, default=1, metavar="N", help=text)
     shared.declare_significance(parser, 300, "timing the whole list")
     text = f"where the report and each side's results go (default: {GATE_FOLDER})"
@@ -39,7 +43,10 @@ def declare(commands: Any) -> None:
 
     parser = shared.command(commands, "compare", compare, _OPTIONS)
     for side in ("base", "new"):
-        text = "a run, or where dated runs are; with --paired, a build folder, release or flags"
+        text = (
+            "a results folder, or a store of dated runs; with --paired, a build folder, a release "
+            "or flags"
+        )
         parser.add_argument(side, metavar=side.upper(), help=text)
     shared.declare_case(parser, "--paired")
     shared.declare_significance(parser, spent_on="the timing of --paired")
@@ -47,8 +54,10 @@ def declare(commands: Any) -> None:
 
 
 def _declare_documents(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--markdown", type=Path, metavar="FILE", help="also write it as Markdown")
-    parser.add_argument("--json", type=Path, metavar="FILE", help="also write it as data")
+    parser.add_argument(
+        "--markdown", type=Path, metavar="FILE", help="also write the report as Markdown"
+    )
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the report as JSON")
 
 
 def _workers(text: str) -> int:
@@ -56,10 +65,16 @@ def _workers(text: str) -> int:
 
 
 def gate(arguments: argparse.Namespace) -> int:
-    """Say whether a change broke or slowed any case of a list. Exits with 1 if it did.
+    """Check whether a change to IREE broke or slowed any model in a list.
 
-    Each case is checked on both sides, and those whose modules differ are timed in turns:
-    shark gate 3.14.0 ~/iree-build -m smoke --device cpu
+    Each case is checked with BASE and with NEW, and is timed on both if their modules or runtimes
+    differ. Exits with 1 on a regression. A timing that is still undecided when --budget ends is
+    reported, and is no regression. To compare flags, put -- before them; None means no flags.
+
+    Examples:
+      shark gate 3.13.0 3.14.0 --models my.csv --device cpu
+      shark gate 3.14.0 ~/iree-build --models my.csv
+      shark gate --models my.csv -- None fast
     """
     from shark.diagnose.doctor import try_build
     from shark.plugin.standalone import select
@@ -84,10 +99,15 @@ def gate(arguments: argparse.Namespace) -> int:
 
 
 def compare(arguments: argparse.Namespace) -> int:
-    """Say what broke, was fixed or slowed between two runs. Exits with 1 on a regression.
+    """Show what broke, was fixed or became slower between two stored runs.
 
-    With --paired MODEL, time two toolchains or two flag sets in alternation instead:
-    shark compare --paired my/model -- None "data-tiling --device_allocator=caching"
+    With --paired MODEL, it instead times that model now, with two builds of IREE or two sets of
+    flags in turn. Exits with 1 on a regression.
+
+    Examples:
+      shark compare base_results new_results
+      shark compare --paired model.onnx 3.13.0 3.14.0
+      shark compare --paired model.onnx -- None "data-tiling --device_allocator=caching"
     """
     from shark.runs import changes
 

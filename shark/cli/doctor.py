@@ -19,10 +19,10 @@ def declare(commands: Any) -> None:
 
 
 def doctor(arguments: argparse.Namespace) -> int:
-    """Show the tools, frameworks and devices that are found, and how to get the rest.
+    """Show which tools, frameworks and devices are installed, and how to get the rest.
 
-    On each device it compiles, runs and times a tiny program. Exits with 1 if that fails.
-    That includes the emulators, and the boards of the list's devices.toml.
+    It compiles, runs and times a tiny program on each device, including emulators and the boards
+    in devices.toml. Exits with 1 if that fails.
     """
     from shark.diagnose.doctor import try_device, try_runner, write_reports
     from shark.schema.frameworks import FRAMEWORKS

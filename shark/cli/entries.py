@@ -32,9 +32,11 @@ _PLANS = {
 def declare(commands: Any) -> None:
     shared.declare_rows(shared.command(commands, "list", list_rows, shared.PLACES))
     planned = (*shared.PLACES, "update_tank", "compile_only", *shared.MODULE_OPTIONS)
-    shared.declare_rows(shared.command(commands, "status", status, planned))
+    shared.declare_rows(shared.command(commands, "status", status, planned, every_device=True))
     shared.declare_rows(parser := shared.command(commands, "build", build, shared.ENTRY_OPTIONS))
-    parser.add_argument("--force", action="store_true", help="even if nothing has changed")
+    parser.add_argument(
+        "--force", action="store_true", help="import again, even if nothing has changed"
+    )
     shared.declare_rows(shared.command(commands, "fetch", fetch, shared.ENTRY_OPTIONS))
 
     parser = shared.command(commands, "coverage", coverage, shared.ENTRY_OPTIONS)
@@ -44,7 +46,13 @@ def declare(commands: Any) -> None:
 
 
 def list_rows(arguments: argparse.Namespace) -> int:
-    """Show the list's rows, whether their entries are cached, and their known failures."""
+    """Show a list's models, their known failures, and which are already imported.
+
+    An entry is an imported model. Its column describes the local cache; the tank is not asked.
+
+    Example:
+      shark list --models my.csv
+    """
     settings = options.from_options(arguments)
     lines = [["model", "framework", "parameters", "entry", "tags", "known failures"]]
     for row in shared.rows_of(arguments, settings):
@@ -102,9 +110,9 @@ def status(arguments: argparse.Namespace) -> int:
 
 
 def build(arguments: argparse.Namespace) -> int:
-    """Make entries from their sources, without testing them.
+    """Import a list's models into the cache, without testing them.
 
-    A tank is read only for rows that have no source.
+    A row that has no source is read from the tank.
     """
     from shark.pipeline.obtain import each_entry, from_the_source
 
@@ -113,9 +121,9 @@ def build(arguments: argparse.Namespace) -> int:
 
 
 def fetch(arguments: argparse.Namespace) -> int:
-    """Fill the cache from the tank, for use offline.
+    """Download a list's imported models from a tank, for use offline.
 
-    A row that the tank lacks is built from its source.
+    A model that the tank lacks is imported from its source.
     """
     from shark.pipeline.obtain import each_entry, from_the_tank
 

@@ -14,25 +14,29 @@ def declare(commands: Any) -> None:
     names = (*shared.ENTRY_OPTIONS, *shared.MODULE_OPTIONS)
     shared.declare_case(parser := shared.command(commands, "layers", layers, names))
     text = (
-        "a layer whose own output has a lower SNR, in dB, is suspect (default: 80 for f32, 40 for "
-        "f16; integers, and every layer under atol=auto, are judged as the row's outputs are)"
+        "suspect a layer whose signal-to-noise ratio is below this (default: 80 for f32 and 40 "
+        "for f16; for integers, or with atol=auto, the row's tolerance decides)"
     )
     parser.add_argument("--threshold", type=number(float, 1), metavar="DB", help=text)
     text = (
-        "what gives right values: `framework`, a device, a release, a build folder, or flags as in "
-        "--against=data-tiling (default: the framework, or with none, cpu with no tuning flags)"
+        "where the right values come from: the word framework, a device, a release, a build "
+        "folder, or flags as in --against=data-tiling (default: the framework; for MLIR, cpu "
+        "with no tuning flags)"
     )
     parser.add_argument("--against", metavar="SIDE", help=text)
-    text = "also write the SNR of each channel along this axis (1)"
+    text = "also write each channel's signal-to-noise ratio, along this axis (default: 1)"
     parser.add_argument("--channels", type=int, nargs="?", const=1, metavar="AXIS", help=text)
     parser.add_argument("--all", action="store_true", help="print every layer")
     shared.declare_output(parser, "shark_analysis")
 
 
 def layers(arguments: argparse.Namespace) -> int:
-    """Compare a model's layers with its framework's, and name the first that goes wrong.
+    """Find the first layer whose output differs from the framework's.
 
     Exits with 1 if the case fails or a layer is at fault.
+
+    Example:
+      shark layers model.onnx --dynamic
     """
     from shark.diagnose.candidates import TrialRunner
     from shark.diagnose.layers import Prober, prepare, save_layer, search_layers, views

@@ -40,10 +40,15 @@ def declare(commands: Any) -> None:
     step.add_argument("--close", nargs="*", type=Path, metavar="PART", help=text)
     text = "for a small disk: remove each row's entry and downloads once they are in the tank"
     shared.option(parser, "keep_nothing", action="store_true", help=text)
-    parser.add_argument("--snapshot", default="", help="with --run or --close: the one to test")
+    parser.add_argument(
+        "--snapshot", default="", help="with --run or --close: the tank's snapshot to test"
+    )
     text = "with --run or --close: how many parts the night has"
     parser.add_argument("--parts", type=values.number(int, 1), metavar="N", help=text)
-    text = "where builds of IREE are kept to time later nights against: they are run, so trust it"
+    text = (
+        "where to keep builds of IREE, to time later nights against; they are run, so use only "
+        "a store that you trust"
+    )
     shared.option(parser, "builds_url", default="", metavar="URL", help=text)
     shared.declare_significance(parser, 600, "one part's paired timings")
     text = "seconds for reducing the night's new failures, or 0 for none (default: 600)"
@@ -61,16 +66,20 @@ def declare(commands: Any) -> None:
     )
 
     parser = shared.command(commands, "accept", accept, ("upload_url", "single_writer"))
-    text = "a case's id (default: all that are slower)"
+    text = "the ids of cases (default: all that are slower)"
     parser.add_argument("cases", nargs="*", metavar="CASE", help=text)
-    parser.add_argument("--reason", default="", help="why, for the record")
+    parser.add_argument(
+        "--reason", default="", help="the reason, which is stored with the decision"
+    )
 
 
 def nightly(arguments: argparse.Namespace) -> int:
-    """Build the tank, test and time it, compare with earlier nights, upload and report.
+    """Test and time a list, compare it with earlier nights, and upload a report.
 
-    The tank's latest moves only if all is green and complete. With no --tank_url or
-    --upload_url, the steps that need it are left out.
+    It first imports the models and publishes them to the tank. The tank's latest snapshot moves
+    only if the run is complete and nothing fails unexpectedly. Without --tank_url or --upload_url,
+    the steps that need them are left out. To spread a night over machines, use --open once, --run
+    on each, and then --close.
     """
     from shark.report.site import site_folder
     from shark.runs.nightly.opening import open_night
@@ -247,7 +256,10 @@ def _hunt(arguments: argparse.Namespace, settings: Settings, snapshot: str) -> l
 
 
 def accept(arguments: argparse.Namespace) -> int:
-    """Accept a case's present speed, so that later nights are timed against it."""
+    """Accept a slowdown, so that later nights are compared with the present speed.
+
+    Give --upload_url, or set SHARK_UPLOAD_URL, to say where the nights are stored.
+    """
     from shark.runs.nightly import bases
 
     settings = shared.settings_with_upload_url(arguments)

@@ -37,14 +37,14 @@ def declare(commands: Any) -> None:
     text = f"a new folder for the reproducer (default: {_FOLDER}/<case>)"
     parser.add_argument("-o", "--output", type=Path, metavar="DIR", help=text)
     text = (
-        "for a mismatch, what gives right values: `framework`, a device, a release, a build "
-        "folder, or flags as in --against=data-tiling (default: cpu with no tuning flags, or the "
-        "framework if that is wrong too)"
+        "for wrong outputs, where the right values come from: the word framework, a device, a "
+        "release, a build folder, or flags as in --against=data-tiling (default: cpu with no "
+        "tuning flags, or the framework if that is wrong too)"
     )
     parser.add_argument("--against", metavar="SIDE", help=text)
     text = (
-        "seconds for the whole search, after which the best so far is written; checking the model "
-        "first and the result last are extra (default: 300)"
+        "seconds to search, after which the smallest result so far is written; the first and "
+        "last checks are extra (default: 300)"
     )
     parser.add_argument(
         "--budget", type=values.number(float, 0.1), default=300, metavar="SECONDS", help=text
@@ -54,10 +54,15 @@ def declare(commands: Any) -> None:
 
 
 def reduce(arguments: argparse.Namespace) -> int:
-    """Cut a failing case down to a few lines that fail in the same way, as a bug report.
+    """Cut a failing model down to a few lines of MLIR, and write a bug report.
 
-    MODEL may also be a reproducer's folder. Exits with 0 once a reproducer is written, and with 1
-    if there is no failure that can be reduced.
+    It reduces the static case on one device, or with --dynamic the dynamic case. MODEL may also be
+    a reproducer's folder. Exits with 0 once the report is written, and with 1 if there is no
+    failure that can be reduced.
+
+    Examples:
+      shark reduce model.onnx --dynamic -o bug
+      shark reduce mine --models my.csv
     """
     from shark.diagnose.reduce import reduce_failure
     from shark.diagnose.reference import check_against

@@ -16,31 +16,41 @@ from shark.settings import Settings
 
 def declare(commands: Any) -> None:
     parser = shared.command(commands, "merge", merge, ())
-    parser.add_argument("folders", nargs="+", type=Path, metavar="DIR", help="the parts' results")
-    text = f"where its files go (default: {Settings.results_dir}, or {GATE_FOLDER})"
+    parser.add_argument(
+        "folders", nargs="+", type=Path, metavar="DIR", help="the results folders to join"
+    )
+    text = f"the folder to write to (default: {Settings.results_dir}, or {GATE_FOLDER})"
     parser.add_argument("-o", "--output", type=Path, metavar="DIR", help=text)
 
     parser = shared.command(commands, "upload", upload, ("upload_url", "ci_sha", "single_writer"))
-    parser.add_argument("folder", type=Path, metavar="DIR", help="a run's results")
+    parser.add_argument("folder", type=Path, metavar="DIR", help="a run's results folder")
 
     parser = shared.command(commands, "report", report, ())
     text = "folders of results, or the folder or URL that holds dated runs"
     parser.add_argument("runs", nargs="*", metavar="RUN", help=text)
     text = "a folder that shark analyze and shark layers wrote to, for their charts"
     parser.add_argument("--analysis", type=Path, metavar="DIR", help=text)
-    text = "a hunt's folder, for the page of what works (default: the newest night's)"
+    text = (
+        "a folder that shark hunt wrote, for the page of what works (default: the newest night's)"
+    )
     parser.add_argument("--hunt", type=Path, metavar="DIR", help=text)
-    text = "the results of a list of architectures, for that page too (default: the newest night's)"
+    text = (
+        "the results of a list of architectures, for the page of what works (default: the "
+        "newest night's)"
+    )
     parser.add_argument("--architectures", type=Path, metavar="DIR", help=text)
-    text = "show only the newest N runs (90)"
+    text = "show only the newest N runs (default: 90)"
     parser.add_argument("--last", type=values.number(int, 1), metavar="N", help=text)
     shared.declare_output(parser, "shark_site")
 
 
 def merge(arguments: argparse.Namespace) -> int:
-    """Join the results of shards, or of runs on different devices. Exits with 1 unless green.
+    """Join the results of shards, or of runs on different devices.
 
-    It joins the shards of a gate too.
+    It also joins the shards of a gate. Exits with 1 if the joined run fails.
+
+    Example:
+      shark merge parts/*
     """
     from shark.runs.gate import is_gate, merge_gates
 
@@ -60,7 +70,10 @@ def merge(arguments: argparse.Namespace) -> int:
 
 
 def upload(arguments: argparse.Namespace) -> int:
-    """Upload a run's results under <date>_<sha>."""
+    """Upload a run's results to a folder or bucket.
+
+    They are stored under <date>_<sha> in --upload_url.
+    """
     settings = shared.settings_with_upload_url(arguments)
     url = archive.upload(
         arguments.folder, settings.upload_url, settings.ci_sha, settings.single_writer
@@ -70,7 +83,11 @@ def upload(arguments: argparse.Namespace) -> int:
 
 
 def report(arguments: argparse.Namespace) -> int:
-    """Build a static dashboard of the newest run, with trends from the earlier ones."""
+    """Build a static web dashboard of the newest run, with trends from earlier runs.
+
+    Example:
+      shark report shark_results -o site
+    """
     from shark.report.site import INDEX, WORKS
     from shark.runs.dashboard import NIGHTS, build_dashboard
 

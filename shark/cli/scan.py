@@ -20,8 +20,10 @@ _FILES_SHOWN = 10
 
 def declare(commands: Any) -> None:
     parser = shared.command(commands, "scan", scan, ("stage_timeout",))
-    parser.add_argument("folder", type=Path, metavar="FOLDER", help="searched to any depth")
-    text = "the list to write (all_models.csv)"
+    parser.add_argument(
+        "folder", type=Path, metavar="FOLDER", help="the folder to search, with its subfolders"
+    )
+    text = "the list to write (default: all_models.csv)"
     parser.add_argument(
         "-o", "--output", type=Path, default=Path("all_models.csv"), metavar="LIST", help=text
     )
@@ -33,10 +35,13 @@ def declare(commands: Any) -> None:
 
 
 def scan(arguments: argparse.Namespace) -> int:
-    """Write a list with a row for each MLIR case in a folder.
+    """Write a list of models from a folder of MLIR test cases.
 
-    A case is an MLIR file, and a flag file or arrays beside it. One that cannot be run is left
-    out, and named with the reason.
+    A case is an MLIR file with a flag file or arrays beside it. A case that cannot be run is left
+    out, and is named with the reason.
+
+    Example:
+      shark scan iree-test-suites/onnx_ops -o onnx_ops.csv
     """
     from shark.frontends.mlir.scan import Scan, list_of
     from shark.frontends.protocol import call_worker

@@ -25,24 +25,30 @@ def declare(commands: Any) -> None:
     parser = shared.command(commands, "publish", publish, shared_options)
     parser.add_argument("url", metavar="URL", help=_URL)
     shared.declare_rows(parser)
-    text = "a complete, green run of these entries, without which latest does not move"
+    text = "the results of a complete, passing run of these models; latest moves only with these"
     shared.option(parser, "results_dir", type=Path, metavar="DIR", help=text)
-    shared.option(parser, "force_latest", action="store_true", help="move latest regardless")
+    shared.option(
+        parser, "force_latest", action="store_true", help="move latest without --results_dir"
+    )
 
     parser = shared.command(commands, "snapshots", list_snapshots, ("models", "single_writer"))
     parser.add_argument("url", metavar="URL", help=_URL)
-    text = "remove all but the newest N, and the one that latest names"
+    text = "keep the newest N snapshots and latest, and remove the others"
     parser.add_argument("--keep", type=values.number(int, 0), metavar="N", help=text)
-    text = "take the rows that the list (--models) does not have out of latest"
+    text = "remove from latest the models that are not in the list (--models)"
     shared.option(parser, "drop_unlisted", action="store_true", help=text)
 
     parser = shared.command(commands, "cache", cache, ("local_tank_cache",))
-    text = "remove what was used longest ago, down to a size such as 20G"
+    text = "remove the least recently used files, down to a size such as 20G"
     parser.add_argument("--prune", type=values.size, metavar="SIZE", help=text)
 
 
 def publish(arguments: argparse.Namespace) -> int:
-    """Write the rows' entries to a tank as a dated snapshot, and move `latest` to it."""
+    """Upload a list's imported models to a tank, a store that other machines read.
+
+    They become a dated snapshot. Readers take the snapshot called latest, which moves to the new
+    one only with --results_dir or --force_latest.
+    """
     from shark.pipeline.obtain import each_entry
 
     settings = options.from_options(arguments)
@@ -106,7 +112,13 @@ def list_snapshots(arguments: argparse.Namespace) -> int:
 
 
 def cache(arguments: argparse.Namespace) -> int:
-    """Show the size of the local cache, or prune it. What a running test uses is kept."""
+    """Show the size of the local cache, or shrink it.
+
+    Files that a running test uses are never removed.
+
+    Example:
+      shark cache --prune 20G
+    """
     local = Cache(options.from_options(arguments, tank_url="").cache_dir)
     if arguments.prune is not None:
         removed = local.prune(arguments.prune)

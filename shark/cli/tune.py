@@ -25,21 +25,29 @@ def declare(commands: Any) -> None:
     names = (*shared.ENTRY_OPTIONS, "device", "device_target", "iree_dir")
     shared.declare_case(parser := shared.command(commands, "tune", tune, names), several=True)
     shared.declare_tags(parser)
-    parser.add_argument("--all", action="store_true", help="every row of the list")
+    parser.add_argument("--all", action="store_true", help="tune every row of the list")
     shared.declare_significance(parser, 180, "confirming each model's winner")
     text = "seconds for each model's search: compiling, checking and timing (default: 600)"
     shared.option(
         parser, "search_budget", type=number(float, 1), default=600, metavar="SECONDS", help=text
     )
-    parser.add_argument("--write", action="store_true", help="put a confirmed winner in the row")
-    text = "save a confirmed winner, for --model_config_path"
+    parser.add_argument(
+        "--write",
+        action="store_true",
+        help="write the best flags into the list's row, if they are confirmed faster",
+    )
+    text = "save the best flags for --model_config_path, if they are confirmed faster"
     parser.add_argument("--save", type=Path, metavar="FILE.json", help=text)
 
 
 def tune(arguments: argparse.Namespace) -> int:
-    """Search for the flags under which a model is fastest and still right.
+    """Search for the flags with which a model runs fastest and still passes.
 
-    Several models are tuned in turn. If one cannot be, the others still are.
+    Several models are tuned one after another. A failure in one does not stop the others.
+
+    Examples:
+      shark tune model.onnx --save fastest.json
+      shark tune mine --models my.csv --write
     """
     from shark.diagnose.timing import why_untimed
 

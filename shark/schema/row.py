@@ -73,7 +73,8 @@ class Row:
     inputs: str = _column(
         "",
         cells.inputs,
-        "shapes, types and ranges, as in 'x:f32[batch,3]=0..1 batch=1/1..8'",
+        "the inputs' types, shapes and ranges; 'x:f32[batch,3]=0..1 batch=2/1..8' gives x "
+        "values from 0 to 1, and a batch of 2 in the static case and 1 to 8 in the dynamic one",
         is_option=True,
     )
     data: str = _column(
@@ -89,14 +90,14 @@ class Row:
     export: str = _column(
         "",
         cells.export,
-        "faster ways to write a torch model, as in fast or late-softmax",
+        "rewrite a torch model for speed as it is exported, as in fast or late-softmax",
         is_option=True,
     )
     flags: tuple[str, ...] = _column(
         (),
         cells.flags,
-        "presets joined by /, or --iree-… flags, as in fast; a word that starts with static: or "
-        "dynamic: is for that shape alone",
+        "compiler flags: --iree-… flags, or presets joined by /, as in fast or "
+        "img2col/data-tiling; put static: or dynamic: before one to use it in that case only",
         is_option=True,
     )
     rtol: float = _column(
@@ -105,26 +106,36 @@ class Row:
     atol: float | Literal["auto"] = _column(
         Tolerance.atol,
         cells.atol,
-        "absolute tolerance, or auto to go by the framework's own rounding (default: 0.0001)",
+        "absolute tolerance; auto derives it from the framework's own rounding error (default: "
+        "0.0001)",
         is_option=True,
     )
     min_snr: float | None = _column(
-        None, cells.number, "the least signal-to-noise ratio, in dB", is_option=True
+        None,
+        cells.number,
+        "fail if an output's signal-to-noise ratio is below this, in dB",
+        is_option=True,
     )
     min_cosine: float | None = _column(
-        None, cells.cosine, "the least cosine similarity, along the last axis", is_option=True
+        None,
+        cells.cosine,
+        "fail if an output's cosine similarity, along its last axis, is below this",
+        is_option=True,
     )
     min_agreement: float | None = _column(
         None,
         cells.share,
-        "the least share of predictions that must equal the framework's, as in 0.99",
+        "fail if less than this share of the predictions equal the framework's, as in 0.99",
         is_option=True,
     )
     max_latency: cells.Latency | None = _column(
-        None, cells.latency, "the longest time of a call, as in 20ms or p99:25ms", is_option=True
+        None,
+        cells.latency,
+        "fail if a call takes longer than this, as in 20ms (the median) or p99:25ms",
+        is_option=True,
     )
     max_memory: int | None = _column(
-        None, cells.memory, "the most memory that it may take, as in 200M", is_option=True
+        None, cells.memory, "fail if peak memory is above this, as in 200M", is_option=True
     )
     first_output_only: bool = _column(
         False,
@@ -141,7 +152,7 @@ class Row:
     xfails: Mapping[str, tuple[Mark, ...]] = _per_device(
         "xfail",
         cells.marks,
-        "known failures on one device; vulkan's cover metal, unless that has its own",
+        "known failures on one device; metal uses vulkan's, unless it has its own",
     )
     xfail_systems: tuple[str, ...] = _column(
         (),

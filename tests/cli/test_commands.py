@@ -1,8 +1,10 @@
 import argparse
+import re
+import shlex
 
 import pytest
 
-from shark import settings
+from shark import cli, settings
 from tests.programs import binary
 
 
@@ -52,6 +54,32 @@ def test_every_option_has_both_spellings():
     settings.declare(parser.add_argument)
     shown = parser.format_help()
     assert all(f"--{x}" in shown and f"--{x.replace('_', '-')}" in shown for x in settings.names())
+
+
+def test_help_is_short_and_has_each_commands_own_default_device(suite):
+    def shown(*words):
+        ran = suite.shark(*words, options=False)
+        assert ran.status == 0
+        return " ".join(ran.output.split())
+
+    check = shown("check", "--help")
+    assert check.startswith("usage: shark check [options] MODEL Check")
+    assert "--tank_url" in check and "--tank-url" not in check
+    assert "present (default: cpu)" in check
+    assert "--good IREE --bad IREE MODEL" in shown("bisect", "--help")
+    for words in (["gate", "--help"], ["test", "-x", "-h"]):
+        assert "cpu, cuda and vulkan that are present" in shown(*words)
+    assert "--maxfail" not in shown("test", "--help")
+
+
+def test_each_example_in_the_help_is_a_command_that_parses():
+    parser = cli._parser()
+    [commands] = [x for x in parser._actions if x.dest == "command"]
+    helps = "".join(each.format_help() for each in commands.choices.values())
+    examples = re.findall(r"^  shark (.*)", helps, re.MULTILINE)
+    assert len(examples) > 15
+    for example in examples:
+        parser.parse_args(shlex.split(example))
 
 
 def test_what_existing_scripts_pass(monkeypatch):

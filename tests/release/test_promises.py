@@ -18,6 +18,7 @@ from shark.store.modules import SharedModules
 from shark.system.journal import Journal
 from tests.programs import BF16
 from tests.release import interface
+from tests.suite import options_of
 
 first_release = pytest.mark.parametrize("samples", ["d3a6cf2"], indirect=True)
 second_release = pytest.mark.parametrize("samples", ["acbca88"], indirect=True)
@@ -66,7 +67,9 @@ def test_every_command_keeps_its_options(released):
     now = interface.commands()
     assert len(released["commands"]) >= 18
     for command, options in released["commands"].items():
-        assert set(options) <= set(now[command]), command
+        assert set(options) <= options_of(command), command
+        shown = {name.replace("_", "-") for name in now[command]}
+        assert {name.replace("_", "-") for name in options} <= shown, command
 
 
 def test_the_plugin_keeps_its_options(suite, released):
