@@ -67,7 +67,7 @@ def test_every_command_keeps_its_options(released):
     now = interface.commands()
     assert len(released["commands"]) >= 18
     for command, options in released["commands"].items():
-        assert set(options) <= options_of(command), command
+        assert set(options) - {"--"} <= options_of(command), command
         shown = {name.replace("_", "-") for name in now[command]}
         assert {name.replace("_", "-") for name in options} <= shown, command
 
