@@ -11,6 +11,7 @@ from pathlib import Path
 from shark.errors import UsageError
 from shark.schema.names import column_spelling
 from shark.schema.row import COLUMNS, Column, columns_with
+from shark.settings import Settings
 from shark.system.csv_rows import DELIMITERS, SheetRow, raw_cells, read_lines, read_rows
 from shark.system.files import write_atomically
 from shark.toolchain.named_devices import FILE, read_devices
@@ -37,6 +38,8 @@ class Sheet:
 def read_sheet(path: Path) -> Sheet:
     if os.path.isfile(path) and path.stat().st_size > MAX_BYTES:  # noqa: PTH113  (it never raises)
         raise UsageError(f"{path}: a model list may have at most {MAX_BYTES >> 20} MiB")
+    if path.name == Settings.models.name and not os.path.lexists(path):
+        raise UsageError(f"{path} does not exist; name a list with --models")
     lines = read_lines(path, "the model list")
     delimiter, header_line = _find_header(lines)
     rows = read_rows(path, lines, delimiter, header_line or 1, skip=_is_comment)

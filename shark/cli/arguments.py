@@ -165,9 +165,15 @@ def row_of(arguments: argparse.Namespace, settings: Settings) -> Row:
         raise UsageError(f"{name} has a row for several frameworks; choose one with --framework")
     if found:
         return amend_row(found[0], cells)
-    if rows and ":" not in name and not Path(re.split("[#?]", name)[0]).exists():
+    no_source = ":" not in name and not Path(re.split("[#?]", name)[0]).exists()
+    if rows and no_source:
         raise UsageError(f"{name!r} is neither a file nor a row{close_names(rows, name)}")
-    return adhoc_row({**cells, "source": name, "framework": framework or ""})
+    try:
+        return adhoc_row({**cells, "source": name, "framework": framework or ""})
+    except UsageError as error:
+        if no_source and not listed:
+            raise UsageError(f"{error}; if it is a row, name its list with --models") from error
+        raise
 
 
 def declare_significance(

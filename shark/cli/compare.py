@@ -10,6 +10,7 @@ from shark.cli import arguments as shared
 from shark.errors import UsageError
 from shark.report.comparison import changes_data, changes_text, paired_text
 from shark.runs import archive
+from shark.runs.record import SUMMARY
 from shark.schema import values
 from shark.schema.changes import FORMAT, Changes
 from shark.schema.result import Record
@@ -95,7 +96,11 @@ def gate(arguments: argparse.Namespace) -> int:
         workers=arguments.numprocesses,
         try_build=functools.cache(lambda build: try_build(build, settings)),
     ).run([case.built_as(builds[case.device]) for case in cases])
-    return _report(found, arguments)
+    status = _report(found, arguments)
+    if any(each.verdict == "inconclusive" for each in found.latencies):
+        print(f"to decide the undecided timings, give a --budget above {arguments.budget:g}")
+    print(f"report: {arguments.results_dir / SUMMARY}")
+    return status
 
 
 def compare(arguments: argparse.Namespace) -> int:

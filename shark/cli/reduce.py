@@ -72,11 +72,11 @@ def reduce(arguments: argparse.Namespace) -> int:
     _require_room(folder := arguments.output or _FOLDER / subject.case.folder)
     done = reduce_failure(subject, folder, arguments.budget, arguments.against, arguments.jobs)
     print(
-        f"{done.original_lines:,} lines are now {done.lines:,}, and the reproducer has "
-        f"{scaled(done.size, 'B')}: {done.trials} trials in {done.seconds:.0f} s"
+        f"reduced {done.original_lines:,} lines of MLIR to {done.lines:,}, in {done.trials} trials "
+        f"and {done.seconds:.0f} s; the reproducer takes {scaled(done.size, 'B')}"
     )
     if done.layers:
-        print(f"from: {', '.join(done.layers)}")
+        print(f"layers that they come from: {', '.join(done.layers)}")
     if done.ending != "finished":
         # A reproducer has no framework to ask.
         again = f"shark reduce {shlex.quote(str(done.folder))} -o NEW_FOLDER"

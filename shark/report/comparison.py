@@ -103,9 +103,10 @@ def _hiding(latencies: Sequence[Latency]) -> str:
     ends = [x.shift.interval[1] for x in latencies if x.shift and x.shift.interval]
     if not ends:
         return "a slowdown of any size could be hiding"
-    text = f"a slowdown of up to {max(*ends, 1) - 1:.1%} could be hiding"
-    unbounded = len(latencies) - len(ends)
-    return f"{text}, or of any size in {unbounded} of them" if unbounded else text
+    bound = f"up to {max(*ends, 1) - 1:.1%}"
+    if unbounded := len(latencies) - len(ends):
+        return f"a slowdown of any size could be hiding in {unbounded}, and of {bound} in the rest"
+    return f"a slowdown of {bound} could be hiding"
 
 
 def change_text(estimate: RatioEstimate) -> str:

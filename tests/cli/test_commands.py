@@ -49,6 +49,13 @@ def test_a_misspelt_model_gets_a_suggestion(suite):
         assert ran.status == 2 and "close: org/resnet-50" in ran.output
 
 
+def test_a_forgotten_list_is_asked_for(suite):
+    (suite.root / "all_models.csv").unlink(missing_ok=True)
+    for words in (["list"], ["gate", "None", "fast"], ["reduce", "mine"]):
+        ran = suite.shark(*words, options=False)
+        assert ran.status == 2 and "list with --models" in ran.output, ran.output
+
+
 def test_every_option_has_both_spellings():
     parser = argparse.ArgumentParser()
     settings.declare(parser.add_argument)

@@ -351,7 +351,7 @@ def test_what_cannot_be_reduced_is_named_and_no_folder_is_touched(suite):
     (broken := suite.root / "broken").mkdir()
     (broken / "case.json").write_text("{")
     for words, status, said in [
-        (["m"], 1, "passes, so there is nothing to reduce"),
+        (["m"], 1, "passes, so there is nothing to reduce; for the dynamic case, add --dynamic"),
         (["m", "-o", mine], 2, "is there already"),
         (["m", "-o", mine / "notes.txt/below"], 2, "cannot be made"),
         (["m", "--against", "nonsense"], 2, "is no folder or release"),

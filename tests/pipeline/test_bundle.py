@@ -50,7 +50,7 @@ def assert_runs(folder):
     assert "[SUCCESS]" in checked.stdout, checked
     example = run_in("/", sys.executable, "-I", folder / "example.py")
     assert example.returncode == 0, example.stderr
-    assert example.stdout.count(", 0 from the sample's") == len(
+    assert example.stdout.count("from the sample's output: 0\n") == len(
         described(folder)["sample"]["outputs"]
     )
 

@@ -110,6 +110,7 @@ def test_a_slowdown_is_named_with_its_dispatch_and_a_gain_is_no_alarm(suite):
     # With no time for a verdict, the same slowdown is undecided, and never "no regression".
     ran, cases = gate(suite, base, new, "--budget=0.1")
     assert ran.status == 0 and "1 timing is undecided" in ran.output
+    assert "give a --budget above" in ran.output and "shark_gate/summary.md" in ran.output
     assert "No regression" not in ran.output + (suite.root / "out.md").read_text()
 
 

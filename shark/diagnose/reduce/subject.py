@@ -71,10 +71,13 @@ def observe(subject: Subject, context: Context) -> Original:
     except StageError as error:
         calls = FailingCalls(numbers=(), error=error)
     else:
+        nothing = "there is nothing to reduce"
+        if case.shape == "static" and not subject.recorded:
+            nothing += "; for the dynamic case, add --dynamic"
         if not case.build.runner:
-            raise NotReducible(f"{case} compiles, so there is nothing to reduce")
+            raise NotReducible(f"{case} compiles, so {nothing}")
         if not (found := failing_calls(module, case, context)):
-            raise NotReducible(f"{case} passes, so there is nothing to reduce")
+            raise NotReducible(f"{case} passes, so {nothing}")
         calls = found
     if not (failure := calls.failure(program)):
         raise calls.error

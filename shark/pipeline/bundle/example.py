@@ -59,9 +59,8 @@ def main() -> None:
     for number, (output, checked) in enumerate(zip(outputs, sample["outputs"], strict=False)):
         array = output.view(checked["dtype"])  # IREE's integers have no sign
         difference = np.abs(array.astype(complex) - read(checked).astype(complex)).max(initial=0)
-        print(
-            f"output {number}: {array.dtype}{list(array.shape)}, {difference:g} from the sample's"
-        )
+        described = f"output {number}: {array.dtype}{list(array.shape)}"
+        print(f"{described}, largest difference from the sample's output: {difference:g}")
         print(array)
 
 
