@@ -77,6 +77,8 @@ def _summary(found: Hunt, folder: Path) -> list[str]:
     if new[_SHOWN:]:
         lines.append(f"… and {len(new[_SHOWN:])} more")
     lines += [f"mended: {name}" for name in last.mended]
+    if last.dropped:
+        lines.append(f"left out, since they did not fail again alone: {last.dropped}")
     kinds = collections.Counter(cause.kind for cause in new)
     counts = "".join(f"\n  {count} × {kind}" for kind, count in kinds.items())
     return [

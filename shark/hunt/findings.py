@@ -116,6 +116,7 @@ class Findings:
                 self.hunt.last.new.append(cause.name)
             else:
                 del self.hunt.causes[cause.name]
+                self.hunt.last.dropped += 1
                 causes.forget_programs(self.hunt, cause.name)
         listed = self._rows()
         self._append(

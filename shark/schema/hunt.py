@@ -107,6 +107,7 @@ class Search:
     seconds: float = 0
     programs: int = 0
     judged: int = 0  # those that got a verdict from IREE
+    dropped: int = 0  # causes that did not fail again alone
     new: list[str] = field(default_factory=list)
     mended: list[str] = field(default_factory=list)
 
