@@ -53,7 +53,7 @@ def print_figures(hunt):
 
 def failing_inputs(case):
     """Those of the first set that fails, or else of the first set."""
-    with case_context(case, Settings(extreme=True, stage_timeout=DEADLINE)) as context:
+    with case_context(case, Settings(extreme=True, stage_timeout=3 * DEADLINE)) as context:
         attempt = attempt_case(case, None, context)
         sets = attempt.program.sets
         failed = (sets[number] for number in getattr(attempt.error, "numbers", ()))
@@ -72,7 +72,9 @@ def exported(chain, recipe, inputs, scratch):
         feed = {each.name: array for each, array in zip(chain.inputs, inputs, strict=True)}
         importer = [sys.executable, "-m", "iree.compiler.tools.import_onnx", path]
         mlir = subprocess.run(importer, capture_output=True, text=True, check=True).stdout
-        return mlir, onnxruntime.InferenceSession(path).run(None, feed)
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        return mlir, onnxruntime.InferenceSession(path, options).run(None, feed)
     if chain.framework == "jax":
         import jax
 
