@@ -111,7 +111,9 @@ def bare_verdict(mlir, inputs, answer, tolerance, scratch):
         return "crash" if status < 0 else "error" if status else ""
 
     (scratch / "model.mlir").write_text(mlir)
-    flags = [*CPU_FLAGS, "--iree-input-demote-f64-to-f32=false"]
+    flags = list(CPU_FLAGS)
+    if any(each.dtype in (np.float64, np.complex128) for each in (*inputs, *answer)):
+        flags.append("--iree-input-demote-f64-to-f32=false")
     words = ["--module=model.vmfb", "--device=local-task", "--function=main"]
     for number, array in enumerate(inputs):
         (scratch / f"in{number}.bin").write_bytes(array.tobytes())
