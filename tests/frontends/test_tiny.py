@@ -41,6 +41,13 @@ def test_a_stranger_is_given_inputs_that_it_can_run(name, inputs):
     assert {tensor.name: len(tensor.dims) for tensor in model.spec.tensors} == inputs
 
 
+def test_a_seeded_weight_norm_is_multiplied_out_as_a_pretrained_one_is():
+    from shark.frontends.torch.transformers import load_module
+
+    module = load_module(parse_source("config:hubert?tiny=true"), Path())
+    assert "encoder.pos_conv_embed.conv.weight" in dict(module.named_parameters())
+
+
 def test_writing_the_list_again_keeps_marks_and_says_what_has_no_row(tmp_path):
     from tank.make_architectures import write_list
 

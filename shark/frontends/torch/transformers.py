@@ -164,7 +164,7 @@ def load_module(source: Source, path: Path) -> Any:
     default = "AutoModel" if source.seeded else (config.architectures or ["AutoModel"])[0]
     kind = getattr(transformers, TASKS.get(source.task, default), transformers.AutoModel)
     if source.seeded:
-        return kind.from_config(config)
+        return _with_plain_weights(kind.from_config(config))
     with _reading(source):
         module, report = kind.from_pretrained(
             path,
@@ -179,7 +179,11 @@ def load_module(source: Source, path: Path) -> Any:
     optional = ("pooler", "masked_spec_embed")
     if missing := sorted(k for k in report["missing_keys"] if not any(x in k for x in optional)):
         raise UsageError(f"{source.name} has no weights for {missing[0]}; choose another #task")
-    # wav2vec2 keeps a weight as a norm and a direction, which deployments multiply out.
+    return _with_plain_weights(module)
+
+
+def _with_plain_weights(module: Any) -> Any:
+    """wav2vec2 keeps a weight as a norm and a direction, which deployments multiply out."""
     for layer in list(filter(parametrize.is_parametrized, module.modules())):
         for name in list(layer.parametrizations):
             parametrize.remove_parametrizations(layer, name)
