@@ -27,7 +27,7 @@ _COLUMNS = ("model_name", "framework", "source", "inputs", "timeout", "tags")
 # One size for each, so that a row has only a static case.
 _SIZES = {"batch": 2, "seq": 12, "target": 5, "samples": 4000, "frames": 64}
 _MOST_PARAMETERS = 6_000_000
-_STAGE_S = 60
+_STAGE_S = 300
 
 Cells = dict[str, str]
 
