@@ -65,7 +65,14 @@ def hunt(folder: Path, settings: Settings, options: Options) -> Hunt:
     with _own(folder), _threads(jobs_for(settings)) as pool:
         state = read_hunt(folder)
         compiler = tools_of(builds[0].iree, settings).compiler_version()
-        state.last = Search(seed=options.seed, compiler=compiler)
+        earlier = state.last if state.last.unreported else Search()
+        state.last = Search(
+            seed=options.seed,
+            compiler=compiler,
+            new=earlier.new,
+            mended=earlier.mended,
+            unreported=True,
+        )
         findings = Findings(folder=folder, hunt=state, trials=trials, pool=pool)
         findings.save()
         try:
@@ -73,6 +80,7 @@ def hunt(folder: Path, settings: Settings, options: Options) -> Hunt:
             _search(findings, frameworks, options)
             findings.confirm()
             findings.reduce()
+            state.last.unreported = False
         finally:
             findings.save()
     return state

@@ -1,6 +1,7 @@
 """One program through the ordinary stages, and what its failure, if any, comes down to."""
 
 import dataclasses
+import re
 import tempfile
 import textwrap
 import threading
@@ -21,9 +22,10 @@ from shark.pipeline.context import Context, row_context
 from shark.pipeline.import_ import import_entry
 from shark.schema.case import Build, Case
 from shark.schema.entry import Entry
-from shark.schema.hunt import Cause, Chain, Kind
+from shark.schema.hunt import Cause, Chain, Kind, Step
 from shark.schema.result import CaseResult
 from shark.schema.row import Row
+from shark.schema.tensors import is_float
 from shark.settings import Settings
 from shark.store.cache import NO_LIMIT, Cache
 from shark.system import machine_lock
@@ -36,6 +38,8 @@ from shark.toolchain.diagnostics import crash_site, gist, is_missing_lowering, s
 T = TypeVar("T")
 
 _LOADING_SECONDS, _FRAMEWORK_SECONDS = 300, 30  # for a table, and for one program
+_NARROW_DB = 30  # what is left of a long sum in f16 or bf16
+_STEPPED = re.compile(r"(?i)ceil|floor|round|trunc|frac|sign$|sgn|mod(_|$)|rem(ainder|$)|hardmax")
 _NOT_FINITE = {"nan", "inf", "-inf"}
 
 
@@ -145,7 +149,7 @@ class Trials:
         if other and not clears(run(case.built_as(other)), result.failure.stage):
             return "the other side does not get it right either"
         program = entry.manifest.programs[case.shape]
-        if result.stage != "compile" and (doubt := self._doubt(result, case.row, entry)):
+        if result.stage != "compile" and (doubt := self._doubt(result, chain, case.row, entry)):
             return doubt
         said = (case.row.home / result.log).read_text(encoding="utf-8") if result.log else ""
         return Cause(
@@ -159,15 +163,18 @@ class Trials:
             compiler=result.compiler,
         )
 
-    def _doubt(self, result: CaseResult, row: Row, entry: Entry) -> str:
+    def _doubt(self, result: CaseResult, chain: Chain, row: Row, entry: Entry) -> str:
         """Why the first input set that failed may not show a bug. Empty if it does."""
         sets = entry.manifest.programs[result.shape].sets
         number = next((x for x in result.failed_sets if sets[x].ring == result.ring), 0)
         wrong = [x for x in result.accuracy if x.input_set == number and not x.passed]
         is_narrow = any(x.type in ("f16", "bf16") for x in sets[number].tensors)
         overflows = any(x.worst_actual in _NOT_FINITE for x in wrong)
-        if is_narrow and (overflows or (wrong and result.ring != "typical")):
-            return "the specification leaves the range of intermediate values open"
+        is_close = all((x.snr_db or 0) > _NARROW_DB for x in wrong)
+        if wrong and is_narrow and (overflows or is_close or result.ring != "typical"):
+            return "the specification leaves the type of intermediate values open"
+        if wrong and any(map(_jumps, chain.steps[1:])):
+            return "one step may have turned another's rounding into a jump"
         if wrong and all({x.worst_actual, x.worst_golden} <= _NOT_FINITE for x in wrong):
             return "the answers differ only in how they overflow"
         asked = request_of(row), entry.path, sets[number], row.rtol
@@ -175,6 +182,13 @@ class Trials:
             return self.ask(row.framework, "second_reference:doubt", str, *asked)
         except StageError as error:
             return _reason(error, "no second reference")
+
+
+def _jumps(step: Step) -> bool:
+    """Whether the last bit of a float can change its result by much."""
+    takes_float = any(is_float(each.type) or each.type.startswith("c") for each in step.operands)
+    gives_whole = any(each.type.startswith(("i", "ui")) for each in step.results)
+    return takes_float and (gives_whole or bool(_STEPPED.search(step.operator)))
 
 
 def clears(result: CaseResult, stage: Stage) -> bool:

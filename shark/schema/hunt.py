@@ -110,6 +110,7 @@ class Search:
     dropped: int = 0  # causes that did not fail again alone
     new: list[str] = field(default_factory=list)
     mended: list[str] = field(default_factory=list)
+    unreported: bool = False  # it was cut short, so the next hunt takes over both lists
 
 
 @dataclass

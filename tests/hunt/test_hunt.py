@@ -8,7 +8,7 @@ import pytest
 
 from shark.catalog.read import read_rows
 from shark.hunt import causes, recipes
-from shark.hunt.findings import read_hunt
+from shark.hunt.findings import Findings, read_hunt
 from shark.hunt.plan import Plan
 from shark.hunt.trial import Right, Trials
 from shark.schema.case import Build
@@ -50,9 +50,16 @@ def trials(suite, *words):
     return Trials(settings=settings, builds=[Build(iree=settings.iree_dir)], others={})
 
 
-def test_a_wrong_answer_is_reported_once_and_then_as_mended(suite):
+def interrupt(*_):
+    raise KeyboardInterrupt
+
+
+def test_a_wrong_answer_is_reported_once_and_then_as_mended(suite, monkeypatch):
     plant(suite, NEGATED)
-    ran = hunt(suite, "--operator=abs", "--operator=Identity", programs=4)
+    with monkeypatch.context() as patch:
+        patch.setattr(Findings, "reduce", interrupt)
+        assert hunt(suite, "--operator=abs", "--operator=Identity", programs=4).status == 130
+    ran = hunt(suite, "--operator=Abs", programs=0)
     assert ran.status == 1, ran.output
     assert "wrong answer: Abs" in ran.output and "new causes: 1" in ran.output
     assert "onnx.Abs" in Path("found/reports/wrong_onnx_Abs/README.md").read_text()
@@ -90,6 +97,13 @@ def test_a_failure_is_put_down_to_the_fewest_steps_that_show_it(suite):
     [found] = trials(suite).of_chain(onnx_chain("Tanh", "Abs", "Exp"), extreme=False).values()
     assert (found.kind, found.chain.operators) == ("wrong answer", ("Abs", "Exp"))
     assert trials(suite).of_chain(onnx_chain("Tanh", "Abs"), False) == {"cpu": Right(was_run=True)}
+
+
+def test_a_jump_after_another_step_is_no_wrong_answer(suite):
+    """A tanh may be 1 or just under, and its floor 1 or 0, so a hunt cannot tell that from this."""
+    plant(suite, """grep -q onnx.Floor "$MLIR" && """ + NEGATED)
+    assert "jump" in trials(suite).of_chain(onnx_chain("Abs", "Floor"), False)["cpu"]
+    assert trials(suite).of_chain(onnx_chain("Floor", "Abs"), False)["cpu"].kind == "wrong answer"
 
 
 def test_a_hang_has_a_short_deadline(suite):

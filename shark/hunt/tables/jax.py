@@ -23,7 +23,7 @@ class _Jax(Table):
         self._calls = {each.fullname: each.dyn_fun for each in all_harnesses}
         self._harnesses: dict[str, list[Any]] = collections.defaultdict(list)
         for each in all_harnesses:
-            if each.filter("cpu") and each.group_name != "approx_top_k":  # any answer may do
+            if each.filter("cpu") and _has_one_answer(each):
                 self._harnesses[each.group_name].append(each)
 
     def operators(self) -> dict[str, int]:
@@ -55,6 +55,14 @@ class _Jax(Table):
         if isinstance(result := scope["result"], jax.Array):
             return np.asarray(result)
         return [np.asarray(each) for each in result]
+
+
+def _has_one_answer(harness: Any) -> bool:
+    """A general reduction may use its first value any number of times, and at other sizes a
+    promise that indices are in bounds is broken.
+    """
+    promises = harness.params.get("mode") == jax.lax.GatherScatterMode.PROMISE_IN_BOUNDS
+    return harness.group_name not in ("approx_top_k", "reduce") and not promises
 
 
 TABLE = _Jax()

@@ -1,0 +1,13 @@
+import numpy as np
+import torch
+
+
+def program(x00):
+    y00 = torch.erfinv(x00)
+    return y00
+
+
+def model():
+    rng = np.random.default_rng(0)
+    x00 = torch.tensor(rng.uniform(-0.95, 0.997, (6, 17)), dtype=torch.float32)
+    return program, [x00]
