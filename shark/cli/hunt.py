@@ -72,7 +72,7 @@ def _summary(found: Hunt, folder: Path) -> list[str]:
         ]
         if cause.report:
             lines.append(f"  bug report: {folder / cause.report / 'README.md'}")
-        else:
+        if cause.why_unreduced:
             lines.append(f"  not reduced: {cause.why_unreduced}")
     if new[_SHOWN:]:
         lines.append(f"… and {len(new[_SHOWN:])} more")

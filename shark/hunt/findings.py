@@ -147,8 +147,11 @@ class Findings:
                 with collecting_warnings():
                     done = reduce_failure(Subject(case, settings), target, budget, jobs=1)
                 self._change(cause.name, report=str(done.folder.relative_to(self.folder)))
-            except SharkError as error:
-                self._change(cause.name, why_unreduced=first_line(error))
+            except SharkError as error:  # the program is small as it is
+                saving = dataclasses.replace(settings, save_fails=True, repro_dir=target.parent)
+                saved = run_case(case, saving).reproducer
+                whole = f"{_REPORTS}/{Path(saved).name}" if saved else ""
+                self._change(cause.name, report=whole, why_unreduced=first_line(error))
 
         self._each("reducing", causes.ranked(self.hunt, names), report)
 

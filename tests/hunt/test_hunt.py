@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from shark.catalog.read import read_rows
+from shark.diagnose.reduce.subject import NotReducible
 from shark.hunt import causes, recipes
 from shark.hunt.findings import Findings, read_hunt
 from shark.hunt.plan import Plan
@@ -79,6 +80,18 @@ def test_a_wrong_answer_is_reported_once_and_then_as_mended(suite, monkeypatch):
     mended = hunt(suite, "--operator=Abs", programs=0)
     assert mended.status == 0 and "mended: crash_onnx_Abs" in mended.output
     assert not read_rows(Path("found/found.csv"))[1].xfails["cpu"]
+
+
+def test_a_cause_that_cannot_be_reduced_is_reported_whole(suite, monkeypatch):
+    def refuse(*_, **__):
+        raise NotReducible("it comes and goes")
+
+    plant(suite, NEGATED)
+    monkeypatch.setattr("shark.hunt.findings.reduce_failure", refuse)
+    ran = hunt(suite, "--operator=Abs", programs=1)
+    assert "not reduced: it comes and goes" in ran.output
+    [cause] = read_hunt(Path("found")).causes.values()
+    assert "fails at compare" in Path("found", cause.report, "README.md").read_text()
 
 
 @pytest.mark.parametrize(("side", "status"), [("broken", 0), ("sound", 1)])
