@@ -13,7 +13,7 @@ import numpy as np
 from shark.diagnose.candidates import RightValue, TrialRunner, within
 from shark.diagnose.reference import NUDGES, is_coarse
 from shark.errors import StageError, UsageError
-from shark.frontends import requirements
+from shark.frontends import preloads, requirements
 from shark.frontends.inputs.prepare import prepared_model
 from shark.frontends.model import Keep, Model
 from shark.frontends.protocol import Request, call_worker
@@ -170,7 +170,8 @@ def _tap_in_worker(trials: TrialRunner, numbers: Sequence[int]) -> Runs:
     with journal.stage("import"):
         request = locate(row, folder, journal, module.entry.manifest.recipe.revision)
         arguments = (request, case.shape, module.entry.path, sets, folder)
-        runs = call_worker(f"{__name__}:tap", Runs, folder, journal, *arguments)
+        task, preload = f"{__name__}:tap", preloads.of(row)
+        runs = call_worker(task, Runs, folder, journal, *arguments, preload=preload)
         own = [tensors.load(folder, output) for output in runs.calls[-1].outputs]
         if not all(x.passed for x in compare_set(own, numbers[-1], module, row)):
             advice = commands.rebuilding(row, context.settings)

@@ -39,9 +39,9 @@ def write_entry(trials: TrialRunner, failing: Failing, mlir: Path, shape: str) -
 def _write_sets(failing: Failing, folder: Path) -> tuple[InputSet, ...]:
     """The earlier calls have no goldens."""
 
-    def local(tensor: Tensor, name: str) -> Tensor:
-        shutil.copyfile(tensor.file, folder / f"{name}.bin")
-        return dataclasses.replace(tensor, name=name, file=f"{name}.bin")
+    def local(tensor: Tensor, stem: str, name: str = "") -> Tensor:
+        shutil.copyfile(tensor.file, folder / f"{stem}.bin")
+        return dataclasses.replace(tensor, name=name or stem, file=f"{stem}.bin")
 
     def inputs(given: Sequence[Tensor], prefix: str = "") -> tuple[Tensor, ...]:
         return tuple(local(tensor, f"{prefix}input{n}") for n, tensor in enumerate(given))
@@ -64,7 +64,7 @@ def _write_sets(failing: Failing, folder: Path) -> tuple[InputSet, ...]:
     ]
     last = InputSet(
         inputs=inputs(candidate.inputs or ()),
-        goldens=(local(right.golden, "golden"),) if right else (),
+        goldens=(local(right.golden, "golden", "result"),) if right else (),
         references=(local(right.wide, "wide"),) if right and right.wide else (),
         unchecked=tuple(each for each in range(count) if each not in candidate.judged),
         continues=bool(sets),

@@ -132,7 +132,7 @@ def server_for(
     return server
 
 
-@functools.lru_cache(maxsize=3)
+@functools.lru_cache(maxsize=8)
 def _kept_for(inherited: object) -> list[forks.Server]:
     """The place for the first server of those that inherit this."""
     return []

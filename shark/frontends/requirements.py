@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from shark.errors import MissingFramework, StageError
+from shark.frontends import preloads
 from shark.frontends.protocol import Request, call_worker, request_of
 from shark.schema import contents
 from shark.schema.frameworks import FRAMEWORKS
@@ -72,4 +73,5 @@ def locate(
     if not source.hub_repo:
         return request
     request = dataclasses.replace(request, revision=revision or source.revision)
-    return call_worker("shark.frontends.hub:download", Request, scratch, journal, request)
+    task = "shark.frontends.hub:download"
+    return call_worker(task, Request, scratch, journal, request, preload=[preloads.HUB])

@@ -306,8 +306,9 @@ def _converted(
 
     def convert(folder: Path) -> None:
         arguments = (given or _source(module, case, context), case.shape, folder / file)
+        name, preload = f"{workers.TASKS}:{task}", preloads.of(row)
         with context.cache.scratch() as scratch:
-            call_worker(f"{workers.TASKS}:{task}", NoneType, scratch, context.journal, *arguments)
+            call_worker(name, NoneType, scratch, context.journal, *arguments, preload=preload)
 
     # The entry stands for the model and its inputs.
     converters = packages.versions(FRAMEWORKS[row.framework].to_onnx)

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 from shark.errors import MissingFramework, SharkError, StageError, as_shark_error, at_stage
-from shark.frontends import requirements
+from shark.frontends import preloads, requirements
 from shark.frontends.protocol import call_worker, request_of
 from shark.pipeline.context import Context, row_context
 from shark.pipeline.import_ import import_entry, validate_goldens
@@ -128,7 +128,8 @@ def ask_hub_revision(row: Row, context: Context) -> bool:
     task, journal = "shark.frontends.hub:current_revision", context.journal
     try:
         with context.cache.scratch() as scratch:
-            revision = call_worker(task, str, scratch, journal, source.hub_repo, source.revision)
+            asked = (source.hub_repo, source.revision)
+            revision = call_worker(task, str, scratch, journal, *asked, preload=[preloads.HUB])
     except StageError as error:
         if error.cause != "error":
             raise

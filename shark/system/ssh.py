@@ -27,12 +27,12 @@ _NAME = re.compile(r"[\w:][\w.:%+@-]*")  # no option of ssh's, and no text for a
 _OPTIONS = (
     "BatchMode=yes",
     "ConnectTimeout=20",
-    "ServerAliveInterval=10",
     "ServerAliveCountMax=3",
     "ClearAllForwardings=yes",
     "RemoteCommand=none",
     "ControlPersist=no",
 )
+SILENCE_S = 30  # after which each end takes the connection for lost
 _SSH_FAILED = 255
 _opening = threading.Lock()
 
@@ -112,7 +112,8 @@ def run(
 
 
 def _command(address: Address, socket: str, master: str, command: str) -> list[str]:
-    options = [*_OPTIONS, f"ControlMaster={master}", f"ControlPath={socket}"]
+    options = [*_OPTIONS, f"ServerAliveInterval={SILENCE_S // 3}"]
+    options += [f"ControlMaster={master}", f"ControlPath={socket}"]
     return ["ssh", "-T", *(f"-o{each}" for each in options), *address.words, command]
 
 

@@ -25,7 +25,7 @@ from shark.toolchain.tools import Tools
 
 _OPENING, _CLOSING = "shark: the tool starts", "shark: the tool has ended"
 _HAS, _OUTPUTS = b"\n@has\n", b"\n@outputs\n"  # a login script may print before these
-_PING_S = 5
+_PINGS = 6  # within the silence that the board allows
 _BLOCK = 4096
 _FAMILY = re.compile(r"(?P<arm>aarch64|arm)|(?P<x86>x86|i\d86)|(?P<riscv>riscv)|")
 
@@ -145,7 +145,7 @@ class Visit(Launch):
         reply: Path,
     ) -> process.Finished:
         def ping(stdin: IO[bytes], ended: threading.Event) -> None:
-            while not ended.wait(_PING_S):
+            while not ended.wait(ssh.SILENCE_S / _PINGS):
                 stdin.write(b"\n")
                 stdin.flush()
 
@@ -225,7 +225,7 @@ class Visit(Launch):
 
 def _script(*calls: Sequence[str]) -> str:
     functions = Path(__file__).with_name("board.sh").read_text(encoding="utf-8")
-    return "\n".join([functions, *map(shlex.join, calls)])
+    return "\n".join([f"SILENCE_S={ssh.SILENCE_S}", functions, *map(shlex.join, calls)])
 
 
 def _ask(address: ssh.Address, script: str) -> process.Finished:

@@ -1,9 +1,10 @@
-# What a board does for the suite. board.py sends this with each request, followed by a call.
+# What a board does for the suite. board.py sends this with each request, between a value
+# for SILENCE_S and a call.
 # It needs a POSIX shell and its tools, tar and flock. BusyBox's will do.
 #
 #   FOLDER/shark-board-1/files/DIGEST-SIZE.SUFFIX   what was sent, by its content
 #                        run-ID/                    one request's list of files, and its outputs
-SILENCE_S=30 RESERVE_K=65536 FULL_K=256
+RESERVE_K=65536 FULL_K=256
 
 fail() { echo "$1" >&2; exit 1; }
 free_k() { df -Pk . | awk 'NR == 2 { print $4 }'; }
