@@ -26,7 +26,7 @@ if __name__ == "__main__":
     with scratch_suite() as suite:
         for side, count in ((16, 1), (128, 8), (384, 16), (1024, 20)):
             x = rotation(side)
-            suite.plain("m", matmuls(side, count), [x], [np.linalg.matrix_power(x, count + 1)])
+            suite.entry("m", matmuls(side, count), [x], [np.linalg.matrix_power(x, count + 1)])
             result = suite.case("m", "--benchmark", "--update_tank")
             ours, theirs = result.timing("shark_iree_c"), [by_hand(result) for _ in range(5)]
             hand = spread(min(theirs), statistics.median(theirs), max(theirs))

@@ -14,7 +14,7 @@ CASES, NIGHTS = 1000, 90
 
 if __name__ == "__main__":
     with scratch_suite() as suite, sync_playwright() as playwright:
-        suite.plain("real")  # its record has the commands and samples of a real default run
+        suite.entry("real")  # its record has the commands and samples of a real default run
         real = suite.case("real", "--benchmark", "--dispatch_benchmarks=All")
         results = [dataclasses.replace(real, id=f"m{n}", model=f"m{n}") for n in range(CASES)]
         for night in range(NIGHTS):

@@ -19,7 +19,7 @@ if __name__ == "__main__":
     with scratch_suite() as suite:
         for number in range(CASES):
             x = X.repeat(number + 1)
-            suite.plain(f"m{number}", binary(kind=f"{len(x)}xf32"), [x], [2 * x])
+            suite.entry(f"m{number}", binary(kind=f"{len(x)}xf32"), [x], [2 * x])
         options = [*suite.options(), "--device=cpu"]
         run(suite, "gate", *options, "-n2", "--", "None", IDLE_FLAG)
         for count, names in ((1, "m0_ and static"), (CASES, "static")):

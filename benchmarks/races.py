@@ -68,7 +68,7 @@ def race_publishes(pool, url, scratch, rounds, racers=PUBLISHERS):
 
     They all use files that only the oldest snapshot has, and that is pruned meanwhile.
     """
-    other = make_entry(scratch, "other", binary("arith.mulf"), np.square)
+    other = make_entry(scratch, "other", binary("arith.mulf"), reference=np.square)
     entries = [make_entry(scratch, f"m{racer}") for racer in range(racers)]
     names = [f"2026-01-01_{max(racer, 1)}" for racer in range(racers)]
     lost = collections.Counter()

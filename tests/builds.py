@@ -48,7 +48,7 @@ func.func @forward(%x: {kind}, %y: {kind}) -> {kind} {{
 
 def add_products(suite, name, side, count, **cells):
     x = np.random.default_rng(side).normal(size=(side, side)).astype(np.float32)
-    suite.plain(name, products(side, count), [x, np.eye(side, dtype=np.float32)], [x], cells=cells)
+    suite.entry(name, products(side, count), [x, np.eye(side, dtype=np.float32)], [x], cells=cells)
 
 
 def build(suite, name, programs=(), flags="", script=""):

@@ -1,6 +1,7 @@
 """Fixtures that drive the real `shark` command and real IREE on tiny programs."""
 
 import functools
+import os
 import shutil
 import signal
 import tempfile
@@ -12,6 +13,7 @@ from shark.toolchain import driver
 from shark.toolchain.devices import Device, probe
 from shark.toolchain.launch import LOCAL
 from shark.toolchain.tools import Tools, compiler_files
+from tests.held import importing_here  # noqa: F401
 from tests.servers import bucket, gcs, s3, web  # noqa: F401
 from tests.suite import Suite, needs
 
@@ -37,10 +39,18 @@ def new_cache(tmp_path_factory):
     return cache.root
 
 
+@pytest.fixture(scope="session")
+def everyones(tmp_path_factory):
+    """A folder that all of pytest's workers have."""
+    own = tmp_path_factory.getbasetemp()
+    return own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+
 @pytest.fixture
-def suite(tmp_path, monkeypatch, new_cache):
+def suite(tmp_path, monkeypatch, new_cache, everyones):
+    """Most tests would compile the same few programs, so each is compiled once for them all."""
     monkeypatch.chdir(tmp_path)
-    suite = Suite(tmp_path)
+    suite = Suite(tmp_path, everyones / "modules")
     shutil.copytree(new_cache, suite.cache)
     return suite
 

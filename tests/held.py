@@ -1,4 +1,4 @@
-"""`shark check` on many files, with the framework loaded once."""
+"""Importing and checking many files, with the framework loaded once."""
 
 import os
 import pkgutil
@@ -10,8 +10,8 @@ from shark.frontends.worker import framework_failure
 
 
 @pytest.fixture
-def check(suite, monkeypatch):
-    """Imports in the test's own process. It gives each shape's outcome, or else the failure."""
+def importing_here(suite, monkeypatch):
+    """Models are imported in the test's own process, for tests that are not about the worker."""
 
     def call_here(task, _returns, _scratch, _journal, *arguments, **_):
         try:
@@ -22,6 +22,11 @@ def check(suite, monkeypatch):
     monkeypatch.setattr("shark.pipeline.import_.call_worker", call_here)
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(os, "environ", os.environ.copy())
+
+
+@pytest.fixture
+def check(suite, importing_here):
+    """It gives each shape's outcome, or else the failure."""
 
     def check(*words):
         ran = suite.shark("check", *words)

@@ -1,16 +1,7 @@
 """Nights of `shark nightly`, one after another, each with its own build of IREE and its own CPU."""
 
 import json
-import subprocess
-import sys
-
-_ON_A_CPU = """
-import sys
-from shark import cli
-from shark.system import machine
-machine.cpu = lambda: {"model name": sys.argv[1]}
-sys.exit(cli.main(sys.argv[2:]))
-"""
+from unittest import mock
 
 
 def run_night(suite, number, build, *words, cpu="One", keep_builds=True):
@@ -20,9 +11,9 @@ def run_night(suite, number, build, *words, cpu="One", keep_builds=True):
     tests = ["--device=cpu", "-k", "static", "--num_iterations=1", f"--iree_dir={build}"]
     tests += [f"--tank_url={suite.tank}"]
     command = ["nightly", f"--ci_sha=n{number:02}", *places, *words, "--", *tests]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    process = subprocess.Popen([sys.executable, "-c", _ON_A_CPU, cpu, *command], **pipes)
-    ran = suite.finish(process, "shark_nightly/results", timeout=900)
+    with mock.patch("shark.system.machine.cpu", lambda: {"model name": cpu}):
+        ran = suite.shark(*command, options=False)
+    ran.folder = suite.root / "shark_nightly/results"
     (build / "iree-compile").unlink()  # later nights have only what this one kept
     assert (ran.folder / "verdict.json").exists(), ran.output
     changes = json.loads((ran.folder / "verdict.json").read_text())["changes"]

@@ -1,6 +1,5 @@
 """Tiny programs, and entries made from them with NumPy alone."""
 
-import dataclasses
 import hashlib
 from contextlib import ExitStack
 
@@ -75,25 +74,39 @@ def write_plain(tank, name, mlir=DOUBLE, inputs=(X,), goldens=(2 * X,), dynamic=
 
 
 def make_entry(
-    root, name, mlir=DOUBLE, reference=lambda x: 2 * x, dynamic=None, padding=0, sets=()
+    root,
+    name,
+    mlir=DOUBLE,
+    inputs=None,
+    goldens=None,
+    *,
+    reference=lambda x: 2 * x,
+    sets=(),
+    dynamic=None,
+    padding=0,
 ):
     """An entry in the suite's own format, with `padding` random bytes as a stand-in for weights.
 
-    `sets` has the inputs and goldens of each input set, in place of those that `reference` gives.
+    It has two input sets, whose goldens `reference` gives. In their place, `inputs` and `goldens`
+    make one set, and `sets` has those of several.
     """
+    if inputs is not None or goldens is not None:
+        sets = [([X] if inputs is None else inputs, [2 * X] if goldens is None else goldens)]
     cache = Cache(root)
     with cache.scratch() as scratch, ExitStack() as held:
 
-        def program(shape, text, inputs):
+        def program(shape, text, usual):
             (scratch / f"{shape}.mlir").write_text(text)
-            sets = tuple(
+            made = tuple(
+                InputSet(saved(n, "x", x), saved(n, "y", y)) for n, (x, y) in enumerate(sets)
+            ) or tuple(
                 InputSet(
                     (tensors.save(scratch, f"{shape}{n}_input.bin", "x", x),),
                     (tensors.save(scratch, f"{shape}{n}_golden.bin", "y", reference(x)),),
                 )
-                for n, x in enumerate(inputs)
+                for n, x in enumerate(usual)
             )
-            return Program(f"{shape}.mlir", "forward", "auto", weights, sets)
+            return Program(f"{shape}.mlir", "forward", "auto", weights, made)
 
         def saved(number, role, arrays):
             names = (f"{role}{index}" for index in range(len(arrays)))
@@ -107,14 +120,9 @@ def make_entry(
             noise = np.frombuffer(np.random.default_rng(0).bytes(padding), np.uint8)
             save_weights(scratch / weights, {"unused": noise})
         programs = {"static": program("static", mlir, [X, X + 5])}
-        if sets:
-            given = tuple(
-                InputSet(saved(n, "x", x), saved(n, "y", y)) for n, (x, y) in enumerate(sets)
-            )
-            programs["static"] = dataclasses.replace(programs["static"], sets=given)
         if dynamic:
             programs["dynamic"] = program("dynamic", dynamic, [X, X[:3] + 5])
         manifest = Manifest(FORMAT, name, "torch", programs, recipe=Recipe(), goldens_by="numpy")
-        slot = cache.entry_slot("made", f"{name}_torch")
+        slot = cache.entry_slot("made", f"{name.replace('/', '_')}_torch")
         with cache.filling(slot):
             return manifests.seal(cache, scratch, manifest, slot, held)

@@ -52,7 +52,9 @@ class Ran:
 
 
 class Suite:
-    def __init__(self, root):
+    def __init__(self, root, modules=None):
+        """`modules` is a store that it shares with other tests. To be sure to compile, unset it."""
+        self.modules = modules
         self.root, self.tank, self.cache = root, root / "tank", root / "cache"
         self.list, self.tools = root / "all_models.csv", root / "tools"
         self.url = str(self.tank)
@@ -68,7 +70,7 @@ class Suite:
             writer.writerows(self._rows.values())
 
     def plain(self, name, *arguments, cells=(), **parts):
-        """Add a row, and its entry in the plain layout."""
+        """Add a row, and its entry in the plain layout of other tanks, for tests of that."""
         self.row(name, **dict(cells))
         return programs.write_plain(self.tank, name, *arguments, **parts)
 
@@ -76,7 +78,7 @@ class Suite:
         """Add a row, and its entry in the suite's own format."""
         self.row(name, **dict(cells))
         made = programs.make_entry(self.root / "maker", name, *arguments, **parts)
-        shutil.copytree(made.path, self.tank / f"{name}_torch", dirs_exist_ok=True)
+        shutil.copytree(made.path, self.tank / made.path.parent.name, dirs_exist_ok=True)
         return made
 
     def built_entry(self, result):
@@ -110,10 +112,17 @@ class Suite:
         tools = [f"--iree_dir={self.tools}"] if self.tools.exists() else []
         return [f"--tank_url={self.url}", f"--local_tank_cache={self.cache}", *tools]
 
+    def _sharing(self, words):
+        """None for a compiler of the test's own, which may go by more than its input."""
+        own = any("--iree_dir" in str(x) or "--module_cache" in str(x) for x in words)
+        if own or not self.modules or (self.tools / "iree-compile").exists():
+            return []
+        return [f"--module_cache_url={self.modules}", "--module_cache_write"]
+
     def case(self, name, *words, shape="static", device="cpu"):
         """Run one case in this process."""
         [row] = [each for each in read_rows(self.list) if each.name == name]
-        settings = from_words([*self.options(), *words])
+        settings = from_words([*self.options(), *self._sharing(words), *words])
         build = builds_of(dataclasses.replace(settings, device=(device,)))[0]
         return run_case(Case(row, shape, build), settings)
 
@@ -130,14 +139,19 @@ class Suite:
         return self.start("test", "--device=cpu", *self.options(), *words)
 
     def test(self, *words, folder="shark_results"):
-        return self.finish(self.start_test(f"--results_dir={folder}", *words), folder)
+        """`shark test` on cpu, in this process. `start_test` gives it one of its own."""
+        options = [*self.options(), *self._sharing(words), f"--results_dir={folder}"]
+        words = ["test", "--device=cpu", *options, *words]
+        with contextlib.chdir(self.root):
+            return Ran(*self._capture([str(word) for word in words]), self.root / folder)
 
     def shark(self, *words, options=True):
         """Run any other command in this process, with the options that it takes."""
         words = [str(word) for word in words]
         if options:
             taken = options_of(words[0])
-            words[1:1] = [x for x in self.options() if x.partition("=")[0] in taken]
+            shared = self._sharing(words) if words[0] in ("check", "bundle") else []
+            words[1:1] = [x for x in (*self.options(), *shared) if x.partition("=")[0] in taken]
         folder = f"shark_{words[0]}" if words[0] in ("check", "gate") else "shark_results"
         return Ran(*self._capture(words), self.root / folder)
 

@@ -43,7 +43,7 @@ def verdicts(result):
 
 def test_the_median_is_held_to_its_limit_without_benchmark(suite):
     plant(suite, "call == 1 ? 90 : 10")
-    suite.plain("m", cells={"max_latency": "11ms"})
+    suite.entry("m", cells={"max_latency": "11ms"})
     result = suite.case("m")
     assert (result.outcome, result.reached, verdicts(result)) == ("passed", "benchmark", ["within"])
     assert "within max_latency=11ms: the median of 100 calls is 10 ms" in terminal.success(result)
@@ -60,7 +60,7 @@ def test_the_median_is_held_to_its_limit_without_benchmark(suite):
 @pytest.mark.parametrize(("every", "verdict"), [(25, "over"), (1000, "within")])
 def test_a_percentile_gets_its_calls_and_sees_a_rare_slow_one(suite, every, verdict):
     plant(suite, f"call % {every} ? 10 : 40")
-    suite.plain("m", cells={"max_latency": "p99:25ms"})
+    suite.entry("m", cells={"max_latency": "p99:25ms"})
     result = suite.case("m")
     assert verdicts(result) == [verdict] and result.red == (verdict == "over")
     assert "p99 of 600 calls" in result.limits[0].detail
@@ -68,7 +68,7 @@ def test_a_percentile_gets_its_calls_and_sees_a_rare_slow_one(suite, every, verd
 
 def test_a_timing_that_cannot_tell_is_red_and_is_not_irees_fault(suite):
     plant(suite, "process % 2 ? 9 : 11")
-    suite.plain("m", cells={"max_latency": "10ms"})
+    suite.entry("m", cells={"max_latency": "10ms"})
     result = suite.case("m")
     assert (result.outcome, result.stage, result.cause) == ("failed", "benchmark", "machine")
     assert "may be from 9 to 11 ms" in result.message and "not IREE" in terminal.failure(result)
@@ -77,14 +77,14 @@ def test_a_timing_that_cannot_tell_is_red_and_is_not_irees_fault(suite):
 
 def test_one_slow_process_is_outvoted_by_further_ones(suite):
     plant(suite, "process == 3 ? 30 : 9")
-    suite.plain("m", cells={"max_latency": "10ms"})
+    suite.entry("m", cells={"max_latency": "10ms"})
     result = suite.case("m")
     assert result.outcome == "passed" and len(result.timings[0].samples) == 12
 
 
 def test_calls_that_cannot_fit_in_the_deadline_are_not_begun(suite):
     plant(suite, 1000)
-    suite.plain("m", cells={"max_latency": "p99:2s", "timeout": "300"})
+    suite.entry("m", cells={"max_latency": "p99:2s", "timeout": "300"})
     result = suite.case("m")
     assert result.cause == "setup" and "needs 600 calls" in result.message
     suite.row("m", max_latency="p99:500ms", timeout="300")  # a few calls show this much
@@ -194,7 +194,7 @@ def test_the_largest_size_has_every_dimension_at_its_end(suite):
 
 
 def test_a_limit_is_named_as_unchecked_where_nothing_is_timed(suite, monkeypatch):
-    suite.plain("m", cells={"max_latency": "0.001us", "max_memory": "1k"})
+    suite.entry("m", cells={"max_latency": "0.001us", "max_memory": "1k"})
     compiled = suite.case("m", "--compile_only")
     monkeypatch.setattr("shark.toolchain.launch.Runner.untimed", "it is emulated by QEMU")
     emulated = suite.case("m")
@@ -205,7 +205,7 @@ def test_a_limit_is_named_as_unchecked_where_nothing_is_timed(suite, monkeypatch
 
 
 def test_a_wrong_answer_is_never_timed(suite):
-    suite.plain("m", goldens=[3 * X], cells={"max_latency": "1s"})
+    suite.entry("m", goldens=[3 * X], cells={"max_latency": "1s"})
     result = suite.case("m")
     assert result.stage == "compare" and not result.timings and not result.limits
 
@@ -213,7 +213,7 @@ def test_a_wrong_answer_is_never_timed(suite):
 @pytest.mark.long
 def test_nothing_else_runs_while_a_limit_is_timed(suite):
     for name in "abc":
-        suite.plain(name, cells={"max_latency": "60s"} if name == "a" else {})
+        suite.entry(name, cells={"max_latency": "60s"} if name == "a" else {})
     for tool, pause in (("iree-compile", 0.5), ("iree-benchmark-module", 0)):
         suite.wrap(tool, f'echo +{tool} >> log; sleep {pause}; "$REAL" "$@"; echo -{tool} >> log')
     assert suite.test("-n2", "-k", "static").status == 0
@@ -225,7 +225,7 @@ def test_nothing_else_runs_while_a_limit_is_timed(suite):
 
 
 def test_the_table_gives_the_ratio_to_the_fastest_engine_and_what_to_try(suite):
-    suite.plain("m")
+    suite.entry("m")
     medians = {"torch": 8, "shark_iree_c": 4, "onnxruntime": 1, "wrong": 0.1}
     timings = [stats.summarise(x, [[y]], comparable=x != "wrong") for x, y in medians.items()]
     text = terminal.timings([dataclasses.replace(suite.case("m"), timings=tuple(timings))])

@@ -213,7 +213,7 @@ def test_the_gate_and_its_command_see_a_real_module_that_is_slow_on_every_fifth_
 @pytest.mark.slow
 def test_a_timing_that_fails_on_both_sides_is_not_the_new_builds_fault(suite, monkeypatch):
     monkeypatch.setattr(random, "random", lambda: 0)  # the new side goes first
-    suite.plain("m")
+    suite.entry("m")
     sides = build(suite, "base"), build(suite, "new", flags=OTHER_BYTES)
 
     def gate_with_a_crash_in(side):

@@ -15,8 +15,9 @@ from tests.programs import X, binary, matmuls, rotation
 
 @pytest.mark.slow
 def test_each_engine_runs_in_six_processes_and_fills_the_csv(suite):
-    suite.plain("=cmd|x", cells={"notes": "+1", "tags": "a b"})
-    suite.plain("wrong", goldens=[3 * X])
+    suite.modules = None
+    suite.entry("=cmd|x", inputs=[X], cells={"notes": "+1", "tags": "a b"})
+    suite.entry("wrong", goldens=[3 * X])
     calls = suite.spy("iree-benchmark-module")
     words = ["--num_iterations=64", "--num-warmup-iterations=2", "--enable_tf32", "-k", "static"]
     ran = suite.test("--benchmark", *words)
@@ -73,7 +74,7 @@ def test_noise_is_judged_between_processes():
 
 
 def test_a_crash_while_timing_is_red_whatever_the_marks(suite):
-    suite.plain("m", cells={"xfail_cpu": "True"})
+    suite.entry("m", cells={"xfail_cpu": "True"})
     suite.wrap("iree-benchmark-module", "printf '{\"bench'; kill -SEGV $$")
     result = suite.case("m", "--benchmark", "--num_iterations=1")
     assert (result.outcome, result.stage) == ("failed", "benchmark") and "SIGSEGV" in result.message
@@ -82,7 +83,7 @@ def test_a_crash_while_timing_is_red_whatever_the_marks(suite):
 @pytest.mark.slow
 def test_nothing_else_runs_while_a_case_is_timed(suite):
     for name in "abcd":
-        suite.plain(name)
+        suite.entry(name)
     for tool in ("iree-compile", "iree-run-module", "iree-benchmark-module"):
         suite.wrap(tool, f'echo +{tool} >> log; sleep 0.2; "$REAL" "$@"; echo -{tool} >> log')
     counts = ["--num_iterations=1", "--num_warmup_iterations=0"]
@@ -118,7 +119,7 @@ def test_a_profile_counts_calls_and_names_source_lines(suite, request, device):
     if device == "vulkan":
         request.getfixturevalue("vulkan")
     x = rotation(32)
-    suite.plain("m", matmuls(32, 4), [x], [np.linalg.matrix_power(x, 5)])
+    suite.entry("m", matmuls(32, 4), [x], [np.linalg.matrix_power(x, 5)])
     ran = suite.test("--dispatch_benchmarks=All", f"--device={device}", "-k", f"static_{device}")
     profile = read_run(ran.folder)[1][0].profile
     assert profile.method == "profile" and sum(x.calls for x in profile.dispatches) == 4
@@ -140,7 +141,7 @@ def test_a_dynamic_case_has_a_profile(suite):
 @pytest.mark.slow
 def test_dispatch_1_is_not_dispatch_10_and_is_built_with_the_models_flags(suite):
     flag = "--iree-llvmcpu-loop-unrolling"
-    suite.plain("m", *chain(12), cells={"flags": flag})
+    suite.entry("m", *chain(12), cells={"flags": flag})
     result = suite.case("m", "--dispatch_benchmarks=1 99", "--dispatch_benchmarks_dir=a b")
     assert [each.number for each in result.profile.dispatches] == [1]
     assert "has no dispatch 99" in result.warnings[0]
@@ -169,13 +170,13 @@ POOL = """func.func @forward(%x: tensor<1x9x9x8xf32>) -> tensor<4x4x1x8xf32> {
 
 def test_a_standalone_benchmark_is_not_configured_a_second_time(suite):
     x, pooled = np.ones((1, 9, 9, 8), np.float32), np.ones((4, 4, 1, 8), np.float32)
-    suite.plain("m", POOL, [x], [pooled])
+    suite.entry("m", POOL, [x], [pooled])
     [only] = suite.case("m", "--dispatch_benchmarks=0").profile.dispatches
     assert "benchmark.vmfb" in only.command
 
 
 def test_a_dispatch_that_does_not_build_alone_is_a_warning(suite):
-    suite.plain("m")
+    suite.entry("m")
     suite.wrap("iree-profile", "exit 1")
     refuse = 'case $1 in *benchmark.mlir) echo "x: error: no" >&2; exit 1;; esac; exec "$REAL" "$@"'
     suite.wrap("iree-compile", refuse)
@@ -186,7 +187,7 @@ def test_a_dispatch_that_does_not_build_alone_is_a_warning(suite):
 
 def test_without_a_profile_each_dispatch_is_timed_alone(suite):
     x = rotation(32)
-    suite.plain("m", matmuls(32, 4), [x], [np.linalg.matrix_power(x, 5)])
+    suite.entry("m", matmuls(32, 4), [x], [np.linalg.matrix_power(x, 5)])
     suite.wrap("iree-profile", "exit 1")
     result = suite.case("m", "--dispatch_benchmarks=All")
     assert result.profile.method == "standalone" and "timed alone" in result.warnings[0]
@@ -216,7 +217,7 @@ def when_profiling(script):
     ids=["real", "cuda", "cuda 3.12"],
 )
 def test_a_driver_that_cannot_profile_is_healthy(suite, script):
-    suite.plain("m")
+    suite.entry("m")
     suite.wrap("iree-benchmark-module", script)
     result = suite.case("m", "--dispatch_benchmarks=All")
     assert result.profile.method == "standalone" and result.profile.dispatches[0].seconds > 0
@@ -226,14 +227,14 @@ def test_a_driver_that_cannot_profile_is_healthy(suite, script):
 
 @pytest.mark.parametrize("fault", ["kill -ABRT $$", "echo 'INTERNAL; it broke' >&2; exit 1"])
 def test_any_other_fault_in_a_profile_is_red(suite, fault):
-    suite.plain("m")
+    suite.entry("m")
     suite.wrap("iree-benchmark-module", when_profiling(fault))
     result = suite.case("m", "--dispatch_benchmarks=All")
     assert (result.outcome, result.stage) == ("failed", "benchmark")
 
 
 def test_only_the_suites_own_dispatch_files_are_replaced(suite):
-    suite.plain("m")
+    suite.entry("m")
     folder = suite.root / "out/m_torch_static_cpu"
     mine = [folder / "dispatch_0/notes.txt", folder / "dispatch_7/source.mlir"]
     for path in mine:
@@ -261,7 +262,7 @@ def test_doctor_replaces_only_its_own_report(suite):
 
 
 def test_dispatches_that_the_installed_bindings_cannot_read_are_still_timed(suite):
-    suite.plain("m")
+    suite.entry("m")
     suite.case("m")
     [source] = suite.cache.glob("modules/*/*/dispatches/*.mlir")
     source.write_text(source.read_text().replace("ordinal", "a_later_syntax"))

@@ -37,6 +37,7 @@ def test_import_compile_and_timing_each_report_their_steps(suite, monkeypatch):
     for name in ("_FIRST_S", "_NEW_STEP_S"):
         monkeypatch.setattr(log, name, 0)
     graphs.dense(suite.root / "m.onnx")
+    suite.modules = None
     words = ["--inputs=batch=1", "--benchmark", "--engines=shark_iree_c", "--num_iterations=2"]
     said = suite.shark("check", "m.onnx", *words).output
     steps = ["import 3/4, exporting the static", "compile 2/2, generating code for 1 dispatches"]

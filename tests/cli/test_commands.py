@@ -27,7 +27,7 @@ def test_doctor_says_what_to_send_when_a_device_fails(suite):
 
 def test_coverage_names_the_rows_that_add_no_operation(suite):
     for name, op in {"first": "addf", "again": "addf", "other": "mulf"}.items():
-        suite.plain(name, binary(f"arith.{op}"))
+        suite.entry(name, binary(f"arith.{op}"))
     suite.row("absent")
     said = suite.shark("coverage").output
     assert (
@@ -43,7 +43,7 @@ def test_a_name_that_the_terminal_cannot_show_is_escaped(suite, monkeypatch):
 
 
 def test_a_misspelt_model_gets_a_suggestion(suite):
-    suite.plain("org/resnet-50")
+    suite.entry("org/resnet-50")
     for command in ("list", "analyze"):
         ran = suite.shark(command, "resnet50")
         assert ran.status == 2 and "close: org/resnet-50" in ran.output
@@ -107,7 +107,7 @@ def test_wrong_use_exits_with_2(suite, word):
 
 
 def test_a_bare_enable_tf32_leaves_the_next_word_alone(suite):
-    suite.plain("m")
+    suite.entry("m")
     assert suite.shark("check", "--enable_tf32", "m").run["options"]["enable_tf32"] is True
     assert (
         suite.shark("check", "--enable_tf32", "false", "m").run["options"]["enable_tf32"] is False

@@ -1,7 +1,6 @@
 """A real browser, and six real nights for it to show."""
 
 import contextlib
-import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -45,10 +44,9 @@ def browse(browser):
 
 
 @pytest.fixture(scope="session")
-def nights(tmp_path_factory, new_cache, request):
+def nights(everyones, new_cache, request):
     """Made once, whichever of pytest's workers wants them first."""
-    own = tmp_path_factory.getbasetemp()
-    root = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "nights"
+    root = everyones / "nights"
     with locked(root.with_suffix(".lock")), pytest.MonkeyPatch.context() as patch:
         if not (root / "site").exists():
             shutil.rmtree(root, ignore_errors=True)
@@ -58,6 +56,7 @@ def nights(tmp_path_factory, new_cache, request):
             ).items():
                 patch.setenv(name, value)
             patch.setenv("TMPDIR", str(root))
+            patch.setattr("tempfile.tempdir", str(root))
             patch.chdir(root / "project")
             suite = Suite(root / "project")
             suite.cache = shutil.copytree(new_cache, root / "cache")
@@ -77,12 +76,12 @@ def make_nights(suite, root):
     known = {"xfail_cpu": "compile", "xfail_reason": "casts <b>stay</b>"}
     for night, status in enumerate([0, 1, 1, 1, 1, 1], 1):
         suite.row("net", framework="onnx", source="net.onnx", inputs="batch=1")
-        suite.plain("known", UNCOMPILABLE, cells=known)
-        suite.plain(
+        suite.entry("known", UNCOMPILABLE, cells=known)
+        suite.entry(
             "hopeful", goldens=[(2 if night == 2 else 3) * X], cells={"xfail_cpu": "compare"}
         )
-        suite.plain("breaks", UNCOMPILABLE if night >= 5 else DOUBLE)
-        suite.plain("flips", binary("arith.mulf") if night in (4, 6) else DOUBLE)
+        suite.entry("breaks", UNCOMPILABLE if night >= 5 else DOUBLE)
+        suite.entry("flips", binary("arith.mulf") if night in (4, 6) else DOUBLE)
         slow = "--iree-llvmcpu-target-cpu=generic --iree-llvmcpu-target-vector-width-in-bytes=4"
         add_products(suite, "slows", 192, 6, flags=slow if night >= 3 else "data-tiling")
         add_products(suite, "steps", *((384, 20) if night >= 4 else (8, 1)))
@@ -108,7 +107,7 @@ def make_nights(suite, root):
         words += [f"--iree_dir={root / ('new' if night >= 5 else 'old')}"]
         if night == 6:
             words += ["--dispatch_benchmarks=All", "--layer_gap=onnxruntime"]
-        ran = suite.finish(suite.start("nightly", *words))
+        ran = suite.shark("nightly", *words, options=False)
         assert ran.status == status, ran.output
     assert (
         suite.shark("report", RELEASED, "gs://nights/runs", "-o", root / "with_released").status

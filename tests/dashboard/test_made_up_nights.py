@@ -82,7 +82,7 @@ def test_many_timed_cases_are_all_within_reach_in_steady_colours(suite, browse):
 
 def test_text_stays_text_and_every_chart_is_drawn(suite, browse):
     x = rotation(16)
-    suite.plain("real", matmuls(16, 1), [x], [x @ x])
+    suite.entry("real", matmuls(16, 1), [x], [x @ x])
     real = suite.case("real", "--benchmark", "--num_iterations=1", "--dispatch_benchmarks=All")
     assert suite.shark("analyze", "real").status == 0
     message = "a.mlir:{0}: error: no lowering for 3x{0} " + HOSTILE

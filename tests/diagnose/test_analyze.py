@@ -27,7 +27,7 @@ def written(suite, name):
 @pytest.mark.slow
 def test_flops_and_a_roofline(suite):
     x = rotation(64)
-    suite.plain("m", matmuls(64, 3), [x], [np.linalg.matrix_power(x, 4)])
+    suite.entry("m", matmuls(64, 3), [x], [np.linalg.matrix_power(x, 4)])
     ran = suite.shark("analyze", "m")
     assert ran.status == 0, ran.output
     data = json.loads(written(suite, "analysis.json").read_text())
@@ -38,7 +38,7 @@ def test_flops_and_a_roofline(suite):
 
 
 def test_an_operator_without_a_rule_is_listed_until_the_user_gives_one(suite):
-    suite.plain("m", SORT, [X], [X * X + X])
+    suite.entry("m", SORT, [X], [X * X + X])
     assert "1 × iree_linalg_ext.sort" in suite.shark("analyze", "m", "--compile_only").output
     with written(suite, "operators.csv").open() as file:
         assert next(csv.DictReader(file))["flops"] == ""
@@ -55,7 +55,7 @@ def test_an_operator_without_a_rule_is_listed_until_the_user_gives_one(suite):
 
 
 def test_a_users_file_is_neither_removed_nor_replaced(suite):
-    suite.plain("m")
+    suite.entry("m")
     written(suite, "").mkdir(parents=True)
     for name in ("roofline.png", "operators.csv"):
         written(suite, name).write_text("mine")

@@ -107,7 +107,7 @@ def test_a_second_build_gives_the_layers_where_there_is_no_framework(suite):
       %2 = math.exp %1 : tensor<4xf32>
       return %2 : tensor<4xf32>
     }"""
-    suite.plain("m", mlir, [X], [np.exp(np.tanh(np.sin(X)))])
+    suite.entry("m", mlir, [X], [np.exp(np.tanh(np.sin(X)))])
     assert "give --against" in suite.shark("layers", "m").output
     wrong = 'f=$1; shift; sed s/math.tanh/math.erf/ "$f" | "$REAL" - "$@"'
     suite.wrap("iree-compile", f'case "$*" in *min-max*) {wrong} ;; *) exec "$REAL" "$@" ;; esac')

@@ -67,13 +67,13 @@ def test_an_arm_fault_is_reduced_under_qemu_and_its_script_brings_the_emulator(s
 
 @pytest.mark.skipif(platform.machine() == "riscv64", reason="it would run here")
 def test_a_script_for_another_machine_says_where_to_run_it(suite):
-    suite.plain("m")
+    suite.entry("m")
     ran = replay(suite.root / suite.case("m", "--save_repro", device="riscv64").reproducer)
     assert ran.returncode == 2 and "copy this folder to a machine of riscv64" in ran.stderr
 
 
 def test_a_device_that_cannot_be_timed_is_not_tuned_and_is_only_counted(suite):
-    suite.plain("m")
+    suite.entry("m")
     ran = suite.shark("tune", "m", "--device=riscv64")
     assert ran.status == 2 and "riscv64 cannot be timed" in ran.output
     ran = suite.shark("analyze", "m", "--device=riscv64")
@@ -82,7 +82,7 @@ def test_a_device_that_cannot_be_timed_is_not_tuned_and_is_only_counted(suite):
 
 
 def test_tune_keeps_a_devices_own_flags_and_writes_its_own_cells(suite):
-    suite.plain("m", cells={"flags_cpu": "img2col", "flags_o3": FLAG})
+    suite.entry("m", cells={"flags_cpu": "img2col", "flags_o3": FLAG})
     [row] = read_rows(suite.list)
     case = Case(row, "static", build_named("o3", from_words([])))
     start = tune.starting_build(case)

@@ -46,7 +46,7 @@ def chain(suite, name="m", ops=CHAIN, x=X, **cells):
         lines.append(f"  %x{n + 1} = {op} %x{n} : {kind}")
         golden = STEPS[op](golden)
     lines += [f"  return %x{len(ops)} : {kind}", "}"]
-    suite.plain(name, "\n".join(lines), [x], [golden], cells=cells)
+    suite.entry(name, "\n".join(lines), [x], [golden], cells=cells)
 
 
 def operations(folder):
@@ -118,7 +118,7 @@ def test_a_lesser_difference_is_not_taken_for_the_mismatch(suite):
 
 
 def test_a_reference_that_is_wrong_too_stops_it(suite):
-    suite.plain("m", goldens=[3 * X])
+    suite.entry("m", goldens=[3 * X])
     ran = suite.shark("reduce", "m", "-o", "out")
     assert ran.status == 1 and "cpu with no tuning flags, fails the goldens too" in ran.output
     assert not (suite.root / "out").exists()
@@ -220,7 +220,7 @@ def test_a_failure_at_run_gets_the_values_that_bring_it_out(suite):
       %d = math.sin %c : tensor<4xf32>
       return %d : tensor<4xf32>
     }"""
-    suite.plain("m", mlir)
+    suite.entry("m", mlir)
     folder = reduce(suite, "m")
     assert not {"math.absf", "arith.mulf", "math.sin"} & {*operations(folder)}
     assert abs(np.fromfile(folder / "input0.bin", np.float32)[3]) == 16
@@ -237,7 +237,7 @@ def test_a_layer_comes_down_to_the_part_of_it_that_is_wrong(suite):
       return %1 : {kind}
     }}"""
     x = np.random.default_rng(0).normal(0, 0.3, (8, 8)).astype(np.float32)
-    suite.plain("m", mlir, [x], [np.vectorize(math.erf, [np.float32])(x @ x)])
+    suite.entry("m", mlir, [x], [np.vectorize(math.erf, [np.float32])(x @ x)])
     # The fault is below the framework's dialect: in a division, which only the lowering has.
     suite.wrap(
         "iree-compile",
@@ -263,7 +263,7 @@ def test_it_goes_on_to_the_dispatch_that_fails_alone(suite):
       return %2 : {kind}
     }}"""
     x = rotation(4)
-    suite.plain("m", mlir, [x], [x @ np.tanh(x @ x)])
+    suite.entry("m", mlir, [x], [x @ np.tanh(x @ x)])
     # No cut of the program shows this fault, and yet one of its two dispatches does.
     suite.wrap(
         "iree-compile",
@@ -308,7 +308,7 @@ def test_in_generation_the_fault_may_be_in_what_an_earlier_call_handed_on(suite)
 
 
 def test_a_reproducer_reduces_wherever_it_is_and_so_does_the_result(suite):
-    suite.plain("m", BAD_DISPATCH)
+    suite.entry("m", BAD_DISPATCH)
     moved = (suite.root / suite.case("m", "--save_fails").reproducer).rename(suite.root / "a b")
     shutil.rmtree(suite.tank)
     suite.list.unlink()
@@ -344,7 +344,7 @@ def test_an_interruption_and_the_budget_each_leave_the_best_so_far(suite):
 
 
 def test_what_cannot_be_reduced_is_named_and_no_folder_is_touched(suite):
-    suite.plain("m")
+    suite.entry("m")
     passing = suite.root / suite.case("m", "--save_repro").reproducer
     (mine := suite.root / "mine").mkdir()
     (mine / "notes.txt").write_text("mine")

@@ -18,10 +18,10 @@ def night_with(*new):
 
 @pytest.mark.slow
 def test_a_night_reduces_each_new_cause_once_and_says_why_it_left_one(suite):
-    suite.plain("large", UNCOMPILABLE, cells={"param_count": "9"})
-    suite.plain("small", UNCOMPILABLE.replace("2xf64", "1xi8").replace("addf", "addi"))
-    suite.plain("twin", UNCOMPILABLE, cells={"param_count": "2"})
-    suite.plain("wrong", goldens=[3 * X])
+    suite.entry("large", UNCOMPILABLE, cells={"param_count": "9"})
+    suite.entry("small", UNCOMPILABLE.replace("2xf64", "1xi8").replace("addf", "addi"))
+    suite.entry("twin", UNCOMPILABLE, cells={"param_count": "2"})
+    suite.entry("wrong", goldens=[3 * X])
     large, old, twin, wrong = map(suite.case, ("large", "small", "twin", "wrong"))
     results = [large, old, twin, wrong]
     night, settings = night_with(large, twin, wrong), from_words(suite.options())

@@ -44,7 +44,7 @@ def only_the_tests_own_moves(monkeypatch):
 def test_tune_drops_what_is_wrong_or_crashes_or_hangs_and_writes_the_winner(suite, monkeypatch):
     x = rotation(192)
     golden = np.linalg.matrix_power(x, 13)
-    suite.plain("m", matmuls(192, 12), [x], [golden], cells={"flags_cpu": SLOW, "notes": "mine"})
+    suite.entry("m", matmuls(192, 12), [x], [golden], cells={"flags_cpu": SLOW, "notes": "mine"})
     steps = [" ".join(BF16), "--iree-crash", "--iree-hang", f"{SLOW[:-7]}host data-tiling"]
     monkeypatch.setattr(tune, "moves", lambda *_: steps)
     monkeypatch.setattr(tune, "_PATIENCE", 0)
@@ -67,9 +67,9 @@ def test_tune_drops_what_is_wrong_or_crashes_or_hangs_and_writes_the_winner(suit
 
 @pytest.mark.slow
 def test_tune_takes_a_list_and_does_not_time_a_module_twice(suite, monkeypatch):
-    suite.plain("m", cells={"tags": "mine"})
-    suite.plain("wrong", goldens=[3 * X], cells={"tags": "mine"})
-    suite.plain("other")
+    suite.entry("m", cells={"tags": "mine"})
+    suite.entry("wrong", goldens=[3 * X], cells={"tags": "mine"})
+    suite.entry("other")
     monkeypatch.setattr(tune, "moves", lambda *_: ["img2col"])
     timings = suite.spy("iree-benchmark-module")
     ran = suite.shark("tune", "-m", "mine")
@@ -82,7 +82,7 @@ def test_tune_takes_a_list_and_does_not_time_a_module_twice(suite, monkeypatch):
 def with_two_shapes(suite, monkeypatch, move, **cells):
     """A row that the flag --iree-opt-strip-assertions makes a hundred times as fast."""
     x, identity = rotation(192), np.eye(192, dtype=np.float32)
-    suite.plain("m", products(192, 100), [x, identity], [x], dynamic=DYNAMIC_FIRST, cells=cells)
+    suite.entry("m", products(192, 100), [x, identity], [x], dynamic=DYNAMIC_FIRST, cells=cells)
     (suite.root / "fast.mlir").write_text(products(192, 1))
     monkeypatch.setattr(tune, "moves", lambda *_: [move])
     swap = 'case "$*" in *static.mlir*strip-assertions*) shift; set -- fast.mlir "$@";; esac'
@@ -143,7 +143,7 @@ def test_what_was_for_one_shape_alone_stays_so(suite):
 
 @pytest.mark.parametrize("text", ["my notes", '{"format": 1, "device": "cpu"}', "[1]"])
 def test_tune_saves_over_a_flag_set_and_nothing_else(suite, monkeypatch, text):
-    suite.plain("m")
+    suite.entry("m")
     monkeypatch.setattr(tune, "moves", lambda *_: [])
     (path := suite.root / "mine.json").write_text(text)
     ran = suite.shark("tune", "m", "--save=mine.json")
@@ -154,8 +154,8 @@ def test_tune_saves_over_a_flag_set_and_nothing_else(suite, monkeypatch, text):
 
 def test_layouts_are_tried_only_where_there_is_a_convolution(suite, monkeypatch):
     x, seen = np.ones((1, 4, 4, 1), np.float32), []
-    suite.plain("plain")
-    suite.plain("conv", CONVOLUTION, [x], [2 * x])
+    suite.entry("plain")
+    suite.entry("conv", CONVOLUTION, [x], [2 * x])
     monkeypatch.setattr(tune, "moves", lambda _, convolutions, *__: seen.append(convolutions) or [])
     assert suite.shark("tune", "plain", "conv").status == 0 and seen == [False, True]
 
@@ -183,7 +183,7 @@ def test_a_step_replaces_its_rivals_or_undoes_itself():
 
 
 def test_a_tuning_spec_reaches_the_compiler_and_an_edit_compiles_again(suite):
-    suite.plain("m")
+    suite.entry("m")
     spec = suite.root / "spec.mlir"
     for text in ("", "// edited"):
         spec.write_text(f"module attributes {{transform.with_named_sequence}} {{}}\n{text}")
@@ -213,7 +213,7 @@ def builds(suite, *scripts):
 @pytest.mark.slow
 def test_bisect_finds_the_build_that_fails_and_reports_those_that_cannot_judge(suite):
     x = rotation(32)
-    suite.plain("m", matmuls(32, 1), [x], [x @ x], cells={"xfail_cpu": "compare"})
+    suite.entry("m", matmuls(32, 1), [x], [x @ x], cells={"xfail_cpu": "compare"})
     good, wrong = 'exec "$REAL" "$@"', f'exec "$REAL" "$@" {" ".join(BF16)}'
     ran = suite.shark(
         "bisect", "m", *builds(suite, good, good, f"{good} --iree-gone", wrong, wrong)
@@ -223,7 +223,7 @@ def test_bisect_finds_the_build_that_fails_and_reports_those_that_cannot_judge(s
 
 
 def test_bisect_finds_where_an_error_became_a_crash_as_the_gate_would(suite):
-    suite.plain("m", UNCOMPILABLE)
+    suite.entry("m", UNCOMPILABLE)
     error, crash = 'exec "$REAL" "$@"', "kill -SEGV $$"
     ran = suite.shark("bisect", "m", *builds(suite, error, f"{error} # reworded", crash, crash))
     assert ran.status == 0 and "first bad: build2; last good: build1" in ran.output, ran.output
@@ -249,7 +249,7 @@ def test_weights_once_changes_the_code_only_for_tiles_that_it_knows(suite):
 
     def module(cpu, preset):
         flags = f"data-tiling {preset} --iree-llvmcpu-target-cpu={cpu}"
-        suite.plain("m", source, [x], [x @ x], cells={"flags": flags})
+        suite.entry("m", source, [x], [x @ x], cells={"flags": flags})
         return suite.case("m", "--compile_only").module
 
     for cpu in ("skylake-avx512", "haswell"):

@@ -32,7 +32,7 @@ def tuned(suite, monkeypatch):
 
     def run(moves, **cells):
         x = rotation(8)
-        suite.plain("m", matmuls(8, 1), [x], [x @ x], cells=cells)
+        suite.entry("m", matmuls(8, 1), [x], [x @ x], cells=cells)
         monkeypatch.setattr(tune, "moves", lambda *_: moves)
         return suite.shark("tune", "m", "--write"), read_rows(suite.list)[0]
 

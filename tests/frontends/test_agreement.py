@@ -11,6 +11,8 @@ from shark.errors import UsageError
 from shark.store import manifests
 from tests import faults, graphs
 
+pytestmark = pytest.mark.usefixtures("importing_here")
+
 WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "good", "bad", "meh", "film"]
 # The scores of "meh" are all but tied, once the bias is added.
 SCORES = {"good": (0, 2), "bad": (3, 0), "meh": (0.9998, 0), "[PAD]": (50, 0)}

@@ -96,10 +96,10 @@ def test_outputs_of_any_type_are_run_and_checked(suite, device, request):
 
 
 def test_a_model_that_fails_is_refused_whatever_its_mark_and_the_last_bundle_stays(suite):
-    suite.plain("m")
+    suite.entry("m")
     assert suite.shark("bundle", "m").status == 0
     before = {path: path.read_bytes() for path in (suite.root / "shark_bundle").iterdir()}
-    suite.plain("m", binary("arith.mulf"), cells={"xfail_cpu": "compare"})
+    suite.entry("m", binary("arith.mulf"), cells={"xfail_cpu": "compare"})
     ran = suite.shark("bundle", "m", "--update_tank")
     assert ran.status == 1 and "failed at compare" in ran.output and "no bundle" in ran.output
     assert before == {path: path.read_bytes() for path in (suite.root / "shark_bundle").iterdir()}
@@ -114,7 +114,7 @@ def test_a_model_that_fails_is_refused_whatever_its_mark_and_the_last_bundle_sta
     ],
 )
 def test_what_was_not_checked_or_would_replace_a_file_is_refused(suite, words, why):
-    suite.plain("m")
+    suite.entry("m")
     (suite.root / "README.md").write_text("mine")
     ran = suite.shark("bundle", "m", *words)
     assert ran.status == 2 and why in ran.output, ran.output

@@ -16,21 +16,21 @@ def compiles(calls):
     ("tool", "stage"), [("iree-compile", "compile"), ("iree-run-module", "run")]
 )
 def test_a_crash_names_its_signal(suite, tool, stage):
-    suite.plain("m")
+    suite.entry("m")
     suite.wrap(tool, "kill -SEGV $$")
     result = suite.case("m")
     assert (result.outcome, result.stage) == ("failed", stage) and "SIGSEGV" in result.message
 
 
 def test_a_kill_from_outside_is_not_an_expected_failure(suite):
-    suite.plain("m", cells={"xfail_cpu": "True"})
+    suite.entry("m", cells={"xfail_cpu": "True"})
     suite.wrap("iree-compile", "sh -c 'kill -KILL $$'; exit $?")
     result = suite.case("m")
     assert result.outcome == "failed" and "SIGKILL" in result.message
 
 
 def test_a_device_lost_while_loading_is_red_and_is_not_marked(suite, vulkan):
-    suite.plain("m")
+    suite.entry("m")
     lost = "DATA_LOSS; [vkSignalSemaphore] VK_ERROR_DEVICE_LOST; creating VM context"
     fault = f"""case "$*" in *--module*) echo '{lost}' >&2; exit 1;; esac"""
     suite.wrap("iree-run-module", f'{fault}; exec "$REAL" "$@"')
@@ -41,8 +41,8 @@ def test_a_device_lost_while_loading_is_red_and_is_not_marked(suite, vulkan):
 
 
 def test_a_hang_is_stopped_with_its_children(suite):
-    suite.plain("any", cells={"xfail_cpu": "True"})
-    suite.plain("marked", cells={"xfail_cpu": "timeout", "timeout": "0.3"})
+    suite.entry("any", cells={"xfail_cpu": "True"})
+    suite.entry("marked", cells={"xfail_cpu": "timeout", "timeout": "0.3"})
     suite.wrap("iree-compile", f"sleep 300 & echo $! > {suite.root}/pid; wait")
     result = suite.case("any", "--stage_timeout=0.5")
     assert (result.outcome, result.stage, result.cause) == ("failed", "compile", "timeout")
@@ -58,7 +58,7 @@ def test_a_hang_is_stopped_with_its_children(suite):
     ],
 )
 def test_an_output_that_is_absent_or_cut_fails(suite, script):
-    suite.plain("m")
+    suite.entry("m")
     suite.wrap("iree-run-module", script)
     assert suite.case("m").stage == "run"
 
@@ -72,7 +72,7 @@ def test_an_output_that_is_absent_or_cut_fails(suite, script):
     ],
 )
 def test_a_passing_fault_is_not_cached(suite, fault, words):
-    suite.plain("m")
+    suite.entry("m")
     suite.wrap("iree-compile", f'if [ -e fault ]; then {fault}; fi; exec "$REAL" "$@"')
     (suite.root / "fault").touch()
     assert words in suite.case("m", "--stage_timeout=0.5").message
@@ -83,7 +83,7 @@ def test_a_passing_fault_is_not_cached(suite, fault, words):
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
 def test_a_full_disk_is_no_expected_failure(suite):
-    suite.plain("m", cells={"xfail_cpu": "True"})
+    suite.entry("m", cells={"xfail_cpu": "True"})
     # The real compiler, writing its module to the device that is always full.
     swap = 'for a; do shift; case $a in *module.vmfb) a=/dev/full;; esac; set -- "$@" "$a"; done'
     suite.wrap("iree-compile", f'{swap}; exec "$REAL" "$@"')
@@ -92,21 +92,21 @@ def test_a_full_disk_is_no_expected_failure(suite):
 
 
 def test_a_warm_case_compiles_nothing_and_still_runs(suite):
-    suite.plain("m")
+    suite.entry("m")
     compiler, runner = suite.spy("iree-compile"), suite.spy("iree-run-module")
     assert [suite.case("m").compile.cached for _ in range(2)] == [False, True]
-    assert (compiles(compiler), len(runner())) == (1, 2)
+    assert (compiles(compiler), len(runner())) == (1, 4)  # two input sets, twice
 
 
 def test_a_rejection_is_cached(suite):
-    suite.plain("m", UNCOMPILABLE)
+    suite.entry("m", UNCOMPILABLE)
     compiler = suite.spy("iree-compile")
     assert suite.case("m").message == suite.case("m").message
     assert compiles(compiler) == 1
 
 
 def test_a_new_compiler_library_behind_the_same_stub_compiles_again(suite):
-    suite.plain("m")
+    suite.entry("m")
     compiler = suite.spy("iree-compile")
     for build in ("one", "two"):
         (suite.tools / "libIREECompiler.so").write_text(build)
@@ -117,7 +117,7 @@ def test_a_new_compiler_library_behind_the_same_stub_compiles_again(suite):
 
 
 def test_other_flags_get_another_module(suite):
-    suite.plain("m")
+    suite.entry("m")
     compiler = suite.spy("iree-compile")
     plain = suite.case("m")
     status = suite.shark("status", "--device=cpu", "--enable_conv_transform").output
@@ -128,15 +128,15 @@ def test_other_flags_get_another_module(suite):
 
 
 def test_new_mlir_is_never_judged_by_the_old_module(suite):
-    suite.plain("m")
+    suite.entry("m")
     assert suite.case("m").outcome == "passed"
-    suite.plain("m", binary("arith.mulf"), [X], [2 * X])
+    suite.entry("m", binary("arith.mulf"), [X], [2 * X])
     assert suite.case("m", "--update_tank").stage == "compare"
 
 
-@pytest.mark.parametrize("pattern", ["modules/*/*/module.vmfb", "entries/*/*/*/golden0.bin"])
+@pytest.mark.parametrize("pattern", ["modules/*/*/module.vmfb", "entries/*/*/*/static0_golden.bin"])
 def test_a_damaged_cache_heals(suite, pattern):
-    suite.plain("m")
+    suite.entry("m")
     suite.case("m")
     [path] = suite.cache.glob(pattern)
     whole = path.read_bytes()

@@ -20,7 +20,7 @@ MARKED = {"xfail_cpu": "True"}
     [("iree-compile", 100_000), ("iree-compile", 330_000), ("iree-run-module", 9_000)],
 )
 def test_a_cap_on_memory(suite, tool, kibibytes):
-    suite.plain("m", cells=MARKED)
+    suite.entry("m", cells=MARKED)
     suite.wrap(tool, f'ulimit -v {kibibytes}; exec "$REAL" "$@"')
     result = suite.case("m")
     assert (result.outcome, result.cause) == ("failed", "machine"), result.message
@@ -28,8 +28,8 @@ def test_a_cap_on_memory(suite, tool, kibibytes):
 
 @linux_only
 def test_a_generous_cap_does_not_hide_a_crash_or_a_rejection(suite):
-    suite.plain("hard", UNCOMPILABLE, cells=MARKED)
-    suite.plain("m", cells=MARKED)
+    suite.entry("hard", UNCOMPILABLE, cells=MARKED)
+    suite.entry("m", cells=MARKED)
     cap = "ulimit -v 900000000"
     suite.wrap("iree-compile", f'{cap}; exec "$REAL" "$@"')
     suite.wrap("iree-run-module", f"{cap}; sleep 0.1; kill -SEGV $$")
@@ -41,7 +41,7 @@ def test_a_disk_that_fills_while_a_tool_runs_and_swallows_its_complaint(suite):
     namespace = ["unshare", "--map-root-user", "--mount"]
     if not shutil.which("unshare") or subprocess.run([*namespace, "true"]).returncode:
         pytest.skip("needs a mount namespace, for a small disk")
-    suite.plain("m", cells=MARKED)
+    suite.entry("m", cells=MARKED)
     (suite.root / "disk").mkdir()
     fill = 'cat /dev/zero >disk/junk 2>/dev/null; "$REAL" "$@"; sleep 0.2; rm disk/junk; exit 1'
     suite.wrap("iree-compile", fill)
@@ -62,7 +62,7 @@ def test_a_disk_that_fills_while_a_tool_runs_and_swallows_its_complaint(suite):
     ],
 )
 def test_a_broken_driver_is_not_an_absent_gpu(suite, said, outcome):
-    suite.plain("m", cells={"xfail_cuda": "True"})
+    suite.entry("m", cells={"xfail_cuda": "True"})
     suite.wrap("iree-run-module", f'echo "cuda_driver.c:66: {said}" >&2; exit 1')
     result = suite.case("m", device="cuda")
     assert result.outcome == outcome and said in result.message
@@ -74,7 +74,7 @@ def test_a_broken_driver_is_not_an_absent_gpu(suite, said, outcome):
     "call", ['"{root}/build/iree-compile"', '"$(dirname "$0")/../build/iree-compile"']
 )
 def test_a_compiler_that_is_rebuilt_behind_a_script_compiles_again(suite, call):
-    suite.plain("m")
+    suite.entry("m")
     (suite.root / "build").mkdir()
     behind = suite.root / "build/iree-compile"
     suite.wrap("iree-compile", "")
@@ -92,7 +92,7 @@ def test_a_compiler_that_is_rebuilt_behind_a_script_compiles_again(suite, call):
 @linux_only
 @pytest.mark.slow
 def test_a_binary_behind_a_script_is_found_however_it_is_named(suite, monkeypatch):
-    suite.plain("m")
+    suite.entry("m")
     real = Tools().path("iree-compile")
     stub = shutil.copy(real, suite.root / "stub")
     monkeypatch.setenv("LD_LIBRARY_PATH", str(real.parent))
@@ -111,14 +111,14 @@ def test_a_binary_behind_a_script_is_found_however_it_is_named(suite, monkeypatc
     "command", ["analyze m", "tune m", "layers m", "check m", "status", "doctor"]
 )
 def test_every_command_refuses_a_folder_without_irees_tools(suite, command):
-    suite.plain("m")
+    suite.entry("m")
     suite.tools.mkdir()
     ran = suite.shark(*command.split())
     assert ran.status == 2 and "holds none of IREE's tools" in ran.output
 
 
 def test_a_folder_with_only_some_tools_says_which_came_from_where(suite):
-    suite.plain("m")
+    suite.entry("m")
     suite.spy("iree-run-module")
     said = f"iree-run-module: from {suite.tools}; iree-compile, iree-benchmark-module: from the"
     for command in ("check m", "analyze m --compile_only", "status"):
@@ -130,7 +130,7 @@ def test_a_folder_with_only_some_tools_says_which_came_from_where(suite):
 def test_an_at_sign_in_a_name_and_in_every_folder(suite):
     suite.cache = shutil.move(suite.cache, suite.root / "job@2")
     suite.entry("right@v2", padding=64)
-    suite.plain("wrong@v2", binary("arith.mulf"), [X], [2 * X])
+    suite.entry("wrong@v2", binary("arith.mulf"), [X], [2 * X])
     words = ["--benchmark", "--num_iterations=1", "--dispatch_benchmarks=0"]
     right = suite.case("right@v2", *words, "--dispatch_benchmarks_dir=job@tmp")
     assert right.outcome == "passed" and not right.warnings, right.message

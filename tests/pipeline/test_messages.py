@@ -14,7 +14,7 @@ CHATTER = "yes 'a.mlir:1:1: warning: nothing much' | head -c 3000000 >&2"
 
 @pytest.mark.slow
 def test_an_error_after_megabytes_of_warnings_is_shown_and_its_log_is_kept_whole(suite):
-    suite.plain("m", UNCOMPILABLE)
+    suite.entry("m", UNCOMPILABLE)
     suite.wrap("iree-compile", f'{CHATTER}; echo >&2; exec "$REAL" "$@"')
     for words in (["-n1"], []):  # the second run has the rejection from the cache
         ran = suite.test("-k", "static", *words)
@@ -24,13 +24,13 @@ def test_an_error_after_megabytes_of_warnings_is_shown_and_its_log_is_kept_whole
     assert suite.shark("merge", ran.folder, "-o", "merged").status == 1
     assert suite.shark("upload", "merged", "--upload_url=up", "--ci_sha=abc").status == 0
     assert next(suite.root.glob("up/*/logs/*.log")).read_bytes() == log.read_bytes()
-    suite.plain("m")
+    suite.entry("m")
     assert suite.test("-k", "static", "--update_tank").status == 0 and not log.exists()
 
 
 @pytest.mark.parametrize("ending", ["kill -SEGV $$", "exit 1", "sleep 60"])
 def test_the_runtimes_log_is_kept_however_it_ends(suite, ending):
-    suite.plain("m")
+    suite.entry("m")
     assert not suite.case("m").log
     suite.wrap("iree-run-module", f"seq 100 >&2; {ending}")
     result = suite.case("m", "--stage_timeout=0.3")
@@ -40,13 +40,13 @@ def test_the_runtimes_log_is_kept_however_it_ends(suite, ending):
 
 
 def test_a_command_without_results_keeps_the_log_too(suite):
-    suite.plain("m", UNCOMPILABLE)
+    suite.entry("m", UNCOMPILABLE)
     [path] = re.findall("full log: (.*)", suite.shark("tune", "m").output)
     assert "error: " in Path(path).read_text()
 
 
 def test_an_error_whose_location_is_a_name_keeps_its_text(suite):
-    suite.plain("m")
+    suite.entry("m")
     error = '<unknown>:0: error: loc(fused["a (b)", "c"]): no \\"Foo\\" here loc("x"("y")) at all'
     suite.wrap(
         "iree-compile", f"""case $* in *=start*) exit 0;; esac; echo '{error}' >&2; exit 1"""
@@ -92,7 +92,7 @@ def test_a_signature_keeps_what_does_not_drift(one, other, same):
     ],
     ids=["unparsable", "function", "count", "shape"],
 )
-def test_an_entry_that_is_at_fault_is_no_known_failure(suite, mlir, inputs):
+def test_a_plain_entry_that_is_at_fault_is_no_known_failure(suite, mlir, inputs):
     suite.plain("m", mlir, inputs, cells={"xfail_cpu": "compile run"})
     for _ in range(2):  # and from the cache
         result = suite.case("m")
@@ -100,7 +100,7 @@ def test_an_entry_that_is_at_fault_is_no_known_failure(suite, mlir, inputs):
 
 
 def test_a_hint_has_the_options_that_it_needs(suite):
-    suite.plain("-m 1", DOUBLE.replace("arith.addf", "mhlo.add"))
+    suite.entry("-m 1", DOUBLE.replace("arith.addf", "mhlo.add"))
     suite.list.rename("my list.csv")
     ran = suite.test("--models=my list.csv", "-k", "static")
     hint = shlex.split(re.search(r"shark (build .*)", ran.result("-m 1")["message"])[1])

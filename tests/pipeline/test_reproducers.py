@@ -92,7 +92,7 @@ def test_a_reproducer_works_from_anywhere_without_the_tank_or_cache(suite):
     ],
 )
 def test_the_script_and_the_suite_give_one_verdict(suite, kind, given, golden, cells):
-    suite.plain(
+    suite.entry(
         "m", identity(kind), [given], list(given) if golden is None else [golden], cells=cells
     )
     result = suite.case("m", "--save_repro")
@@ -103,7 +103,7 @@ def test_the_script_and_the_suite_give_one_verdict(suite, kind, given, golden, c
 
 
 def test_the_comparison_needs_only_numpy_and_without_it_nothing_passes(suite):
-    suite.plain("m", identity("4xf32"), [X], [X], cells={"min_snr": "30"})
+    suite.entry("m", identity("4xf32"), [X], [X], cells={"min_snr": "30"})
     folder = suite.root / suite.case("m", "--save_repro").reproducer
     assert "Python with `numpy`" in (folder / "README.md").read_text()
     script = (folder / "repro.sh").read_text()
@@ -122,9 +122,9 @@ def test_the_comparison_needs_only_numpy_and_without_it_nothing_passes(suite):
 
 
 def test_a_compile_failure_names_its_pass_and_brings_a_dispatch_that_fails_alone(suite):
-    suite.plain("late", BAD_DISPATCH)
-    suite.plain("early", UNCOMPILABLE)
-    suite.plain("unread", UNCOMPILABLE.replace("arith.addf", "no.such"))
+    suite.entry("late", BAD_DISPATCH)
+    suite.entry("early", UNCOMPILABLE)
+    suite.entry("unread", UNCOMPILABLE.replace("arith.addf", "no.such"))
     late, early, unread = (
         suite.root / suite.case(x, "--save_fails").reproducer for x in ("late", "early", "unread")
     )
@@ -143,7 +143,7 @@ def test_a_compile_failure_names_its_pass_and_brings_a_dispatch_that_fails_alone
 
 
 def test_a_script_keeps_its_deadline_where_there_is_no_timeout_command(suite):
-    suite.plain("m", cells={"timeout": "1"})
+    suite.entry("m", cells={"timeout": "1"})
     suite.wrap("iree-compile", f"sleep 60 & echo $! > '{suite.root}/pid'; wait")
     folder = suite.root / suite.case("m", "--save_fails").reproducer
     (commands := suite.root / "commands").mkdir()
@@ -161,7 +161,7 @@ def test_a_script_keeps_its_deadline_where_there_is_no_timeout_command(suite):
 
 @pytest.mark.parametrize("ledger", [True, False], ids=["today", "earlier release"])
 def test_notes_in_a_reproducers_folder_stay(suite, ledger):
-    suite.plain("m", goldens=[3 * X])
+    suite.entry("m", goldens=[3 * X])
     folder = suite.root / suite.case("m", "--save_fails").reproducer
     notes = {"notes.txt", "mine.mlir", "flag_notes", "actual_mine.bin"}
     for name in notes:
@@ -169,7 +169,7 @@ def test_notes_in_a_reproducers_folder_stay(suite, ledger):
     if not ledger:
         (folder / ".shark_reproducer").unlink()
     assert suite.case("m", "--save_fails").reproducer and replay(folder).returncode == 1
-    suite.plain("m")
+    suite.entry("m")
     assert suite.case("m", "--save_fails", "--update_tank").outcome == "passed"
     assert {path.name for path in folder.iterdir()} == notes
     (folder / "README.md").write_text("mine")
@@ -178,16 +178,16 @@ def test_notes_in_a_reproducers_folder_stay(suite, ledger):
 
 
 def test_a_case_that_passes_leaves_no_files(suite):
-    suite.plain("m", goldens=[3 * X])
+    suite.entry("m", goldens=[3 * X])
     assert suite.case("m", "--save_fails").reproducer
-    suite.plain("m")
+    suite.entry("m")
     assert not suite.case("m", "--save_fails", "--update_tank").reproducer
     assert not [*suite.root.glob("shark_tmp/*"), *suite.cache.glob("tmp/*")]
 
 
 @pytest.mark.server
 def test_ci_uploads_failures_under_the_sha(suite, bucket):
-    suite.plain("m", goldens=[3 * X])
+    suite.entry("m", goldens=[3 * X])
     assert "there is no --upload_url" in suite.case("m", "--ci").warnings[0]
     url = bucket("gs")
     result = suite.case("m", "--ci", "--ci_sha=abc123", f"--upload_url={url}")
@@ -211,7 +211,7 @@ QUOTED = """func.func @forward(%x: tensor<4xf32>) -> tensor<4xf32> {
 
 @pytest.mark.parametrize("mlir", [WEIGHTED, QUOTED], ids=["mismatch", "error"])
 def test_a_model_and_its_data_are_uploaded_only_when_asked(suite, mlir):
-    suite.plain("m", mlir)
+    suite.entry("m", mlir)
     (local := suite.root / "shark_tmp/m_torch_static_cpu").mkdir(parents=True)
     (local / "notes.txt").write_text("mine")
 
@@ -235,7 +235,7 @@ def test_a_model_and_its_data_are_uploaded_only_when_asked(suite, mlir):
 
 @pytest.mark.slow
 def test_an_upload_that_fails_is_red(suite, web):
-    suite.plain("m")
+    suite.entry("m")
     web.fault = lambda request: request.command == "PUT" and not request.send_error(500)
     ran = suite.test("--ci", "--ci_sha=abc", f"--upload_url={web.url}/runs")
     assert (
@@ -244,7 +244,7 @@ def test_an_upload_that_fails_is_red(suite, web):
 
 
 def test_repeat_fails_outputs_that_wander_within_the_tolerance(suite):
-    suite.plain("m")
+    suite.entry("m")
     assert suite.case("m", "--repeat=3").outcome == "passed"
     last_bit = "printf '\\001' | dd of=$(ls cache/tmp/*/*.npy) bs=1 seek=128 conv=notrunc"
     suite.wrap("iree-run-module", f'"$REAL" "$@"; [ -e once ] && {last_bit}; touch once')
@@ -254,7 +254,7 @@ def test_repeat_fails_outputs_that_wander_within_the_tolerance(suite):
 
 
 def test_a_reproducer_goes_to_repro_dir_and_a_case_without_one_says_so(suite):
-    suite.plain("m")
+    suite.entry("m")
     suite.row("absent")
     words = ["--save_repro", "--repro_dir=elsewhere"]
     assert suite.case("m", *words).outcome == "passed"

@@ -11,7 +11,7 @@ from tests.programs import DOUBLE, UNCOMPILABLE, X, binary, identity
 
 
 def test_a_right_model_passes_with_its_figures(suite):
-    suite.plain("org/double")
+    suite.entry("org/double")
     result = suite.case("org/double")
     assert (result.outcome, result.stage) == ("passed", None)
     assert result.accuracy[0].bit_exact
@@ -22,7 +22,7 @@ def test_a_right_model_passes_with_its_figures(suite):
 
 
 def test_a_mismatch_says_what_where_and_how_far(suite):
-    suite.plain("m", goldens=[2 * X + np.float32([0, 0, 0.5, 0])])
+    suite.entry("m", goldens=[2 * X + np.float32([0, 0, 0.5, 0])])
     text = failure(suite.case("m"))
     assert text.startswith("m (torch, static, cpu) failed at compare")
     assert "1 of 4 values outside rtol=0.001, atol=0.0001" in text
@@ -31,7 +31,7 @@ def test_a_mismatch_says_what_where_and_how_far(suite):
 
 def test_nan_fails(suite):
     zeros = np.zeros(4, np.float32)
-    suite.plain("m", binary("arith.divf"), [zeros], [zeros + 1], cells={"atol": "0.5"})
+    suite.entry("m", binary("arith.divf"), [zeros], [zeros + 1], cells={"atol": "0.5"})
     result = suite.case("m")
     assert (result.stage, result.accuracy[0].worst_actual) == ("compare", "nan")
 
@@ -50,7 +50,7 @@ def test_every_type_and_rank_makes_an_exact_round_trip(suite):
         "2x3xf32": np.asfortranarray(np.arange(6, dtype=np.float32).reshape(2, 3)),
     }
     exact = {"rtol": "0", "atol": "0"}
-    suite.plain("m", identity(*arrays), arrays.values(), arrays.values(), cells=exact)
+    suite.entry("m", identity(*arrays), arrays.values(), arrays.values(), cells=exact)
     result = suite.case("m", "--benchmark", "--num_iterations=1")
     assert result.outcome == "passed", result.message
     assert [each.bit_exact for each in result.accuracy] == [True] * len(arrays)
@@ -68,13 +68,13 @@ def test_every_type_and_rank_makes_an_exact_round_trip(suite):
     ],
 )
 def test_order_count_shape_and_type_must_match(suite, goldens, complaint):
-    suite.plain("m", identity("4xf32", "4xf32"), [X, X + 1], goldens)
+    suite.entry("m", identity("4xf32", "4xf32"), [X, X + 1], goldens)
     result = suite.case("m")
     assert result.stage == "compare" and complaint in result.message
 
 
 def test_out_type_keeps_to_the_first_output(suite):
-    suite.plain("m", identity("4xf32", "4xf32"), [X, X], [X, X + 9], cells={"out_type": "tf_hf"})
+    suite.entry("m", identity("4xf32", "4xf32"), [X, X], [X, X + 9], cells={"out_type": "tf_hf"})
     assert suite.case("m").outcome == "passed"
 
 
@@ -85,7 +85,7 @@ def test_a_plain_output_split_by_batch_is_one_result(suite):
 
 
 def test_min_snr_is_a_further_gate(suite):
-    suite.plain("m", goldens=[2 * X + 0.01], cells={"atol": "0.1", "min_snr": "80"})
+    suite.entry("m", goldens=[2 * X + 0.01], cells={"atol": "0.1", "min_snr": "80"})
     assert "is below min_snr=80" in suite.case("m").message
 
 
@@ -126,8 +126,8 @@ def test_a_row_that_no_tank_has(suite):
 
 
 def test_mlir_that_cannot_be_parsed_is_told_from_mlir_that_cannot_be_compiled(suite):
-    suite.plain("old", DOUBLE.replace("arith.addf", "mhlo.add"))
-    suite.plain("hard", UNCOMPILABLE)
+    suite.entry("old", DOUBLE.replace("arith.addf", "mhlo.add"))
+    suite.entry("hard", UNCOMPILABLE)
     old, hard = suite.case("old"), suite.case("hard")
     assert "cannot parse the stored MLIR" in old.message
     assert "shark build --force old" in old.message
@@ -142,15 +142,15 @@ def test_mlir_that_cannot_be_parsed_is_told_from_mlir_that_cannot_be_compiled(su
     ],
 )
 def test_a_bad_flag_is_named_and_no_mark_excuses_it(suite, flag, complaint):
-    suite.plain("m", cells={"flags": flag, "xfail_cpu": "compile"})
+    suite.entry("m", cells={"flags": flag, "xfail_cpu": "compile"})
     result = suite.case("m")
     assert result.outcome == "failed" and complaint in result.message
 
 
 def test_flags_reach_their_own_row_and_device_only(suite):
     cells = {"flags": "img2col", "flags_cpu": "data-tiling", "flags_cuda": "nhcw-nhwc"}
-    suite.plain("a", cells={**cells, "run_flags_cpu": "--device_allocator=caching"})
-    suite.plain("b")
+    suite.entry("a", cells={**cells, "run_flags_cpu": "--device_allocator=caching"})
+    suite.entry("b")
     first, second = suite.case("a"), suite.case("b", "--enable_conv_transform")
     assert [x in " ".join(first.flags) for x in ("im2col", "tiling", "last")] == [1, 1, 0]
     assert [x in " ".join(second.flags) for x in ("im2col", "tiling", "last")] == [0, 0, 1]
@@ -158,12 +158,12 @@ def test_flags_reach_their_own_row_and_device_only(suite):
 
 
 def test_a_flag_for_another_device_says_so(suite):
-    suite.plain("m", cells={"flags": "--iree-cuda-target=sm_86"})
+    suite.entry("m", cells={"flags": "--iree-cuda-target=sm_86"})
     assert "has no effect on cpu" in suite.case("m").warnings[0]
 
 
 def test_the_data_tiling_preset_follows_the_compilers_release(suite):
-    suite.plain("m", cells={"flags": "data-tiling"})
+    suite.entry("m", cells={"flags": "data-tiling"})
     assert "--iree-opt-experimental-early-data-tiling" in suite.case("m").commands[0]
     suite.wrap("iree-compile", 'exec "$REAL" "$@"')
     script = suite.tools / "iree-compile"
@@ -174,8 +174,8 @@ def test_the_data_tiling_preset_follows_the_compilers_release(suite):
 
 
 def test_vulkan_runs_and_names_its_device(suite, vulkan):
-    suite.plain("right")
-    suite.plain("wrong", goldens=[3 * X])
+    suite.entry("right")
+    suite.entry("wrong", goldens=[3 * X])
     right = suite.case("right", device="vulkan")
     assert (right.outcome, right.device_name) == ("passed", vulkan.name)
     assert right.software == ("llvmpipe" in vulkan.name)
@@ -184,20 +184,20 @@ def test_vulkan_runs_and_names_its_device(suite, vulkan):
 
 @pytest.mark.parametrize("device", ["cuda", "vulkan", "rocm", "metal"])
 def test_compile_only_builds_for_any_device_and_never_passes(suite, device):
-    suite.plain("m", goldens=[3 * X], cells={f"xfail_{device}": "compare"})
+    suite.entry("m", goldens=[3 * X], cells={f"xfail_{device}": "compare"})
     result = suite.case("m", "--compile_only", device=device)
     assert (result.outcome, result.reached) == ("skipped", "compile")
     assert result.compile.module_bytes
 
 
 def test_the_target_can_be_chosen(suite):
-    suite.plain("m")
+    suite.entry("m")
     result = suite.case("m", "--compile_only", "--device_target=cuda=sm_86", device="cuda")
     assert "--iree-cuda-target=sm_86" in result.flags and result.reached == "compile"
 
 
 def test_an_absent_device_is_skipped_unless_it_was_named(suite):
-    suite.plain("m", cells={"xfail_cuda": "True"})
+    suite.entry("m", cells={"xfail_cuda": "True"})
     assert suite.case("m", device="cuda://63").outcome == "skipped"
     named = suite.case("m", "--device=cuda://63", device="cuda://63")
     assert named.outcome == "failed" and "no cuda://63 device" in named.message
@@ -215,7 +215,8 @@ def test_an_output_that_checks_nothing_is_named_in_a_warning(suite):
 
 @pytest.mark.slow
 def test_compiling_again_gives_the_same_bytes_whether_timed_or_not(suite):
-    suite.plain("m")
+    suite.modules = None
+    suite.entry("m")
     first = suite.case("m")
     shutil.rmtree(suite.cache / "modules")
     again = suite.case("m", "--benchmark", "--num_iterations=1")

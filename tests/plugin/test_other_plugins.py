@@ -16,8 +16,8 @@ def fails_on_call(suite, number):
 
 
 def test_runxfail_counts_a_known_failure_as_any_other(suite):
-    suite.plain("known", goldens=[3 * X], cells={"xfail_cpu": "compare"})
-    suite.plain("mended", cells={"xfail_cpu": "compare"})
+    suite.entry("known", goldens=[3 * X], cells={"xfail_cpu": "compare"})
+    suite.entry("mended", cells={"xfail_cpu": "compare"})
     assert suite.test("-k", "known").status == 0
     ran = suite.test("--runxfail")
     assert ran.status == 1 and "1 failed, 1 passed" in ran.output and not ran.run["green"]
@@ -28,7 +28,7 @@ def test_runxfail_counts_a_known_failure_as_any_other(suite):
 @pytest.mark.parametrize(("call", "status"), [(1, 1), (9, 0)])
 def test_a_rerun_does_not_hide_a_fault_that_comes_and_goes(suite, call, status):
     pytest.importorskip("pytest_rerunfailures")
-    suite.plain("m")
+    suite.entry("m")
     fails_on_call(suite, call)
     ran = suite.test("-ppytest_rerunfailures", "--reruns=2")
     assert (ran.status, ran.run["green"], "1 passed" in ran.output) == (status, *[not status] * 2)
@@ -37,7 +37,7 @@ def test_a_rerun_does_not_hide_a_fault_that_comes_and_goes(suite, call, status):
 @pytest.mark.parametrize(("call", "outcome", "more"), [(2, "failed", "-n1"), (9, "passed", "-q")])
 def test_a_repeated_case_has_one_line_with_its_worst_result(suite, call, outcome, more):
     pytest.importorskip("pytest_repeat")
-    suite.plain("a-b")
+    suite.entry("a-b")
     fails_on_call(suite, call)
     ran = suite.test("-ppytest_repeat", "--count=3", "-k", "static", more)
     assert [(x["model"], x["outcome"]) for x in ran.results] == [("a-b", outcome)]
@@ -45,7 +45,7 @@ def test_a_repeated_case_has_one_line_with_its_worst_result(suite, call, outcome
 
 
 def test_a_dynamic_case_that_cannot_exist_is_not_counted_as_skipped(suite):
-    suite.plain("m")
+    suite.entry("m")
     ran = suite.test()
     assert " 1 passed in " in ran.output and "skipped" not in ran.output
     assert "no dynamic case" in ran.output and len(ran.results) == 2

@@ -16,11 +16,11 @@ ROOT = Path(__file__).parents[2]
 
 @pytest.mark.slow
 def test_every_selected_case_leaves_one_result(suite):
-    suite.plain("org/good", cells={"tags": "smoke"})
-    suite.plain("wrong", goldens=[3 * X])
-    suite.plain("known", goldens=[3 * X], cells={"xfail_cpu": "compare"})
-    suite.plain("fixed", cells={"xfail_cpu": "True"})
-    suite.plain("elsewhere", UNCOMPILABLE, cells={"xfail_cpu": "compare"})
+    suite.entry("org/good", cells={"tags": "smoke"})
+    suite.entry("wrong", goldens=[3 * X])
+    suite.entry("known", goldens=[3 * X], cells={"xfail_cpu": "compare"})
+    suite.entry("fixed", cells={"xfail_cpu": "True"})
+    suite.entry("elsewhere", UNCOMPILABLE, cells={"xfail_cpu": "compare"})
     ran = suite.test("-n2", "-k", "static")
     assert {x["model"]: (x["outcome"], x["stage"]) for x in ran.results} == {
         "org/good": ("passed", None),
@@ -40,7 +40,7 @@ def test_every_selected_case_leaves_one_result(suite):
 
 @pytest.mark.slow
 def test_a_run_of_nothing_but_skips_is_red(suite):
-    suite.plain("m")
+    suite.entry("m")
     ran = suite.test("-k", "dynamic")
     assert ran.status == 1 and "nothing was checked" in ran.output
     assert suite.test("--compile_only", "--device=cuda").status == 0
@@ -71,9 +71,9 @@ def test_a_bad_list_is_a_usage_error(suite):
 
 @pytest.mark.slow
 def test_update_xfails_changes_only_what_the_run_proved(suite):
-    suite.plain("fixed")
-    suite.plain("broken", dynamic=binary("arith.mulf", "?xf32"))
-    suite.plain("known", goldens=[3 * X])
+    suite.entry("fixed")
+    suite.entry("broken", dynamic=binary("arith.mulf", "?xf32"))
+    suite.entry("known", goldens=[3 * X])
     before = (
         b"\xef\xbb\xbfmodel_name,framework,xfail_cpu,xfail_cuda,xfail_reason\r\n# mine\r\n"
         b'fixed,torch,True,True,\r\n"broken",torch,,,\r\nknown , torch,TRUE,,"a, b"\r\n'
@@ -98,7 +98,7 @@ def hang(suite):
 
 @pytest.mark.slow
 def test_a_killed_worker_costs_one_case_and_leaves_no_tool(suite):
-    suite.plain("m", cells={"xfail_cpu": "True"})
+    suite.entry("m", cells={"xfail_cpu": "True"})
     pids = hang(suite)
     process = suite.start_test("-n1")
     tool, worker = pids()
@@ -112,7 +112,7 @@ def test_a_killed_worker_costs_one_case_and_leaves_no_tool(suite):
 @pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_an_interrupted_run_leaves_no_tool_no_lock_and_no_green(suite, stop):
-    suite.plain("m")
+    suite.entry("m")
     pids = hang(suite)
     # A background job ignores SIGINT, and its children would inherit that.
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -131,7 +131,7 @@ def test_an_interrupted_run_leaves_no_tool_no_lock_and_no_green(suite, stop):
 
 @pytest.mark.slow
 def test_two_runs_at_once_share_one_compile(suite):
-    suite.plain("m")
+    suite.entry("m")
     compiler = suite.spy("iree-compile")
     processes = [suite.start_test(f"--results_dir=r{n}") for n in range(2)]
     assert [suite.finish(each).status for each in processes] == [0, 0]
@@ -139,7 +139,7 @@ def test_two_runs_at_once_share_one_compile(suite):
 
 
 def test_other_tests_leave_the_record_alone_and_a_bare_tf32_takes_no_path(suite):
-    suite.plain("m")
+    suite.entry("m")
     (suite.root / "test_mine.py").write_text("def test_mine():\n    pass\n")
     (suite.root / "test_other.py").write_text("def test_other():\n    assert False\n")
     (suite.root / "shark_results").mkdir()

@@ -256,7 +256,7 @@ def test_a_night_follows_the_releases_nights(user):
     places = ["--models=more.csv", "--tank_url=night_tank", "--upload_url=nights", "--budget=1"]
     tests = ["--device=cpu", "--engines=shark_iree_c", "--num_iterations=2"]
     words = [*places, f"--local_tank_cache={user.cache}", "--threshold=1000", "--ci_sha=4444444"]
-    ran = user.finish(user.start("nightly", *words, "--", *tests))
+    ran = user.shark("nightly", *words, "--", *tests, options=False)
     assert ran.status == 0 and "is skipped" not in ran.output, ran.output
     [verdict] = user.root.glob("nights/*_4444444/verdict.json")
     timed = json.loads(verdict.read_text())["cases"]["pair_mlir_static_cpu"]

@@ -38,7 +38,7 @@ def history(suite):
 @pytest.mark.long
 def test_a_slowdown_is_caught_on_another_cpu_and_stays_red_until_it_is_accepted(suite):
     add_products(suite, "m", 128, 4, tags="heavy")
-    suite.plain("other", cells={"tags": "light"})
+    suite.entry("other", cells={"tags": "light"})
     slow, runs = {"m": products(128, 24)}, f"--upload_url={suite.root / 'runs'}"
     assert run_night(suite, 1, build(suite, "1"))[0].status == 0
     ran, found = run_night(suite, 2, build(suite, "2"), "-m", "light")
@@ -61,7 +61,7 @@ def test_a_slowdown_is_caught_on_another_cpu_and_stays_red_until_it_is_accepted(
 
 @pytest.mark.slow
 def test_a_base_whose_build_is_damaged_is_undecided_and_is_replaced(suite):
-    suite.plain("m")
+    suite.entry("m")
     run_night(suite, 1, build(suite, "1"))
     [kept] = (suite.root / "kept/toolchains").iterdir()
     kept.write_bytes(kept.read_bytes()[:1000])
@@ -75,7 +75,7 @@ def test_a_base_whose_build_is_damaged_is_undecided_and_is_replaced(suite):
 @pytest.mark.slow
 @pytest.mark.long
 def test_a_module_that_fails_only_in_the_paired_timing_makes_the_night_red(suite):
-    suite.plain("m")
+    suite.entry("m")
     timing = suite.root / "timing"  # the base compiles only once tonight's own tests are over
     run_night(suite, 1, build(suite, "1", script=f"touch {timing}"))
     timing.unlink()
@@ -96,7 +96,7 @@ def test_a_module_that_fails_only_in_the_paired_timing_makes_the_night_red(suite
 @pytest.mark.slow
 @pytest.mark.parametrize("keep_builds", [False, True])
 def test_no_build_is_run_from_the_store_of_results(suite, keep_builds):
-    suite.plain("m")
+    suite.entry("m")
     run_night(suite, 1, build(suite, "1", script=f"touch {suite.root / 'ran'}"))
     (suite.root / "kept/toolchains").rename(suite.root / "runs/toolchains")
     (suite.root / "ran").unlink()
@@ -327,8 +327,8 @@ def test_a_night_with_no_paired_timings_falls_back_on_stored_ones(suite):
 @pytest.mark.parametrize("words", [(), ("--upload_models",)])
 @pytest.mark.long
 def test_a_night_reduces_its_new_failures_once_for_each_cause(suite, words):
-    suite.plain("a", UNCOMPILABLE)
-    suite.plain("b", UNCOMPILABLE)
+    suite.entry("a", UNCOMPILABLE)
+    suite.entry("b", UNCOMPILABLE)
     theirs = [suite.root / "shark_nightly" / x for x in ("part/a.step", "reduced/data/a.csv")]
     for path in theirs:
         path.parent.mkdir(parents=True)
@@ -347,7 +347,7 @@ def test_a_night_reduces_its_new_failures_once_for_each_cause(suite, words):
         assert bool(suffixes & {".mlir", ".mlirbc", ".npy", ".bin", ".irpa"}) == bool(words), place
     assert list(suite.root.glob("runs/*/reduced/*/README.md"))
 
-    suite.plain("a"), suite.plain("b")
+    suite.entry("a"), suite.entry("b")
     ran, _ = run_night(suite, 2, build(suite, "2"))
     assert ran.status == 0 and not report.exists() and all(path.exists() for path in theirs)
 
@@ -356,7 +356,7 @@ def test_a_night_reduces_its_new_failures_once_for_each_cause(suite, words):
     "name", ["snapshot", "results/summary.md", "part/run.json", "site/index.html"]
 )
 def test_a_night_that_would_replace_a_file_of_the_users_does_not_start(suite, name):
-    suite.plain("m")
+    suite.entry("m")
     (path := suite.root / name).parent.mkdir(exist_ok=True)
     path.write_text("precious")
     ran = suite.shark("nightly", "-o", ".", options=False)
@@ -366,7 +366,7 @@ def test_a_night_that_would_replace_a_file_of_the_users_does_not_start(suite, na
 
 @pytest.mark.slow
 def test_a_part_that_dies_in_its_paired_timing_makes_the_night_red(suite, monkeypatch):
-    suite.plain("m")
+    suite.entry("m")
     places = ["--upload_url=runs", f"--local_tank_cache={suite.cache}", "--ci_sha=abc"]
     tests = ["--", "--device=cpu", "--num_iterations=1", f"--tank_url={suite.tank}"]
 

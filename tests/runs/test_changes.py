@@ -111,7 +111,7 @@ def test_steps_are_found_and_one_odd_night_is_not_one():
 
 def slow(suite):
     x = rotation(192)
-    suite.plain("m", matmuls(192, 12), [x], [np.linalg.matrix_power(x, 13)])
+    suite.entry("m", matmuls(192, 12), [x], [np.linalg.matrix_power(x, 13)])
 
 
 @pytest.mark.slow
@@ -124,7 +124,7 @@ def test_paired_mode_tells_two_flag_sets_apart(suite):
 
 
 def test_paired_mode_never_times_a_wrong_answer(suite):
-    suite.plain("m", goldens=[3 * X])
+    suite.entry("m", goldens=[3 * X])
     calls = suite.spy("iree-benchmark-module")
     ran = suite.shark("compare", "--paired=m", "None", "None")
     assert ran.status == 1 and "failed at compare" in ran.output and not calls()
@@ -147,7 +147,7 @@ def test_undecided_is_not_no_regression(compare, suite):
 
 @pytest.mark.slow
 def test_a_smaller_change_comes_with_the_command_that_decides_it(suite):
-    suite.plain("m")
+    suite.entry("m")
     for folder, seconds, flags in (("base", 1, "None"), ("new", 1.15, "data-tiling")):
         suite.row("m", flags=flags)
         assert suite.test("-k", "static", folder=folder).status == 0

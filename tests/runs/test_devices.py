@@ -37,7 +37,7 @@ def update(suite, *devices):
 @pytest.mark.slow
 @x86_only
 def test_one_run_has_one_table_and_says_where_a_failure_passes(suite):
-    suite.plain("m")
+    suite.entry("m")
     wrong_where(suite, "*=O3*")
     ran = suite.test("--device=cpu,o3,x86-64-v2,riscv64", "-v", "--update_xfails")
     assert ran.status == 1
@@ -57,14 +57,14 @@ def test_a_cell_is_written_only_where_a_device_differs_from_what_it_inherits(sui
     def records():
         return list(json.loads((suite.root / "all_models.marks.json").read_text())["cases"])
 
-    suite.plain("m")
+    suite.entry("m")
     wrong_where(suite, "*llvm-cpu*")
     assert update(suite, "o3", "cpu") == {"cpu": "static:compare"}
     assert records() == ["m_torch_static_cpu"]
     wrong_where(suite, "*=O3*")
     assert update(suite, "o3", "cpu") == {"cpu": "False", "o3": "static:compare"}
     assert records() == ["m_torch_static_o3"]
-    suite.plain("m")
+    suite.entry("m")
     wrong_where(suite, "*=O3*) ;; *llvm-cpu*")
     assert update(suite, "o3", "cpu") == {"cpu": "static:compare", "o3": "False"}
 
@@ -79,7 +79,7 @@ def test_a_case_that_is_marked_skip_is_not_even_fetched(suite):
 
 
 def test_a_vendor_has_its_own_compiler_flags_and_driver(suite):
-    suite.plain("m")
+    suite.entry("m")
     # Its compiler has one flag that the real one lacks, and knows none of the CPU's.
     script = """case "$*" in *llvm*) exit 1;; esac
         for x; do shift; [ "$x" = --acme-fast ] || set -- "$@" "$x"; done"""
@@ -99,7 +99,7 @@ def test_a_vendor_has_its_own_compiler_flags_and_driver(suite):
 
 @pytest.mark.long
 def test_the_gate_checks_each_device_on_both_sides(suite):
-    suite.plain("m")
+    suite.entry("m")
     wrong_where(suite, "*=O3*")
     new = suite.tools.rename(suite.root / "new")
     ran = suite.shark("gate", "None", new, "--device=cpu,o3", "-k", "static", "--budget=1")

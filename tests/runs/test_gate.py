@@ -29,7 +29,7 @@ TWO_KERNELS = """func.func @forward(%x: tensor<4xf32>) -> tensor<4xf32> {{
 
 def gate(suite, base, new, *words):
     words = ["--device=cpu", "-k", "static", "--markdown=out.md", "--json=out.json", *words]
-    ran = suite.finish(suite.start("gate", *suite.options(), *words, "--", base, new))
+    ran = suite.shark("gate", *suite.options(), *words, "--", base, new, options=False)
     found = suite.root / "out.json"
     cases = json.loads(found.read_text())["cases"] if found.exists() else []
     return ran, {case["id"].removesuffix("_torch_static_cpu"): case for case in cases}
@@ -37,12 +37,12 @@ def gate(suite, base, new, *words):
 
 def rerun(suite, command):
     words = shlex.split(command)[1:]
-    return suite.finish(suite.start(words[0], f"--local_tank_cache={suite.cache}", *words[1:]))
+    return suite.shark(words[0], f"--local_tank_cache={suite.cache}", *words[1:], options=False)
 
 
 @pytest.mark.slow
 def test_identical_modules_are_checked_on_both_sides_and_not_timed(suite):
-    suite.plain("m")
+    suite.entry("m", inputs=[X])
     runs, timings = suite.spy("iree-run-module"), suite.spy("iree-benchmark-module")
     idle = "--iree-llvmcpu-use-fast-min-max-ops"
     ran, cases = gate(suite, "None", idle)
@@ -57,7 +57,7 @@ def test_identical_modules_are_checked_on_both_sides_and_not_timed(suite):
 
 @pytest.mark.slow
 def test_another_runtime_is_timed_and_one_that_crashes_in_the_timing_is_a_new_failure(suite):
-    suite.plain("m")
+    suite.entry("m")
     base, new = build(suite, "base"), build(suite, "new")
     (new / "iree-benchmark-module").write_text('#!/bin/sh\n[ "$1" = --version ] || kill -SEGV $$')
     (new / "iree-benchmark-module").chmod(0o755)
@@ -71,10 +71,10 @@ def test_another_runtime_is_timed_and_one_that_crashes_in_the_timing_is_a_new_fa
 
 @pytest.mark.slow
 def test_what_broke_is_told_from_what_was_broken_and_its_command_shows_it(suite):
-    suite.plain("a<b>", TWO_KERNELS.format("math.absf"))
-    suite.plain("old", UNCOMPILABLE)
-    suite.plain("known", UNCOMPILABLE, cells={"xfail_cpu": "compile"})
-    suite.plain("mended", UNCOMPILABLE, cells={"xfail_cpu": "compile"})
+    suite.entry("a<b>", TWO_KERNELS.format("math.absf"))
+    suite.entry("old", UNCOMPILABLE)
+    suite.entry("known", UNCOMPILABLE, cells={"xfail_cpu": "compile"})
+    suite.entry("mended", UNCOMPILABLE, cells={"xfail_cpu": "compile"})
     base = build(suite, "base")
     new = build(suite, "new", {"a?b*": TWO_KERNELS.format("math.exp"), "mended": DOUBLE})
     ran, cases = gate(suite, base, new, "-n2")
@@ -97,7 +97,7 @@ def test_what_broke_is_told_from_what_was_broken_and_its_command_shows_it(suite)
 @pytest.mark.slow
 def test_a_slowdown_is_named_with_its_dispatch_and_a_gain_is_no_alarm(suite):
     add_products(suite, "m", 128, 4)
-    suite.plain("untouched")
+    suite.entry("untouched")
     base, new = build(suite, "base"), build(suite, "new", {"m": products(128, 24)})
     ran, cases = gate(suite, base, new)
     assert ran.status == 1 and "1 slower, 1 identical" in ran.output, ran.output
@@ -116,8 +116,8 @@ def test_a_slowdown_is_named_with_its_dispatch_and_a_gain_is_no_alarm(suite):
 
 @pytest.mark.slow
 def test_shards_merge_into_one_gate(suite):
-    suite.plain("a")
-    suite.plain("b")
+    suite.entry("a")
+    suite.entry("b")
     base, new = build(suite, "base"), build(suite, "new", {"b": binary("arith.mulf")})
     for n in (1, 2, 3):
         ran, _ = gate(suite, base, new, f"--shard={n}/3", f"--results_dir=part{n}")
@@ -139,7 +139,7 @@ def test_shards_merge_into_one_gate(suite):
 
 @pytest.mark.slow
 def test_a_gate_that_checked_nothing_fails_and_bad_words_are_refused(suite):
-    suite.plain("m", goldens=[2 * X])
+    suite.entry("m", goldens=[2 * X])
     for words, new, said in [
         (["-k", "("], "None", "-k"),
         ([], "./no/such/build", "no folder or release"),
@@ -164,7 +164,7 @@ def test_dispatches_are_matched_though_renumbered():
 
 @pytest.mark.slow
 def test_debug_information_changes_no_dispatch(suite):
-    suite.plain("m", TWO_KERNELS.format("math.absf"))
+    suite.entry("m", TWO_KERNELS.format("math.absf"))
     ran, cases = gate(suite, "None", OTHER_BYTES, "--budget=0.1")
     assert cases["m"]["dispatches"] == {"changed": [], "added": [], "removed": [], "same": 2}
     assert "no dispatch differs" in ran.output
@@ -179,8 +179,8 @@ REJECTIONS = {
 @pytest.mark.slow
 @pytest.mark.parametrize("script", REJECTIONS.values(), ids=REJECTIONS)
 def test_a_base_that_rejects_everything_fixes_nothing(suite, script):
-    suite.plain("a")
-    suite.plain("b")
+    suite.entry("a")
+    suite.entry("b")
     base, new = build(suite, "base", script=script), build(suite, "new")
     for n in (1, 2):
         ran, _ = gate(suite, base, new, f"--shard={n}/2", f"--results_dir=part{n}")
@@ -197,8 +197,8 @@ def test_a_base_that_rejects_everything_fixes_nothing(suite, script):
 
 @pytest.mark.slow
 def test_a_fix_is_told_from_an_entry_that_the_base_cannot_parse(suite):
-    suite.plain("mended")
-    suite.plain("newer")
+    suite.entry("mended")
+    suite.entry("newer")
     base = build(suite, "base", {"mended": UNCOMPILABLE, "newer": "newer.op"})
     ran, cases = gate(suite, base, build(suite, "new"))
     assert (cases["mended"]["finding"], cases["newer"]["finding"]) == ("fixed", "not compared")
@@ -209,7 +209,7 @@ def test_a_fix_is_told_from_an_entry_that_the_base_cannot_parse(suite):
 
 @pytest.mark.slow
 def test_a_failure_under_flags_is_shown_again_by_a_check(suite):
-    suite.plain(
+    suite.entry(
         "m",
         products(16, 1),
         [RANDOM, RANDOM],
@@ -225,7 +225,7 @@ def test_a_failure_under_flags_is_shown_again_by_a_check(suite):
 
 @pytest.mark.slow
 def test_a_gate_and_its_merge_replace_only_their_own_files(suite):
-    suite.plain("m")
+    suite.entry("m")
     tested = stored_runs.write(suite.root / "shark_results", [stored_runs.result("other")])
     before = {path: path.read_bytes() for path in tested.iterdir()}
     assert gate(suite, "None", "None", "--results_dir=part", "--shard=1/1")[0].status == 0

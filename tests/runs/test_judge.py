@@ -103,8 +103,8 @@ CRASH = 'case "$1" in */m_torch/*) kill -SEGV $$;; esac'
     ids=["error to crash", "a worse mismatch", "a known failure passes", "no change"],
 )
 def test_compare_gate_and_the_nightly_agree(suite, mark, base, new, script, finding):
-    suite.plain("m", cells={"xfail_cpu": mark})
-    suite.plain("other")
+    suite.entry("m", cells={"xfail_cpu": mark})
+    suite.entry("other")
     sides = build(suite, "base", {"m": base}), build(suite, "new", {"m": new}, script=script)
     gate = suite.shark("gate", "--device=cpu", "-k", "static", "--json=gate.json", *sides)
     compare = suite.shark("compare", "shark_gate/base", "shark_gate/new", "--json=compare.json")

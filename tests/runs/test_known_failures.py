@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 from shark.catalog.read import read_rows
 from shark.runs.update_xfails import update_list
 from shark.schema.case import Build, cases_of
-from tests.programs import UNCOMPILABLE, X, binary, identity, write_plain
+from tests.programs import UNCOMPILABLE, X, binary, identity, make_entry
 
 OFF = np.float32([0, 0, 0.1, 0])
 
@@ -26,7 +27,7 @@ def update(suite):
 
 @pytest.mark.slow
 def test_another_error_or_a_crash_is_not_the_known_failure(suite, marks):
-    suite.plain("m", UNCOMPILABLE)
+    suite.entry("m", UNCOMPILABLE)
     assert update(suite).status == 1
     [known] = marks()["m_torch_static_cpu"]
     assert (known["mark"], known["failure"]["kind"]) == ("compile", "error")
@@ -49,11 +50,11 @@ def test_another_error_or_a_crash_is_not_the_known_failure(suite, marks):
 def test_a_mismatch_may_drift_but_not_get_far_worse(suite):
     def outcome(first, second=X + 1):
         (suite.root / "kept.csv").write_bytes(suite.list.read_bytes())
-        suite.plain("m", identity("4xf32", "4xf32"), [first, second], [X, X + 1])
+        suite.entry("m", identity("4xf32", "4xf32"), [first, second], [X, X + 1])
         (suite.root / "kept.csv").replace(suite.list)
         return suite.case("m", "--update_tank")
 
-    suite.plain("m", identity("4xf32", "4xf32"), [X + OFF, X + 1], [X, X + 1])
+    suite.entry("m", identity("4xf32", "4xf32"), [X + OFF, X + 1], [X, X + 1])
     update(suite)
     assert [outcome(X + n * OFF).outcome for n in (1, 0.2, 2, 20)] == [*["xfailed"] * 3, "failed"]
     assert "is off by up to 0.1" in outcome(X + 20 * OFF).message
@@ -66,7 +67,7 @@ def test_the_cells_decide_and_a_headerless_list_has_records_too(suite, marks):
     def headerless(cell):
         suite.list.write_text(f"m,linalg,torch,1e-3,1e-4,default,None,{cell},False,False,mine\n")
 
-    suite.plain("m", binary("arith.mulf"))
+    suite.entry("m", binary("arith.mulf"))
     headerless("True")
     before = suite.list.read_text()
     assert update(suite).status == 0 and suite.list.read_text() == before
@@ -82,17 +83,17 @@ def test_the_cells_decide_and_a_headerless_list_has_records_too(suite, marks):
 @pytest.mark.slow
 def test_a_fixed_case_loses_its_record_and_others_keep_theirs(suite, marks):
     for name in "ab":
-        suite.plain(name, goldens=[3 * X])
+        suite.entry(name, goldens=[3 * X])
     update(suite)
     listed = suite.list.read_bytes()
-    suite.plain("a")
+    suite.entry("a")
     suite.list.write_bytes(listed)
     suite.test("-k", "a_torch", "--update_xfails", "--update_tank")
     assert list(marks()) == ["b_torch_static_cpu"]
 
 
 def test_a_damaged_file_of_marks_is_refused(suite):
-    suite.plain("m")
+    suite.entry("m")
     (suite.root / "all_models.marks.json").write_text('{"format": 1, "cas')
     ran = suite.shark("list")
     assert ran.status == 2 and "all_models.marks.json is damaged" in ran.output
@@ -105,9 +106,10 @@ def crashes_instead(suite, name):
 
 
 def test_a_renamed_row_is_still_held_to_its_failure(suite, marks):
-    suite.plain("old", UNCOMPILABLE)
+    suite.entry("old", UNCOMPILABLE)
     update(suite)
-    write_plain(suite.tank, "new", UNCOMPILABLE)
+    made = make_entry(suite.root, "new", UNCOMPILABLE)
+    shutil.copytree(made.path, suite.tank / "new_torch")
     suite.list.write_text(suite.list.read_text().replace("old,", "new,", 1))
     kept = suite.case("new")
     assert kept.outcome == "xfailed" and not kept.warnings
@@ -119,7 +121,7 @@ def test_a_renamed_row_is_still_held_to_its_failure(suite, marks):
 
 @pytest.mark.parametrize("writes", [0, 1, 2])
 def test_an_update_that_is_killed_leaves_no_mark_without_its_record(suite, monkeypatch, writes):
-    suite.plain("m", UNCOMPILABLE)
+    suite.entry("m", UNCOMPILABLE)
     [case] = [x for x in cases_of(read_rows(suite.list), [Build()]) if x.shape == "static"]
     result, replace, done = suite.case("m"), Path.replace, []
 
@@ -136,5 +138,5 @@ def test_an_update_that_is_killed_leaves_no_mark_without_its_record(suite, monke
 
 
 def test_a_mark_that_was_never_recorded_says_so(suite):
-    suite.plain("m", UNCOMPILABLE, cells={"xfail_cpu": "compile"})
+    suite.entry("m", UNCOMPILABLE, cells={"xfail_cpu": "compile"})
     assert "--update_xfails ties each to its failure" in suite.case("m").warnings[0]

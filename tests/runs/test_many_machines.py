@@ -35,7 +35,7 @@ def test_shards_cover_all_in_any_order_and_are_balanced(seconds, count, random):
 @pytest.mark.slow
 def test_shards_merge_into_the_whole_run(suite):
     for name in ("a", "b", "unselected"):
-        suite.plain(name, dynamic=binary(kind="?xf32"))
+        suite.entry(name, dynamic=binary(kind="?xf32"))
     select = ["-k", "not unselected"]
     parts = [
         suite.test(*select, f"--shard={n}/3", *["-n1"] * (n != 2), folder=f"s{n}")
@@ -57,7 +57,7 @@ def test_shards_merge_into_the_whole_run(suite):
 @pytest.mark.slow
 def test_an_earlier_runs_durations_balance_the_shards(suite):
     for name in "abc":
-        suite.plain(name)
+        suite.entry(name)
     times = {"a": 1, "b": 1, "c": 9}
     earlier = [stored_runs.result(name) for name in times]
     for each in earlier:
@@ -109,8 +109,8 @@ def workers(suite):
 @pytest.mark.long
 def test_ssh_workers_give_a_local_runs_verdicts(suite, workers):
     for name in "abc":
-        suite.plain(name, dynamic=binary(kind="?xf32"))
-    suite.plain("wrong", goldens=[3 * X])
+        suite.entry(name, dynamic=binary(kind="?xf32"))
+    suite.entry("wrong", goldens=[3 * X])
     local = suite.test(folder="local")
     remote = suite.test(*workers, "--benchmark", "--num_iterations=1", "--dispatch_benchmarks=All")
 
@@ -130,7 +130,7 @@ def test_ssh_workers_give_a_local_runs_verdicts(suite, workers):
 @pytest.mark.server
 def test_a_lost_ssh_worker_leaves_a_result_for_every_case_and_a_red_run(suite, workers):
     for name in "abcd":
-        suite.plain(name)
+        suite.entry(name)
     first = "if mkdir first; then echo $PPID > pid.new; mv pid.new pid; exec sleep 300; fi"
     suite.wrap("iree-compile", f'cd {suite.root}; {first}; exec "$REAL" "$@"')
     process = suite.start_test(*workers)

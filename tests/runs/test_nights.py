@@ -14,7 +14,7 @@ from tests.stored_runs import result
 def test_three_nights(suite, bucket):
     x = rotation(16)
     tank, results = bucket("gs"), bucket("gs")
-    suite.plain("m", matmuls(16, 1), [x], [x @ x])
+    suite.entry("m", matmuls(16, 1), [x], [x @ x])
     assert suite.shark("publish", tank, "--ci_sha=seed", "--force_latest").status == 0
     suite.url = tank
 
@@ -26,7 +26,7 @@ def test_three_nights(suite, bucket):
         ]
         # One process is too few for a verdict on latency, which a busy test machine would upset.
         rest = ["--device=cpu", "--num_iterations=1", *words]
-        ran = suite.finish(suite.start("nightly", f"--ci_sha={sha}", *places, "--", *rest))
+        ran = suite.shark("nightly", f"--ci_sha={sha}", *places, "--", *rest, options=False)
         return ran.status, snapshots.read_snapshot(Remote(tank), "latest").name[11:]
 
     assert night("aaaaaaa") == (0, "aaaaaaa")
@@ -59,7 +59,8 @@ def test_a_night_takes_an_expression_of_tags(suite):
     ran = suite.shark("nightly", "--open", "-m", "small and not jax")
     assert ran.status == 0 and "entries: 1," in ran.output
     words = ["--run", "-m", "small and not jax", "--", "--device=cpu", "--compile_only"]
-    ran = suite.finish(suite.start("nightly", *suite.options(), *words), "shark_nightly/part")
+    ran = suite.shark("nightly", *words)
+    ran.folder = suite.root / "shark_nightly/part"
     assert {each["model"] for each in ran.results} == {"a"}, ran.output
 
 

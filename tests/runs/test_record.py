@@ -40,7 +40,7 @@ def test_lines_that_are_lost_or_repeated(suite, damage):
 
 @pytest.mark.slow
 def test_a_second_run_into_one_folder_is_refused(suite):
-    suite.plain("m")
+    suite.entry("m")
     suite.wrap("iree-run-module", 'touch held; until [ -e go ]; do sleep 0.05; done; "$REAL" "$@"')
     first = suite.start_test()
     try:
@@ -57,7 +57,7 @@ def test_a_second_run_into_one_folder_is_refused(suite):
 
 @pytest.mark.parametrize("workers", ["-n0", "-n1"])
 def test_a_run_that_deselects_every_case_leaves_the_record(suite, workers):
-    suite.plain("m")
+    suite.entry("m")
     stored_runs.write(suite.root / "shark_results", [result("m")])
     ran = suite.test("-k", "typo", workers)
     assert ran.status == 5 and "nothing was checked" in ran.output and len(ran.results) == 1

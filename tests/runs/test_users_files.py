@@ -22,8 +22,8 @@ def write(root, *names):
 
 @pytest.mark.slow
 def test_results_in_the_users_own_folder(suite):
-    suite.plain("hard", UNCOMPILABLE)
-    suite.plain("m")
+    suite.entry("hard", UNCOMPILABLE)
+    suite.entry("m")
     intact = write(suite.root, "summary.md", "logs/train_run_1.log", "bench_results.csv")
     log = suite.root / suite.test(folder=".").result("hard")["log"]
     assert log.exists() and intact()
@@ -36,15 +36,15 @@ def test_results_in_the_users_own_folder(suite):
 
 @pytest.mark.parametrize("name", ["run.json", "results.jsonl"])
 def test_a_file_of_the_users_with_a_name_that_the_run_needs(suite, name):
-    suite.plain("m")
+    suite.entry("m")
     intact = write(suite.root, name)
     ran = suite.shark("check", "m", "--results_dir=.")
     assert ran.status == 2 and f"{name} is not the suite's" in ran.output and intact()
 
 
 def test_results_that_have_lost_their_ledger_are_still_replaced(suite):
-    suite.plain("hard", UNCOMPILABLE)
-    suite.plain("m")
+    suite.entry("hard", UNCOMPILABLE)
+    suite.entry("m")
     ran = suite.shark("check", "hard")
     log, intact = ran.folder / ran.result("hard")["log"], write(ran.folder, "summary.md")
     (ran.folder / ".shark_results").unlink()
@@ -53,8 +53,8 @@ def test_results_that_have_lost_their_ledger_are_still_replaced(suite):
 
 @pytest.mark.slow
 def test_the_last_results_outlive_a_mistyped_k_and_a_check(suite):
-    suite.plain("m")
-    suite.plain("other")
+    suite.entry("m")
+    suite.entry("other")
     before = suite.test("-k", "m_torch").run
     for words in ([], ["--shard=1/2"]):
         mistyped = suite.test("-k", "m_troch", *words)
@@ -85,7 +85,7 @@ def test_a_refused_replacement_keeps_both_sets_of_files(tmp_path):
 
 @pytest.mark.slow
 def test_the_variable_alone_uploads_nothing(suite, monkeypatch):
-    suite.plain("m")
+    suite.entry("m")
     monkeypatch.setenv("SHARK_UPLOAD_URL", str(uploads := suite.root / "uploads"))
     assert suite.test("--ci_sha=abc").status == 0 and not uploads.exists()
     assert suite.test("--ci_sha=abc", "--ci").status == 0 and [*uploads.glob("*_abc/run.json")]
@@ -101,7 +101,7 @@ def test_the_variable_alone_uploads_nothing(suite, monkeypatch):
     ],
 )
 def test_a_misplaced_url_is_repeated_without_its_password(suite, words):
-    suite.plain("m")
+    suite.entry("m")
     plain = [sys.executable, "-m", "pytest", "-pshark.plugin", *words]
     by_pytest = subprocess.run(plain, capture_output=True, text=True)
     for said in (by_pytest.stdout + by_pytest.stderr, suite.shark("check", "m", *words).output):

@@ -30,7 +30,7 @@ def run_step(file, job, name, inputs=(), **variables):
 
 @pytest.mark.slow
 def test_the_gate_runs_on_builds_from_an_artifact_and_writes_the_job_summary(suite):
-    suite.plain("m")
+    suite.entry("m")
     build(suite, "new", {"m": binary("arith.mulf")})
     subprocess.run("cd builds && tar -cf new.tar new && rm -r new", shell=True, check=True)
     assert run_step("gate.yml", "gate", "unpack") == 0

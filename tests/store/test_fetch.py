@@ -121,7 +121,7 @@ def test_an_entry_that_has_left_the_tank_is_not_checked_from_the_cache(suite):
     assert "no entry for m" in suite.case("m").message
 
 
-def test_new_goldens_behind_the_same_hash_and_size_are_seen(suite, web):
+def test_new_plain_goldens_behind_the_same_hash_and_size_are_seen(suite, web):
     suite.plain("m")
     assert suite.case("m").outcome == "passed"
     suite.plain("m", goldens=[3 * X])
@@ -131,7 +131,7 @@ def test_new_goldens_behind_the_same_hash_and_size_are_seen(suite, web):
 @pytest.mark.parametrize("command", ["fetch", "build", "coverage"])
 def test_more_rows_than_the_process_has_descriptors(suite, command):
     for number in range(80):
-        suite.plain(f"m{number}")
+        suite.entry(f"m{number}")
     limited = 'ulimit -n 64; exec "$@"'
     words = ["sh", "-c", limited, "sh", sys.executable, "-m", "shark", command, *suite.options()]
     ran = subprocess.run(words, capture_output=True, text=True)
@@ -160,11 +160,11 @@ def test_an_unreachable_tank_costs_one_warning_and_one_wait(suite, web):
 
 
 def test_two_tanks_never_share_an_entry(suite):
-    suite.plain("m")
+    suite.entry("m")
     assert suite.case("m").outcome == "passed"
     suite.tank = suite.root / "second"
     suite.url = str(suite.tank)
-    suite.plain("m", goldens=[3 * X])
+    suite.entry("m", goldens=[3 * X])
     assert suite.case("m").stage == "compare"
 
 

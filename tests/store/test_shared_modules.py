@@ -17,9 +17,9 @@ def another_machine(suite):
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["folder", "gs"])
 def test_a_second_machine_compiles_nothing_and_still_compares(suite, bucket, kind):
-    suite.plain("right")
-    suite.plain("wrong", goldens=[3 * X])
-    suite.plain("rejected", UNCOMPILABLE)
+    suite.entry("right")
+    suite.entry("wrong", goldens=[3 * X])
+    suite.entry("rejected", UNCOMPILABLE)
     compiles, shared = suite.spy("iree-compile"), f"--module_cache_url={bucket(kind)}"
     names = ("right", "wrong", "rejected")
     first = [suite.case(name, shared, "--module_cache_write") for name in names]
@@ -36,7 +36,7 @@ def test_a_second_machine_compiles_nothing_and_still_compares(suite, bucket, kin
 
 @pytest.mark.slow
 def test_the_store_is_read_only_unless_asked_and_damage_costs_a_compile(suite):
-    suite.plain("m")
+    suite.entry("m")
     (store := suite.root / "shared").mkdir()
     shared = f"--module_cache_url={store}"
     assert suite.case("m", shared).outcome == "passed" and not list(store.iterdir())
@@ -54,7 +54,7 @@ def test_the_store_is_read_only_unless_asked_and_damage_costs_a_compile(suite):
 
 @pytest.mark.slow
 def test_a_module_for_another_cpu_or_under_another_key_is_not_taken(suite, monkeypatch):
-    suite.plain("m")
+    suite.entry("m")
     words = ["--module_cache_url=shared", "--module_cache_write"]
     suite.case("m", *words)
     [ours] = suite.root.glob("shared/modules/*.json")
@@ -70,7 +70,7 @@ def test_a_module_for_another_cpu_or_under_another_key_is_not_taken(suite, monke
 def test_snapshots_share_an_entry_and_each_knows_its_own(suite):
     suite.row("m")
     old, new = (
-        make_entry(suite.root, "m", x, f)
+        make_entry(suite.root, "m", x, reference=f)
         for x, f in [(binary(), lambda x: 2 * x), (binary("arith.mulf"), lambda x: x * x)]
     )
     nights = {"2026-01-01_a": old, "2026-01-02_a": old, "2026-01-03_a": new}

@@ -55,7 +55,7 @@ def restore(suite, toolchain):
 
 @pytest.mark.slow
 def test_iree_dir_takes_a_release_which_is_kept_by_its_number(suite, release):
-    suite.plain("m")
+    suite.entry("m")
     ran, folder = suite.test(f"--iree_dir={release}"), suite.cache / "releases" / release
     assert ran.status == 0 and all(str(folder) in x for x in ran.result("m")["commands"]), (
         ran.output

@@ -22,7 +22,9 @@ BRIEFLY = ("--benchmark", "--num_iterations=4", "--num_warmup_iterations=1")
 def test_a_board_checks_times_and_profiles_and_a_second_run_sends_nothing(suite, board):
     suite.entry("m", padding=1 << 20)
     suite.entry("wrong", binary("arith.mulf"))
-    first = suite.case("m", *BRIEFLY, "--dispatch_benchmarks=All", device="pi")
+    # The board samples memory, so the tool must run for long enough to be seen.
+    words = ["--benchmark", "--num_iterations=4000", "--dispatch_benchmarks=All"]
+    first = suite.case("m", *words, device="pi")
     assert first.outcome == "passed", first.message
     name = f"at Pi:{board.cable.port}"
     assert name in first.device_name and name in first.machine
@@ -53,7 +55,7 @@ def test_arms_tools_behind_it_are_checked_and_not_timed(suite, board, arm):
 
 def test_a_board_that_lacks_an_instruction_is_at_fault(suite, board, arm):
     x, (folder, prefix) = rotation(32), arm
-    suite.plain("m", matmuls(32, 1), [x], [x @ x], cells={"xfail_arm64-sve": "True"})
+    suite.entry("m", matmuls(32, 1), [x], [x @ x], cells={"xfail_arm64-sve": "True"})
     board.define("arm64-sve", runtime_dir=board.install(":", folder, prefix))
     result = suite.case("m", device="pi")
     assert (result.outcome, result.cause) == ("failed", "machine")
@@ -62,7 +64,7 @@ def test_a_board_that_lacks_an_instruction_is_at_fault(suite, board, arm):
 
 @x86_only
 def test_tools_that_do_not_start_there_are_the_boards_fault(suite, board):
-    suite.plain("m")
+    suite.entry("m")
     (folder := board.install(":")).joinpath("iree-run-module").write_bytes(b"\x7fELF for another")
     board.define(runtime_dir=folder)
     result = suite.case("m", device="pi")
@@ -76,9 +78,16 @@ def hanging(suite, board):
     return lambda: wait_for(lambda: file.exists() and file.read_text().split())
 
 
-@pytest.mark.parametrize("how", ["cut", pytest.param("silent", marks=pytest.mark.long)])
+@pytest.fixture
+def impatient(monkeypatch):
+    """Both ends give up after three seconds of silence, in place of thirty."""
+    monkeypatch.setattr("shark.system.ssh.SILENCE_S", 3)
+
+
+@pytest.mark.parametrize("how", ["cut", "silent"])
+@pytest.mark.usefixtures("impatient")
 def test_a_lost_connection_is_the_machines_fault_and_leaves_nothing(suite, board, how):
-    suite.plain("m", cells={"xfail_cpu": "True", "xfail_pi": "True"})
+    suite.entry("m", cells={"xfail_cpu": "True", "xfail_pi": "True"})
     running = hanging(suite, board)
     with ThreadPoolExecutor() as pool:
         case = pool.submit(suite.case, "m", device="pi")
@@ -97,7 +106,7 @@ def test_a_lost_connection_is_the_machines_fault_and_leaves_nothing(suite, board
 
 @pytest.mark.slow
 def test_a_hang_or_a_crash_there_is_irees(suite, board):
-    suite.plain("m")
+    suite.entry("m")
     board.define(runtime_dir=board.install("kill -SEGV $$"))
     crashed = suite.case("m", device="pi")
     assert crashed.cause == "crash" and "SIGSEGV" in crashed.message
@@ -108,7 +117,7 @@ def test_a_hang_or_a_crash_there_is_irees(suite, board):
 
 @pytest.mark.slow
 def test_two_runs_at_once_never_share_the_board_with_a_timing(suite, board, monkeypatch):
-    suite.plain("m")
+    suite.entry("m")
     log = suite.root / "turns"
     note = f"""echo "${{0##*/}}" >>{log}; sleep 0.2; real "$@"; s=$?; echo end >>{log}; exit $s"""
     board.define(runtime_dir=board.install(note))
@@ -140,7 +149,7 @@ def test_the_boards_disk_is_bounded(suite, board):
 
 
 def test_a_full_disk_there_is_the_machines_fault(suite, board):
-    suite.plain("m", cells={"xfail_pi": "True"})
+    suite.entry("m", cells={"xfail_pi": "True"})
     board.define(
         runtime_dir=board.install("ln -s /dev/full output0.npy; cat $0 >output0.npy; exit")
     )
@@ -150,7 +159,7 @@ def test_a_full_disk_there_is_the_machines_fault(suite, board):
 
 
 def test_nothing_is_sent_to_a_board_that_has_no_room(suite, board):
-    suite.plain("m")
+    suite.entry("m")
     (df := suite.root / "full/df").parent.mkdir()
     df.write_text("#!/bin/sh\necho; echo disk 9000 8000 1000 89% /")
     df.chmod(0o755)
@@ -161,7 +170,7 @@ def test_nothing_is_sent_to_a_board_that_has_no_room(suite, board):
 
 
 def test_a_host_that_the_user_does_not_know_is_not_trusted(suite, board):
-    suite.plain("m")
+    suite.entry("m")
     (suite.root / "known_hosts").write_text("")
     result = suite.case("m", device="pi")
     assert result.cause == "machine" and "Host key verification failed" in result.message
@@ -171,7 +180,7 @@ def test_a_host_that_the_user_does_not_know_is_not_trusted(suite, board):
 def test_a_run_flag_arrives_as_it_was_written_with_the_file_that_it_names(suite, board):
     seen, named = suite.root / "seen", suite.root / "more.flags"
     named.write_text("--task_topology_group_count=1\n")
-    suite.plain("m")
+    suite.entry("m")
     text = "--x=$(touch pwned); `touch pwned` '\\ * \n"
     script = f"""printf '%s\\0' "$@" >{seen}; exit 1"""
     board.define(runtime_dir=board.install(script))

@@ -70,7 +70,7 @@ def test_a_vulkan_card_goes_by_what_its_driver_reports(facts, target):
 )
 def test_iree_knows_each_target_that_a_card_can_get(suite, device, targets):
     half = np.eye(64, dtype=np.float16)
-    suite.plain("m", matmuls(64, 1).replace("f32", "f16"), [half], [half])
+    suite.entry("m", matmuls(64, 1).replace("f32", "f16"), [half], [half])
 
     def stage(target):
         words = ["--compile_only", f"--device_target={device}={target}"]
@@ -82,7 +82,7 @@ def test_iree_knows_each_target_that_a_card_can_get(suite, device, targets):
 
 def test_a_card_gets_no_target_that_aborts_on_an_f16_product(suite):
     half = np.eye(64, dtype=np.float16)
-    suite.plain("m", matmuls(64, 1).replace("f32", "f16"), [half], [half])
+    suite.entry("m", matmuls(64, 1).replace("f32", "f16"), [half], [half])
     text = listing(("cuda://GPU-1", "Tesla T4\n- gpu-compute-capability: 7.5"))
     target = choose(unprobed("cuda"), text, None).target
     result = suite.case("m", "--compile_only", f"--device_target=cuda={target}", device="cuda")
@@ -91,7 +91,7 @@ def test_a_card_gets_no_target_that_aborts_on_an_f16_product(suite):
 
 @linux_only
 def test_a_cuda_driver_under_its_versioned_name_alone_is_not_skipped(suite, monkeypatch):
-    suite.plain("m")
+    suite.entry("m")
     if suite.case("m", device="cuda").outcome != "skipped":
         pytest.skip("this machine has a CUDA driver")
     # Any library will do: it only has to load.

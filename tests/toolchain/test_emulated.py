@@ -29,7 +29,7 @@ def test_a_fault_that_is_planted_for_arm_is_red_there_alone(suite, arm):
 @pytest.mark.parametrize("device", ["arm64", "arm64-sve"])
 def test_an_emulated_case_is_checked_and_never_timed(suite, arm, device):
     x = rotation(37)
-    suite.plain("m", matmuls(37, 1), [x], [x @ x])
+    suite.entry("m", matmuls(37, 1), [x], [x @ x])
     result = suite.case("m", "--benchmark", "--dispatch_benchmarks=All", device=device)
     assert (result.outcome, result.reached) == ("passed", "compare"), result.message
     assert not (result.timings or result.profile) and "QEMU" in result.device_name
@@ -38,7 +38,7 @@ def test_an_emulated_case_is_checked_and_never_timed(suite, arm, device):
 
 @x86_only
 def test_without_qemu_the_machine_is_at_fault_and_the_remedy_is_one_command(suite, monkeypatch):
-    suite.plain("m", cells={"xfail_arm64": "True"})
+    suite.entry("m", cells={"xfail_arm64": "True"})
     monkeypatch.setenv("PATH", str(suite.root))
     result = suite.case("m", device="arm64")
     assert (result.outcome, result.cause) == ("failed", "machine")
@@ -59,14 +59,14 @@ def test_a_command_is_put_before_each_tool_as_it_was_written(suite):
 
 @pytest.mark.parametrize("runner", ["false", "no-such-program"])
 def test_a_command_that_starts_nothing_is_not_irees_fault(suite, runner):
-    suite.plain("m")
+    suite.entry("m")
     define(suite, device="cpu", runner=runner)
     assert suite.case("m", device="own").cause == "machine"
 
 
 @x86_only
 def test_a_named_device_for_a_cpu_that_this_one_is_not_is_compiled_and_skipped(suite):
-    suite.plain("m")
+    suite.entry("m")
     define(suite, device="cpu", target="bdver2")  # later CPUs have no FMA4
     result = suite.case("m", device="own")
     assert (result.outcome, result.reached) == ("skipped", "compile")

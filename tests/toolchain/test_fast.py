@@ -40,8 +40,8 @@ def test_a_flag_that_is_given_beats_its_rival():
 
 def test_a_result_has_its_flags_in_full_even_once_the_caches_note_is_damaged(suite):
     x = rotation(16)
-    suite.plain("product", matmuls(16, 1), [x], [np.matmul(x, x)], cells={"flags_cpu": "fast"})
-    suite.plain("sum", cells={"flags": "FAST"})
+    suite.entry("product", matmuls(16, 1), [x], [np.matmul(x, x)], cells={"flags_cpu": "fast"})
+    suite.entry("sum", cells={"flags": "FAST"})
     product, plain = suite.case("product"), suite.case("sum")
     assert (product.outcome, plain.outcome) == ("passed", "passed")
     assert "early-data-tiling" in " ".join(product.flags)

@@ -163,7 +163,7 @@ def test_a_short_run_starts_none_and_a_long_one_keeps_every_verdict(suite):
     kinds = {"2xi1": bool, "2xui8": np.uint8, "2xbf16": tensors.dtype_of("bf16"), "i64": np.int64}
     arrays = [np.ones((2,) * ("x" in kind), dtype) for kind, dtype in kinds.items()]
     suite.entry("types", identity(*kinds), sets=[(arrays, arrays)])
-    suite.plain("wrong", goldens=[2 * X + 1])
+    suite.entry("wrong", goldens=[2 * X + 1])
     run, wrong = Run(suite), Run(suite)("wrong")
     first = [run("types") for _ in range(resident._START_AFTER - 1)]
     assert not context._memory_of(run.settings).resident._server
@@ -179,7 +179,7 @@ def test_a_short_run_starts_none_and_a_long_one_keeps_every_verdict(suite):
 def test_a_failure_that_does_not_repeat_is_red_unless_the_machine_caused_it(
     suite, started, monkeypatch, fault
 ):
-    suite.plain("sound")
+    suite.entry("sound")
     run = Run(suite, started)
     assert was_resident(run("sound"))
     ask = process.Server.ask

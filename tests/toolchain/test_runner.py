@@ -96,7 +96,7 @@ def test_what_a_call_carries_goes_to_the_next_and_only_the_last_reaches_a_file(t
 def test_only_a_software_device_that_is_lost_at_load_is_retried(
     suite, vulkan, device, times, fault, outcome, cause
 ):
-    suite.plain("m")
+    suite.entry("m")
     suite.wrap("iree-run-module", failing(times, fault))
     result = suite.case("m", device=device)
     assert (result.outcome, result.cause) == (outcome, cause)
@@ -109,7 +109,7 @@ def test_only_a_software_device_that_is_lost_at_load_is_retried(
 )
 @pytest.mark.parametrize("began", [False, True])
 def test_a_device_that_is_lost_in_a_timed_call_is_red(suite, vulkan, options, began):
-    suite.plain("m")
+    suite.entry("m")
     report = '"$REAL" "$@" | head -n 3;' if began else ""
     fault = f"{report} echo '{LOST}; ending device profiling' >&2; exit 1"
     suite.wrap("iree-benchmark-module", failing(1, fault))
@@ -118,7 +118,7 @@ def test_a_device_that_is_lost_in_a_timed_call_is_red(suite, vulkan, options, be
 
 
 def test_a_fault_as_the_outputs_are_read_gets_no_second_run(suite):
-    suite.plain("m")
+    suite.entry("m")
     fault = "echo 'INTERNAL; CUDA_ERROR_ILLEGAL_ADDRESS; outputting results' >&2; exit 1"
     suite.wrap("iree-run-module", failing(1, fault))
     assert [suite.case("m").outcome for _ in range(2)] == ["failed", "passed"]
@@ -127,7 +127,7 @@ def test_a_fault_as_the_outputs_are_read_gets_no_second_run(suite):
 def test_a_module_for_another_architecture_is_set_up(suite):
     other = "aarch64" if platform.machine() == "x86_64" else "x86_64"
     target = f"--iree-llvmcpu-target-triple={other}-unknown-linux-gnu"
-    suite.plain("m", cells={"xfail_cpu": "True"})
+    suite.entry("m", cells={"xfail_cpu": "True"})
     # A compiler that was built for another host: no flag of the case's says so.
     suite.wrap("iree-compile", f'exec "$REAL" "$@" {target} --iree-llvmcpu-target-cpu=generic')
     ran = suite.test("-k", "static")
@@ -138,7 +138,7 @@ def test_a_module_for_another_architecture_is_set_up(suite):
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86 CPU")
 def test_an_illegal_instruction_is_set_up_only_if_the_module_needs_what_the_cpu_lacks(suite):
     x, piledriver = rotation(32), "--iree-llvmcpu-target-cpu=bdver2"  # later CPUs have no FMA4
-    suite.plain("m", matmuls(32, 1), [x], [x @ x])
+    suite.entry("m", matmuls(32, 1), [x], [x @ x])
     suite.wrap("iree-compile", f'exec "$REAL" "$@" {piledriver}')
     foreign = suite.case("m")
     suite.wrap("iree-compile", 'exec "$REAL" "$@"')
