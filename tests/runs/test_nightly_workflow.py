@@ -85,6 +85,8 @@ class Runner:
             env = {key: self.text(x) for key, x in (NIGHTLY["env"] | step.get("env", {})).items()}
             env |= {"GITHUB_OUTPUT": output, "GITHUB_STEP_SUMMARY": self.root / "summary"}
             env |= {"HOME": self.root, "PYTEST_XDIST_AUTO_NUM_WORKERS": "0"}
+            if "nightly --run" in step["run"]:
+                env["PYTEST_ADDOPTS"] = "--num_iterations=1 --engines=shark_iree_c"
             env["PATH"] = f"{self.root / 'bin'}:{Path(sys.executable).parent}:{os.environ['PATH']}"
             script = ["bash", "-e", "-c", step["run"]]
             self.failed |= bool(
