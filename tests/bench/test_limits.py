@@ -41,6 +41,7 @@ def verdicts(result):
     return [each.verdict for each in result.limits]
 
 
+@pytest.mark.slow
 def test_the_median_is_held_to_its_limit_without_benchmark(suite):
     plant(suite, "call == 1 ? 90 : 10")
     suite.entry("m", cells={"max_latency": "11ms"})
@@ -144,6 +145,7 @@ def with_sizes(suite, mlir, sizes, **cells):
 
 
 @linux_only
+@pytest.mark.slow
 def test_memory_is_held_at_the_largest_size_and_transients_are_measured(suite):
     with_sizes(suite, HUNGRY, [1, 7, 3], max_memory="50M")
     result = suite.case("m")
@@ -211,6 +213,7 @@ def test_a_wrong_answer_is_never_timed(suite):
 
 
 @pytest.mark.long
+@pytest.mark.slow
 def test_nothing_else_runs_while_a_limit_is_timed(suite):
     for name in "abc":
         suite.entry(name, cells={"max_latency": "60s"} if name == "a" else {})

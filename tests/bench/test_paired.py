@@ -43,6 +43,7 @@ def test_the_one_that_is_slower_is_found_and_gets_more_than_an_equal_part():
     assert max(len(found[0].pairs) for found in trials) > 1200 / 20
 
 
+@pytest.mark.slow
 def test_the_chance_of_a_false_alarm_is_the_whole_lists():
     # The threshold is far inside the noise, so it is the intervals alone that hold alarms back.
     trials = (run([(1, 0.2, 0.025)] * 100, 100, seed, threshold=0.001) for seed in range(20))
@@ -85,6 +86,7 @@ def test_one_that_fails_stops_only_itself():
     assert failed.error and not failed.pairs and other.verdict == "slower"
 
 
+@pytest.mark.slow
 def test_a_thorough_timing_tells_a_slowdown_just_under_the_threshold_from_one_just_over():
     def alarms(ratio, thorough):
         trials = (run([(ratio, 0.05, 0.05)], 100, seed, 0.05, thorough) for seed in range(20))
@@ -130,6 +132,7 @@ def test_a_slowdown_of_only_some_calls_is_seen(factors, call):
     assert np.median([each.shift.ratio for each in found]) == pytest.approx(1.2, abs=0.03)
 
 
+@pytest.mark.slow
 def test_a_small_slowdown_is_seen_on_a_machine_that_disturbs_every_other_call():
     def verdicts(factor):
         trials = (

@@ -185,6 +185,7 @@ def test_a_dispatch_that_does_not_build_alone_is_a_warning(suite):
     assert "left out 1" in result.warnings[1] and "does not build alone" in result.warnings[2]
 
 
+@pytest.mark.slow
 def test_without_a_profile_each_dispatch_is_timed_alone(suite):
     x = rotation(32)
     suite.entry("m", matmuls(32, 4), [x], [np.linalg.matrix_power(x, 5)])
@@ -233,6 +234,7 @@ def test_any_other_fault_in_a_profile_is_red(suite, fault):
     assert (result.outcome, result.stage) == ("failed", "benchmark")
 
 
+@pytest.mark.slow
 def test_only_the_suites_own_dispatch_files_are_replaced(suite):
     suite.entry("m")
     folder = suite.root / "out/m_torch_static_cpu"

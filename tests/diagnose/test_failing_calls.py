@@ -115,6 +115,7 @@ def sized_calls():
 
 
 @pytest.mark.long
+@pytest.mark.slow
 def test_a_set_that_fails_alone_goes_alone_and_is_reduced_at_its_size(suite):
     suite.wrap("iree-compile", MISTAKING.format("s/constant 1616/constant 16/"))
     result = failed(suite, SIZED, sized_calls())
@@ -182,6 +183,7 @@ def test_an_overwritten_input_is_shown_by_the_readme_and_reduced(suite):
 
 
 @pytest.mark.parametrize(("off", "status"), [(0, 0), (0.01, 0), (1, 1), (np.nan, 1)])
+@pytest.mark.slow
 def test_the_script_allows_an_edge_set_its_own_rounding(suite, off, status):
     def with_rounding(number, each):
         return dataclasses.replace(each, rounding=(Rounding(0.001, 0, 0.001),)) if number else each
@@ -197,6 +199,7 @@ def test_the_script_allows_an_edge_set_its_own_rounding(suite, off, status):
 
 
 @pytest.mark.parametrize(("given", "status"), [([0, 2], 0), ([2, 0], 0), ([0, 1], 1)])
+@pytest.mark.slow
 def test_the_script_takes_any_order_of_ties(suite, given, status):
     def with_keys(_, each):
         keys = tensors.save(suite.root / "entry", "keys.bin", "", np.float32([5, 1, 5]))
@@ -210,6 +213,7 @@ def test_the_script_takes_any_order_of_ties(suite, given, status):
 
 
 @pytest.mark.long
+@pytest.mark.slow
 def test_rounding_on_an_edge_set_is_not_taken_for_the_fault(suite):
     # `nothing` is zero but for rounding. The fault is in `excess`, which noise leaves at zero.
     nodes = {
@@ -258,6 +262,7 @@ class make(torch.nn.Module):
 
 @pytest.mark.long
 @needs_framework("torch")
+@pytest.mark.slow
 def test_a_layer_that_reads_only_state_is_found_on_the_call_that_shows_it(suite):
     (suite.root / "recipe.py").write_text(RECURRENT)
     suite.row("m", source="py:recipe:make", inputs="x:f32[1,4]")

@@ -26,6 +26,7 @@ def wrong_with(suite, word):
     suite.wrap("iree-compile", f'case "$*" in *{word}*) {wrong} ;; *) exec "$REAL" "$@" ;; esac')
 
 
+@pytest.mark.slow
 def test_the_device_that_passes_is_the_reference(suite):
     chain(suite, ops=CHAIN[3:6])
     (suite.root / "devices.toml").write_text(f'[good]\nflags = "{FLAG}"\n')
@@ -40,6 +41,7 @@ def test_the_device_that_passes_is_the_reference(suite):
 
 
 @pytest.mark.long
+@pytest.mark.slow
 def test_a_devices_reproducer_is_reduced_where_the_device_is_not_defined(suite):
     chain(suite, ops=CHAIN[3:6])
     (devices := suite.root / "devices.toml").write_text(f'[fast]\nflags = "data-tiling {FLAG}"\n')
@@ -52,6 +54,7 @@ def test_a_devices_reproducer_is_reduced_where_the_device_is_not_defined(suite):
 
 @pytest.mark.long
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="Arm is emulated on x86")
+@pytest.mark.slow
 def test_an_arm_fault_is_reduced_under_qemu_and_its_script_brings_the_emulator(suite):
     needs(shutil.which("qemu-aarch64-static") or shutil.which("qemu-aarch64"), "QEMU")
     chain(suite, ops=CHAIN[3:6])

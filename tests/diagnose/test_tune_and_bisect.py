@@ -142,6 +142,7 @@ def test_what_was_for_one_shape_alone_stays_so(suite):
 
 
 @pytest.mark.parametrize("text", ["my notes", '{"format": 1, "device": "cpu"}', "[1]"])
+@pytest.mark.slow
 def test_tune_saves_over_a_flag_set_and_nothing_else(suite, monkeypatch, text):
     suite.entry("m")
     monkeypatch.setattr(tune, "moves", lambda *_: [])
@@ -152,6 +153,7 @@ def test_tune_saves_over_a_flag_set_and_nothing_else(suite, monkeypatch, text):
     assert suite.shark("tune", "m", "--save=mine.json").status == 0
 
 
+@pytest.mark.slow
 def test_layouts_are_tried_only_where_there_is_a_convolution(suite, monkeypatch):
     x, seen = np.ones((1, 4, 4, 1), np.float32), []
     suite.entry("plain")

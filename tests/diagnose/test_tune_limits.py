@@ -39,24 +39,28 @@ def tuned(suite, monkeypatch):
     return run
 
 
+@pytest.mark.slow
 def test_it_starts_from_fast_and_says_what_that_does_to_memory(tuned):
     ran, row = tuned([])
     assert "peak memory: 900 MB, from 200 MB (4.50x)" in ran.output, ran.output
     assert (row.device_flags["cpu"], row.run_flags.get("cpu", ())) == (("fast",), ())
 
 
+@pytest.mark.slow
 def test_faster_flags_that_are_over_a_limit_are_dropped(tuned):
     ran, row = tuned(["data-tiling"], max_memory="500M")
     assert "with fast: -50.0%, dropped: over max_memory=500M" in ran.output, ran.output
     assert row.device_flags["cpu"] == ("data-tiling",)
 
 
+@pytest.mark.slow
 def test_a_part_of_fast_is_given_up_to_get_within_a_limit(tuned):
     ran, row = tuned([CACHING], max_memory="500M", flags_cpu="fast")
     assert "kept: it is within max_memory" in ran.output, ran.output
     assert "fast" not in row.device_flags["cpu"] and "data-tiling" in row.device_flags["cpu"]
 
 
+@pytest.mark.slow
 def test_nothing_is_written_if_no_flags_keep_within_a_limit(tuned):
     ran, row = tuned([], max_memory="100M")
     assert ran.status == 1 and "over max_memory=100M" in ran.output, ran.output

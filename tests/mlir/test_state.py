@@ -49,6 +49,7 @@ def check(suite, mlir, source="m.mlir", **flag_files):
     return suite.shark("check", source, "--data=data")
 
 
+@pytest.mark.slow
 def test_the_calls_of_a_flag_file_share_state_and_two_files_do_not(suite):
     right = check(suite, TOTAL, one=PUSHES, two=PUSHES)
     assert right.status == 0 and "4 inputs as consecutive calls" in right.output, right.output
@@ -69,6 +70,7 @@ def test_a_call_that_only_sets_state_is_kept_before_those_that_need_it(suite):
 
 
 @pytest.mark.parametrize("attributes", ["", "{tf.aliasing_output = 0 : i32}"])
+@pytest.mark.slow
 def test_a_lone_set_is_called_twice_and_may_change_only_what_the_mlir_allows(suite, attributes):
     a, b, c = np.random.default_rng(0).standard_normal((3, 4, 4), np.float32)
     (suite.root / "data").mkdir()

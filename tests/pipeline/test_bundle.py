@@ -55,6 +55,7 @@ def assert_runs(folder):
     )
 
 
+@pytest.mark.slow
 def test_a_bundle_is_the_module_that_passed_and_runs_wherever_it_is_moved(suite):
     parsed(suite.root / "m.onnx", WEIGHTED, w=(64, 64))
     words = ["m.onnx", "--inputs=batch=2/1..9", "--run_flags=--device_allocator=caching"]
@@ -79,6 +80,7 @@ def test_a_bundle_is_the_module_that_passed_and_runs_wherever_it_is_moved(suite)
 
 
 @pytest.mark.parametrize("device", ["cpu", "vulkan"])
+@pytest.mark.slow
 def test_outputs_of_any_type_are_run_and_checked(suite, device, request):
     import ml_dtypes
 
@@ -123,6 +125,7 @@ def test_what_was_not_checked_or_would_replace_a_file_is_refused(suite, words, w
 
 
 @x86_only
+@pytest.mark.slow
 def test_a_bundle_for_arm_runs_under_qemu(suite, arm):
     suite.entry("m")
     ran = suite.shark("bundle", "m", "--device=arm64")

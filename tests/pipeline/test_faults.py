@@ -71,6 +71,7 @@ def test_an_output_that_is_absent_or_cut_fails(suite, script):
         ("echo 'error: No space left on device' >&2; exit 1", "the disk is full"),
     ],
 )
+@pytest.mark.slow
 def test_a_passing_fault_is_not_cached(suite, fault, words):
     suite.entry("m")
     suite.wrap("iree-compile", f'if [ -e fault ]; then {fault}; fi; exec "$REAL" "$@"')

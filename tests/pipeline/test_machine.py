@@ -61,6 +61,7 @@ def test_a_disk_that_fills_while_a_tool_runs_and_swallows_its_complaint(suite):
         ("INTERNAL; CUDA error 'CUDA_ERROR_NO_DEVICE' (100)", "skipped"),
     ],
 )
+@pytest.mark.slow
 def test_a_broken_driver_is_not_an_absent_gpu(suite, said, outcome):
     suite.entry("m", cells={"xfail_cuda": "True"})
     suite.wrap("iree-run-module", f'echo "cuda_driver.c:66: {said}" >&2; exit 1')
@@ -73,6 +74,7 @@ def test_a_broken_driver_is_not_an_absent_gpu(suite, said, outcome):
 @pytest.mark.parametrize(
     "call", ['"{root}/build/iree-compile"', '"$(dirname "$0")/../build/iree-compile"']
 )
+@pytest.mark.slow
 def test_a_compiler_that_is_rebuilt_behind_a_script_compiles_again(suite, call):
     suite.entry("m")
     (suite.root / "build").mkdir()

@@ -91,6 +91,7 @@ def test_a_reproducer_works_from_anywhere_without_the_tank_or_cache(suite):
         ("2xi64", HUGE, HUGE + 1, {"atol": "1"}),
     ],
 )
+@pytest.mark.slow
 def test_the_script_and_the_suite_give_one_verdict(suite, kind, given, golden, cells):
     suite.entry(
         "m", identity(kind), [given], list(given) if golden is None else [golden], cells=cells
@@ -142,6 +143,7 @@ def test_a_compile_failure_names_its_pass_and_brings_a_dispatch_that_fails_alone
     assert "llvm.func" not in (late / "before_pass.mlir").read_text()
 
 
+@pytest.mark.slow
 def test_a_script_keeps_its_deadline_where_there_is_no_timeout_command(suite):
     suite.entry("m", cells={"timeout": "1"})
     suite.wrap("iree-compile", f"sleep 60 & echo $! > '{suite.root}/pid'; wait")
@@ -160,6 +162,7 @@ def test_a_script_keeps_its_deadline_where_there_is_no_timeout_command(suite):
 
 
 @pytest.mark.parametrize("ledger", [True, False], ids=["today", "earlier release"])
+@pytest.mark.slow
 def test_notes_in_a_reproducers_folder_stay(suite, ledger):
     suite.entry("m", goldens=[3 * X])
     folder = suite.root / suite.case("m", "--save_fails").reproducer
@@ -210,6 +213,7 @@ QUOTED = """func.func @forward(%x: tensor<4xf32>) -> tensor<4xf32> {
 
 
 @pytest.mark.parametrize("mlir", [WEIGHTED, QUOTED], ids=["mismatch", "error"])
+@pytest.mark.slow
 def test_a_model_and_its_data_are_uploaded_only_when_asked(suite, mlir):
     suite.entry("m", mlir)
     (local := suite.root / "shark_tmp/m_torch_static_cpu").mkdir(parents=True)

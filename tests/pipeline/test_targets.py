@@ -15,6 +15,7 @@ def refused(result):
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda", "vulkan"])
+@pytest.mark.slow
 def test_an_unknown_target(suite, device):
     suite.entry("m", cells=MARKED)
     for _ in ("compiled", "cached"):

@@ -36,6 +36,7 @@ def test_nan_fails(suite):
     assert (result.stage, result.accuracy[0].worst_actual) == ("compare", "nan")
 
 
+@pytest.mark.slow
 def test_every_type_and_rank_makes_an_exact_round_trip(suite):
     arrays = {
         "2xbf16": np.array([1.5, -3.25], ml_dtypes.bfloat16),

@@ -63,6 +63,7 @@ def test_the_control_sees_a_lost_or_changed_field():
     assert not holds({"a": [{"b": 2}]}, {"a": [{"b": 1}]})
 
 
+@pytest.mark.slow
 def test_every_command_keeps_its_options(released):
     now = interface.commands()
     assert len(released["commands"]) >= 18
@@ -90,6 +91,7 @@ def test_the_python_api_keeps_its_names_and_arguments(released):
         assert all(kind == "KEYWORD_ONLY" and "empty" not in default for _, kind, default in added)
 
 
+@pytest.mark.slow
 def test_a_program_that_uses_the_python_api(user):
     [result, _] = shark.check("gram.onnx", inputs="batch=2/3", cache=_as_adhoc(user))
     assert isinstance(result, shark.CaseResult) and not result.red
@@ -201,6 +203,7 @@ def test_exit_codes(user):
 
 
 @first_release
+@pytest.mark.slow
 def test_a_mismatch_with_the_first_releases_goldens_says_how_to_rebuild_them(user):
     assert [user.case(name).outcome for name in ("right", "known")] == ["passed", "xfailed"]
     user.list.write_text(user.list.read_text().replace("bf16,compare", "bf16,False"))

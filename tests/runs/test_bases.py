@@ -231,6 +231,7 @@ def test_a_night_whose_clock_was_ahead_is_still_a_base(nights, paired):
         {"paired": False},
     ],
 )
+@pytest.mark.slow
 def test_a_slowdown_stands_through_nights_that_cannot_time_it(nights, night):
     assert not nights.run(1) and nights.run(1.1)
     for _ in range(2):

@@ -98,6 +98,7 @@ def test_a_vendor_has_its_own_compiler_flags_and_driver(suite):
 
 
 @pytest.mark.long
+@pytest.mark.slow
 def test_the_gate_checks_each_device_on_both_sides(suite):
     suite.entry("m")
     wrong_where(suite, "*=O3*")

@@ -100,6 +100,7 @@ def test_the_variable_alone_uploads_nothing(suite, monkeypatch):
         ["--device", SECRET],
     ],
 )
+@pytest.mark.slow
 def test_a_misplaced_url_is_repeated_without_its_password(suite, words):
     suite.entry("m")
     plain = [sys.executable, "-m", "pytest", "-pshark.plugin", *words]

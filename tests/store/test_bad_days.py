@@ -61,6 +61,7 @@ def test_a_stalled_download_is_tried_again(suite, web, monkeypatch):
 @pytest.mark.parametrize(
     "form", [lambda _: "1", lambda t: email.utils.formatdate(t + 1, usegmt=True)]
 )
+@pytest.mark.slow
 def test_retry_after_is_obeyed(suite, web, form):
     (suite.tank / "file").write_text("x")
     opens = []

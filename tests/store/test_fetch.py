@@ -129,6 +129,7 @@ def test_new_plain_goldens_behind_the_same_hash_and_size_are_seen(suite, web):
 
 
 @pytest.mark.parametrize("command", ["fetch", "build", "coverage"])
+@pytest.mark.slow
 def test_more_rows_than_the_process_has_descriptors(suite, command):
     for number in range(80):
         suite.entry(f"m{number}")

@@ -102,6 +102,7 @@ def test_a_late_request_does_not_make_two_holders(web):
         (("If-Match", "If-None-Match"), "W/"),
     ],
 )
+@pytest.mark.slow
 def test_a_server_that_cannot_be_locked_needs_single_writer(web, conditions, etag_prefix):
     web.conditions, web.etag_prefix = conditions, etag_prefix
     with pytest.raises(UsageError, match="--single_writer"):

@@ -30,6 +30,7 @@ def test_racing_publishers_lose_nothing(suite, bucket, kind):
     assert not losses(races.race_publishes, bucket(kind), suite)
 
 
+@pytest.mark.slow
 def test_without_the_lock_the_same_races_are_lost(suite, bucket, monkeypatch):
     @contextlib.contextmanager
     def unlocked(remote):

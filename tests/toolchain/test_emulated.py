@@ -16,6 +16,7 @@ def define(suite, **keys):
     (suite.root / "devices.toml").write_text("\n".join(["[own]", *lines]))
 
 
+@pytest.mark.slow
 def test_a_fault_that_is_planted_for_arm_is_red_there_alone(suite, arm):
     suite.entry("m")
     # Where the compiler is asked for Arm's code, it multiplies in place of adding.
@@ -27,6 +28,7 @@ def test_a_fault_that_is_planted_for_arm_is_red_there_alone(suite, arm):
 
 
 @pytest.mark.parametrize("device", ["arm64", "arm64-sve"])
+@pytest.mark.slow
 def test_an_emulated_case_is_checked_and_never_timed(suite, arm, device):
     x = rotation(37)
     suite.entry("m", matmuls(37, 1), [x], [x @ x])

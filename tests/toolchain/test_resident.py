@@ -85,6 +85,7 @@ def copies():
 @pytest.mark.parametrize(
     ("function", "sizes"), [("forward", [0, 4, 9]), ("overwrite", [4, 2]), ("count", [2, 2, 2])]
 )
+@pytest.mark.slow
 def test_it_sees_the_outputs_and_the_changed_inputs_that_the_tools_see(
     started, module, function, sizes
 ):
@@ -159,6 +160,7 @@ def was_resident(result):
     return result.commands[-1] == resident.COMMAND
 
 
+@pytest.mark.slow
 def test_a_short_run_starts_none_and_a_long_one_keeps_every_verdict(suite):
     kinds = {"2xi1": bool, "2xui8": np.uint8, "2xbf16": tensors.dtype_of("bf16"), "i64": np.int64}
     arrays = [np.ones((2,) * ("x" in kind), dtype) for kind, dtype in kinds.items()]
@@ -176,6 +178,7 @@ def test_a_short_run_starts_none_and_a_long_one_keeps_every_verdict(suite):
 
 
 @pytest.mark.parametrize("fault", ["values", signal.SIGSEGV, signal.SIGKILL])
+@pytest.mark.slow
 def test_a_failure_that_does_not_repeat_is_red_unless_the_machine_caused_it(
     suite, started, monkeypatch, fault
 ):

@@ -52,6 +52,7 @@ def failing(times, fault):
 
 
 @pytest.mark.parametrize("kind", ["cpu", "vulkan"])
+@pytest.mark.slow
 def test_a_sequence_shares_one_process_and_its_state_and_the_next_starts_afresh(
     suite, request, kind
 ):
@@ -93,6 +94,7 @@ def test_what_a_call_carries_goes_to_the_next_and_only_the_last_reaches_a_file(t
         ("cpu", 1, AT_LOAD, "failed", "error"),  # as any device that is not a software one
     ],
 )
+@pytest.mark.slow
 def test_only_a_software_device_that_is_lost_at_load_is_retried(
     suite, vulkan, device, times, fault, outcome, cause
 ):
@@ -108,6 +110,7 @@ def test_only_a_software_device_that_is_lost_at_load_is_retried(
     "options", ["--benchmark --engines=shark_iree_c", "--dispatch_benchmarks=All"]
 )
 @pytest.mark.parametrize("began", [False, True])
+@pytest.mark.slow
 def test_a_device_that_is_lost_in_a_timed_call_is_red(suite, vulkan, options, began):
     suite.entry("m")
     report = '"$REAL" "$@" | head -n 3;' if began else ""
@@ -136,6 +139,7 @@ def test_a_module_for_another_architecture_is_set_up(suite):
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86 CPU")
+@pytest.mark.slow
 def test_an_illegal_instruction_is_set_up_only_if_the_module_needs_what_the_cpu_lacks(suite):
     x, piledriver = rotation(32), "--iree-llvmcpu-target-cpu=bdver2"  # later CPUs have no FMA4
     suite.entry("m", matmuls(32, 1), [x], [x @ x])

@@ -172,6 +172,7 @@ def test_a_function_with_fewer_outputs_than_goldens_gives_those_that_it_has(modu
     assert len(ran(module, [4, 2], outputs=2).answers) == 2
 
 
+@pytest.mark.slow
 def test_a_function_that_takes_fences_is_waited_for(tmp_path):
     module = compiled(tmp_path, "--iree-execution-model=async-external")
     assert len(ran(module, [4, 2, 1000]).answers) == 3

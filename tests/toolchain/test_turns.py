@@ -65,6 +65,7 @@ def test_no_two_bursts_overlap(compiled, monkeypatch):
         ("sleep 60", "timeout", "deadline"),
     ],
 )
+@pytest.mark.slow
 def test_a_failure_is_its_own_tools_and_ends_the_other(compiled, suite, fault, cause, words):
     module, _ = compiled
     broken = f'case "$*" in *repetitions=4*) {fault};; esac'
@@ -86,6 +87,7 @@ def test_a_failure_is_its_own_tools_and_ends_the_other(compiled, suite, fault, c
     ],
     ids=["its log is passed on", "there is room for only one"],
 )
+@pytest.mark.slow
 def test_sides_that_cannot_take_turns_are_timed_one_after_the_other(compiled, suite, script):
     module, cache = compiled
     suite.wrap(TOOL, f'echo "$@" >> {suite.root}/started; {script}')
@@ -99,6 +101,7 @@ def test_sides_that_cannot_take_turns_are_timed_one_after_the_other(compiled, su
 @pytest.mark.parametrize(
     ("every", "one", "is_confined"), [(1e-4, 1e-4, True), (1e-4, 2e-4, False), (0.01, 0.01, False)]
 )
+@pytest.mark.slow
 def test_only_brief_calls_that_gain_little_from_more_cores_are_timed_on_one(
     compiled, monkeypatch, every, one, is_confined
 ):

@@ -41,6 +41,7 @@ def test_integers_agree_with_exact_arithmetic(data, dtype, atol):
 
 @seeded
 @given(st.data(), st.sampled_from([0, 2**-10, 0.5]), st.sampled_from([0, 2**-14, 1]))
+@pytest.mark.slow
 def test_floats_agree_with_exact_arithmetic(data, rtol, atol):
     finite = arrays.arrays("f2", 4, elements={"allow_nan": False, "allow_infinity": False})
     actual, golden = data.draw(finite), data.draw(finite)
