@@ -19,7 +19,8 @@ WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "a", "good", "bad", "film
 SMALL = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}
 
 
-def save_bert(folder, kind=transformers.BertForSequenceClassification):
+def save_bert(folder, kind=transformers.BertForSequenceClassification, seed=0):
+    torch.manual_seed(seed)
     config = transformers.BertConfig(vocab_size=len(WORDS), initializer_range=0.5, **SMALL)
     model = kind(config).eval()
     model.save_pretrained(folder)
@@ -48,10 +49,10 @@ def test_it_is_imported_again_only_when_its_content_changes(check, suite):
     Path("reviews.txt").write_text("a good film")
     save_bert("finetuned")
     assert imports("finetuned") == 1
-    save_bert("finetuned/checkpoint-500")
+    save_bert("finetuned/checkpoint-500", seed=1)
     Path("finetuned/optimizer.pt").write_text("left by training")
     assert imports(f"hf:{suite.root}/finetuned/") == 1
-    save_bert("finetuned")
+    save_bert("finetuned", seed=2)
     assert imports("finetuned") == 2
 
 
