@@ -65,6 +65,7 @@ def test_a_suspended_run_that_holds_the_lock_is_named(monkeypatch):
         try:
             holder.stdout.readline()
             os.kill(holder.pid, signal.SIGSTOP)
+            os.waitpid(holder.pid, os.WUNTRACED)  # kill returns before the signal arrives
             (waiting := threading.Thread(target=work)).start()
             wait_for(said.getvalue)
         finally:
