@@ -135,9 +135,16 @@ def test_new_mlir_is_never_judged_by_the_old_module(suite):
     assert suite.case("m", "--update_tank").stage == "compare"
 
 
-@pytest.mark.parametrize("pattern", ["modules/*/*/module.vmfb", "entries/*/*/*/static0_golden.bin"])
-def test_a_damaged_cache_heals(suite, pattern):
-    suite.entry("m")
+@pytest.mark.parametrize(
+    ("layout", "pattern"),
+    [
+        ("entry", "modules/*/*/module.vmfb"),
+        ("entry", "entries/*/*/*/static0_golden.bin"),
+        ("plain", "entries/*/*/*/golden0.bin"),
+    ],
+)
+def test_a_damaged_cache_heals(suite, layout, pattern):
+    getattr(suite, layout)("m")
     suite.case("m")
     [path] = suite.cache.glob(pattern)
     whole = path.read_bytes()

@@ -68,8 +68,9 @@ def test_every_type_and_rank_makes_an_exact_round_trip(suite):
         ([X, (X + 1).astype(np.float16)], "is f32[4], and its golden is f16[4]"),
     ],
 )
-def test_order_count_shape_and_type_must_match(suite, goldens, complaint):
-    suite.entry("m", identity("4xf32", "4xf32"), [X, X + 1], goldens)
+@pytest.mark.parametrize("layout", ["entry", "plain"])
+def test_order_count_shape_and_type_must_match(suite, layout, goldens, complaint):
+    getattr(suite, layout)("m", identity("4xf32", "4xf32"), [X, X + 1], goldens)
     result = suite.case("m")
     assert result.stage == "compare" and complaint in result.message
 

@@ -114,10 +114,7 @@ def test_a_killed_worker_costs_one_case_and_leaves_no_tool(suite):
 def test_an_interrupted_run_leaves_no_tool_no_lock_and_no_green(suite, stop):
     suite.entry("m")
     pids = hang(suite)
-    # A background job ignores SIGINT, and its children would inherit that.
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     process = suite.start_test()
-    signal.signal(signal.SIGINT, before)
     tool, _ = pids()
     process.send_signal(stop)
     ran = suite.finish(process)
