@@ -3,7 +3,8 @@
 python -m benchmarks.hunt DIR [--bare]
 
 With --bare, each cause but the missing lowerings is exported by IREE's or JAX's own exporter, and
-given to iree-compile and iree-run-module. The suite only chooses the input.
+given to iree-compile and iree-run-module. The suite only chooses the input. A torch program that
+does not show its cause is tried again after torch's own default decompositions.
 """
 
 import argparse
@@ -61,7 +62,7 @@ def failing_inputs(case):
         return [np.array(tensors.load(attempt.entry.path, x)) for x in each.inputs]
 
 
-def exported(chain, recipe, inputs, scratch):
+def exported(chain, recipe, inputs, scratch, decomposed):
     """The MLIR, and the framework's answer to the inputs."""
     model, example = runpy.run_path(str(recipe))["model"]()
     free = [[size in chain.free_sizes for size in each.shape] for each in chain.inputs]
@@ -95,6 +96,8 @@ def exported(chain, recipe, inputs, scratch):
 
     axes = tuple({n: torch.export.Dim.AUTO for n, x in enumerate(each) if x} for each in free)
     program = torch.export.export(Module(), tuple(example), dynamic_shapes=(axes,))
+    if decomposed:
+        program = program.run_decompositions()
     answer = torch.utils._pytree.tree_leaves(model(*map(to_torch, inputs)))
     return aot.export(program).mlir_module.get_asm(), list(map(to_numpy, answer))
 
@@ -134,6 +137,17 @@ def bare_verdict(mlir, inputs, answer, tolerance, scratch):
     return "right"
 
 
+def verdict_of(cause, row, inputs, decomposed):
+    recipe = row.home / "programs" / f"{row.name}.py"
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            mlir, answer = exported(cause.chain, recipe, inputs, Path(scratch), decomposed)
+        except Exception as error:
+            return f"not exported: {type(error).__name__}"
+        verdict = bare_verdict(mlir, inputs, answer, row.rtol, Path(scratch))
+    return "confirmed" if verdict.split()[0] == cause.kind.split()[0] else verdict
+
+
 def confirm(hunt, folder):
     counts = collections.Counter()
     for row in read_rows(folder / LIST):
@@ -141,17 +155,12 @@ def confirm(hunt, folder):
         # One call of iree-run-module cannot show that an input was changed.
         if cause.kind == "missing lowering" or cause.state != "open" or overwrites(cause.failure):
             continue
-        with tempfile.TemporaryDirectory() as scratch:
-            recipe = folder / "programs" / f"{row.name}.py"
-            try:
-                inputs = failing_inputs(Case(row, cause.chain.shape, Build()))
-                mlir, answer = exported(cause.chain, recipe, inputs, Path(scratch))
-                verdict = bare_verdict(mlir, inputs, answer, row.rtol, Path(scratch))
-            except Exception as error:
-                verdict = f"not exported: {type(error).__name__}"
-        is_same = verdict.split()[0] == cause.kind.split()[0]
-        counts[cause.kind, "confirmed" if is_same else verdict] += 1
-        if not is_same:
+        inputs = failing_inputs(Case(row, cause.chain.shape, Build()))
+        verdict = verdict_of(cause, row, inputs, decomposed=False)
+        if verdict != "confirmed" and row.framework == "torch":
+            verdict += f"; decomposed, {verdict_of(cause, row, inputs, decomposed=True)}"
+        counts[cause.kind, verdict] += 1
+        if verdict != "confirmed":
             print(f"{row.name}: {verdict}", flush=True)
     print(*(f"{kind}, {verdict}: {n}" for (kind, verdict), n in sorted(counts.items())), sep="\n")
 

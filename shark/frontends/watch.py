@@ -40,7 +40,7 @@ _SCATTERS = {"scatter", "scatterelements", "scatternd", "tensorscatterupdate"}
 _SUMS = {"reducesum", "reducemean", "reduceprod", "reducel1", "reducel2", "reducesumsquare"}
 _PARTIAL_ON_NUMBERS = {
     *(_DIVISIONS | _SHIFTS | _CASTS | _SCATTERS | _SUMS),
-    *("pow", "dynamicquantizelinear"),
+    *("pow", "dynamicquantizelinear", "nonmaxsuppression"),
 }
 # Those that have no specified answer for some operands.
 PARTIAL = {*_PARTIAL_ON_NUMBERS, *_ORDERINGS, *_CLAMPS, *_INTERPOLATIONS}
@@ -171,7 +171,15 @@ def _are_undefined(kind: str, operands: Sequence[Array], axis: int) -> bool:
         return not (first.any() and np.isfinite(first).all())
     if kind in _INTERPOLATIONS:  # a neighbour with no weight may be left out, or multiplied by zero
         return not np.isfinite(first).all()
+    if kind == "nonmaxsuppression" and _count_empty_boxes(first) > 1:  # their overlap is 0 / 0
+        return True
     return kind in _ORDERINGS and _has_nan(first)
+
+
+def _count_empty_boxes(boxes: Array) -> int:
+    """A box is two corners, or a centre and a size."""
+    first, second = boxes[..., :2], boxes[..., 2:]
+    return int(((first == second) | (second == 0)).any(-1).sum())
 
 
 def _is_undefined(kind: str, operands: Sequence[Array], result: Array) -> bool:

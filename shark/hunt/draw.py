@@ -204,10 +204,9 @@ def _free_sizes(table: Table, draft: _Draft, rng: random.Random) -> tuple[int, .
         with contextlib.suppress(Exception), np.errstate(all="ignore"):
             changed = []
             for step in chain.steps:
-                answer = table.answer(step, [arrays[x.name] for x in step.operands], chain.opset)
-                outputs = answer if isinstance(answer, list) else [answer]
-                for result, array in zip(step.results, outputs, strict=True):
-                    arrays[result.name] = array
-                    changed += [x for x, y in zip(result.shape, array.shape, strict=True) if x != y]
+                arrays |= table.results(step, arrays, chain.opset)
+                for result in step.results:
+                    pairs = zip(result.shape, arrays[result.name].shape, strict=True)
+                    changed += [before for before, now in pairs if before != now]
             free += [size, *(each for each in changed if each > 1 and each not in sizes)]
     return tuple(sorted({*free}))

@@ -177,7 +177,7 @@ class Trials:
             return "one step may have turned another's rounding into a jump"
         if wrong and all({x.worst_actual, x.worst_golden} <= _NOT_FINITE for x in wrong):
             return "the answers differ only in how they overflow"
-        asked = request_of(row), entry.path, sets[number], row.rtol
+        asked = request_of(row), entry.path, chain, sets[number], row.rtol
         try:
             return self.ask(row.framework, "second_reference:doubt", str, *asked)
         except StageError as error:

@@ -116,6 +116,14 @@ def test_inputs_with_no_specified_answer_are_told_apart(tmp_path, kind, body, de
     assert model.why_undefined([np.array([x], dtype) for x in undefined])
 
 
+def test_the_overlap_of_two_empty_boxes_is_not_specified(tmp_path):
+    text = "(float[1,2,4] b, float[1,1,2] s) => (int64[] y) { y = NonMaxSuppression(b, s, most) }"
+    model = model_of(tmp_path, text, most=np.int64([2]))
+    box, line, scores = [1, 1, 2, 2], [1, 1, 1, 2], np.float32([[[0.9, 0.8]]])
+    assert not model.why_undefined([np.float32([[box, line]]), scores])
+    assert model.why_undefined([np.float32([[line, line]]), scores])
+
+
 def test_models_that_iree_has_got_wrong_are_given_the_inputs_that_show_it(tmp_path):
     pool = "y = AveragePool<kernel_shape=[2,2], strides=[2,2], ceil_mode=1>(x)"
     calls, _ = chosen(tmp_path, f"(float[n,2,h,w] x) => (float[n,2,?,?] y) {{ {pool} }}")

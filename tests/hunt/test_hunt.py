@@ -119,6 +119,31 @@ def test_a_jump_after_another_step_is_no_wrong_answer(suite):
     assert trials(suite).of_chain(onnx_chain("Floor", "Abs"), False)["cpu"].kind == "wrong answer"
 
 
+@needs_framework("torch")
+def test_a_nan_between_two_steps_is_no_wrong_answer_on_ordinary_inputs(suite):
+    """A fault of the second step on NaN belongs to that step alone, and to extreme inputs."""
+    x, y, z = (Operand(name=name, type="f32", shape=(3, 4), span=(0.5, 2)) for name in "xyz")
+    root = step("sqrt", "torch.sqrt(x)", (x,), y)
+    cleaned = step("nan_to_num", "torch.nan_to_num(y, 7.0)", (y,), z)
+    chain = Chain(framework="torch", steps=(root, cleaned))
+    plant(suite, """sed -i 's/7.000000e+00/8.000000e+00/' "$MLIR" """)
+    assert "gives the next a NaN" in trials(suite).of_chain(chain, False)["cpu"]
+    plant(suite, """sed -i 's/aten.sqrt/aten.exp/' "$MLIR" """)
+    assert trials(suite).of_chain(chain, False)["cpu"].kind == "wrong answer"
+
+
+def test_a_size_that_onnx_gives_in_two_ways_is_no_finding(suite):
+    """The last window would start in the padding. Only opset 22 says that it is left out."""
+    x, y, z = (Operand(name=name, type="f32", shape=(1, 2, 2, 2)) for name in "xyz")
+    window = "ceil_mode=1, kernel_shape=[3,3], strides=[3,3], pads=[1,1,1,1]"
+    pool = step("AveragePool", f"AveragePool <{window}> (x)", (x,), y)
+    chain = Chain(framework="onnx", steps=(pool, step("Abs", "Abs (y)", (y,), z)), opset=20)
+    plant(suite, NEGATED)
+    assert "gives another size" in trials(suite).of_chain(chain, False)["cpu"]
+    settled = dataclasses.replace(chain, opset=22)
+    assert isinstance(trials(suite).of_chain(settled, False)["cpu"], Cause)
+
+
 def test_a_hang_has_a_short_deadline(suite):
     plant(suite, "sleep 600")
     [found] = trials(suite, "--stage_timeout=1").of_chain(onnx_chain("Abs"), False).values()

@@ -140,7 +140,7 @@ def correct_sizes(proto: Any, spec: InputSpec, answers: Sequence[Outputs]) -> li
     for value in proto.graph.output:
         shapes = list(dict.fromkeys(outputs[value.name].shape for outputs in answers))
         declared, tensor = dims_of(value), value.type.tensor_type
-        wrong = next((shape for shape in shapes if not _allows(declared, shape)), None)
+        wrong = next((shape for shape in shapes if not allows(declared, shape)), None)
         if wrong is None or len({len(shape) for shape in shapes}) > 1:
             continue
         if tensor.HasField("shape"):
@@ -176,7 +176,7 @@ def declare(proto: Any, runs: Sequence[Outputs]) -> None:
         proto.graph.value_info.append(onnx.helper.make_tensor_value_info(name, element, dims))
 
 
-def _allows(declared: Sequence[object], shape: Sequence[int]) -> bool:
+def allows(declared: Sequence[object], shape: Sequence[int]) -> bool:
     pairs = zip(declared, shape, strict=False)
     return len(declared) == len(shape) and all(d == n for d, n in pairs if isinstance(d, int))
 

@@ -3,7 +3,7 @@
 import importlib
 import random
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -50,6 +50,12 @@ class Table(ABC):
     @abstractmethod
     def answer(self, step: Step, arrays: Sequence[Array], opset: int) -> Array | list[Array]:
         """Raises if the framework does not take the call."""
+
+    def results(self, step: Step, known: Mapping[str, Array], opset: int) -> dict[str, Array]:
+        """A step's results by name, given the program's inputs and earlier results."""
+        answer = self.answer(step, [known[each.name] for each in step.operands], opset)
+        outputs = answer if isinstance(answer, list) else [answer]
+        return {each.name: array for each, array in zip(step.results, outputs, strict=True)}
 
     def constant(self, operand: Operand) -> str:
         """The line that defines it."""

@@ -17,13 +17,14 @@ from onnx.backend.test.case.node import collect_testcases
 from onnx.defs import OpSchema
 from onnx.reference import ReferenceEvaluator
 
-from shark.frontends import reference
+from shark.frontends import reference, specs
 from shark.frontends.model import Model, Outputs
+from shark.frontends.onnx import graph
 from shark.frontends.onnx.model import OnnxModel
 from shark.hunt.recipes import onnx_text
 from shark.hunt.tables import Role, Sample, Table, choose_type
 from shark.schema.hunt import Chain, Operand, Step
-from shark.schema.inputs import TYPE_OF_DTYPE, TYPES
+from shark.schema.inputs import TYPE_OF_DTYPE, TYPES, InputSpec
 from shark.schema.tensors import Array, dtype_of, type_of, widened
 
 _OPSETS = (17, 19, 20, 21, 21, 22)  # those that exporters write
@@ -154,8 +155,20 @@ class _Onnx(Table):
     def second_answer(self, model: Model, inputs: Sequence[Array]) -> Outputs:
         assert isinstance(model, OnnxModel)
         feed = {each.name: array for each, array in zip(model.spec.tensors, inputs, strict=True)}
-        outputs = ReferenceEvaluator(model.proto).run(None, feed)
-        return dict(zip(model.output_names, map(np.asarray, outputs), strict=True))
+        outputs = list(map(np.asarray, ReferenceEvaluator(model.proto).run(None, feed)))
+        _require_inferred_sizes(model, inputs, outputs)
+        return dict(zip(model.output_names, outputs, strict=True))
+
+
+def _require_inferred_sizes(
+    model: OnnxModel, inputs: Sequence[Array], outputs: Sequence[Array]
+) -> None:
+    """Before opset 22, ONNX's rule for the size of a pool is not what its references do."""
+    spec = InputSpec(tuple(map(specs.like, (x.name for x in model.spec.tensors), inputs)))
+    inferred = onnx.shape_inference.infer_shapes(graph.without_weights(model.proto, spec, ()))
+    for value, array in zip(inferred.graph.output, outputs, strict=True):
+        if not graph.allows(graph.dims_of(value), array.shape):
+            raise ValueError("ONNX's shape inference gives another size than its evaluator")
 
 
 def _is_plain(case: Any) -> bool:
