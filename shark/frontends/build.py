@@ -25,7 +25,7 @@ from shark.frontends.inputs.sequences import Calls
 from shark.frontends.inputs.sets import SetWithOutputs
 from shark.frontends.model import Exported, Model, load_models
 from shark.frontends.protocol import Request, announce
-from shark.frontends.saving import save_set
+from shark.frontends.saving import save_set, with_export_answers
 from shark.frontends.worker import framework_failure
 from shark.schema.entry import (
     FORMAT,
@@ -210,14 +210,20 @@ def _program(
     """The sets that are `saved` for the other program keep their files."""
     announce(_STEPS[shape])
     models = [model for model in chosen if shape in chosen[model]]
-    sets: list[InputSet] = []
-    for model in models:
-        for number, each in enumerate(chosen[model][shape].sets):
-            if each not in saved:
-                references = request.references and each.ring == "typical"
-                saved[each] = save_set(model, each, references, folder / f"{shape}{len(sets)}")
-            sets.append(dataclasses.replace(saved[each], continues=number > 0))
-    program = _export(models, shape, folder).program(models[0].function or "main", sets)
+    calls = [
+        (model, each, number > 0)
+        for model in models
+        for number, each in enumerate(chosen[model][shape].sets)
+    ]
+    for position, (model, each, _) in enumerate(calls):
+        if each not in saved:
+            references = request.references and each.ring == "typical"
+            saved[each] = save_set(model, each, references, folder / f"{shape}{position}")
+    exported, sets = _export(models, shape, folder), []
+    for position, (model, each, continues) in enumerate(calls):
+        own = dataclasses.replace(saved[each], continues=continues)
+        sets.append(with_export_answers(own, each, model, exported, folder / f"{shape}{position}"))
+    program = exported.program(models[0].function or "main", sets)
     signatures = {model.function or "main": chosen[model][shape].signature for model in models}
     return dataclasses.replace(program, signatures=signatures)
 

@@ -116,6 +116,8 @@ class Exported:
     dialect: str
     weights: Path | None
     choices: tuple[str, ...] = ()  # the export choices that changed it
+    # Runs it in the framework, if it was rewritten on its way to MLIR and the framework can.
+    run: Callable[[Sequence[Array]], Sequence[Array]] | None = None
 
     def program(self, function: str, sets: Sequence[InputSet]) -> Program:
         return Program(

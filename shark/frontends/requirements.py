@@ -16,7 +16,7 @@ from shark.system import packages
 from shark.system.journal import Journal
 
 # Raise this when a change to a frontend changes what it exports: cached entries are then rebuilt.
-EXPORTER_REVISION = "6"
+EXPORTER_REVISION = "7"
 
 
 def required_packages(row: Row) -> dict[str, str]:

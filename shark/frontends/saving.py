@@ -1,13 +1,16 @@
 """Writing an input set's tensors into an entry."""
 
 import dataclasses
+import functools
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
-from shark.errors import StageError
+from shark.errors import SharkError, StageError
 from shark.frontends import gradients, reference
 from shark.frontends.inputs.sets import SetWithOutputs
-from shark.frontends.model import Model
+from shark.frontends.model import Exported, Model
+from shark.frontends.proven import same_answers
 from shark.schema import tensors
 from shark.schema.entry import InputSet, Ranking, Tensor
 from shark.schema.tensors import Array
@@ -22,12 +25,7 @@ def save_set(model: Model, each: SetWithOutputs, references: bool, stem: Path) -
         problem = "atol=auto makes its own reference: give inputs alone, or a number for atol"
         raise StageError(problem, "setup")
 
-    def save(role: str, named: Iterable[tuple[str, Array]]) -> tuple[Tensor, ...]:
-        return tuple(
-            tensors.save(stem.parent, f"{stem.name}_{role}{index}.bin", name, array)
-            for index, (name, array) in enumerate(named)
-        )
-
+    save = functools.partial(_save, stem)
     inputs = save("input", zip((x.name for x in model.spec.tensors), each.inputs, strict=True))
     wanted = {**each.outputs, **each.user_goldens}
     goldens = save("golden", ((name, x) for name, x in wanted.items() if x is not None))
@@ -62,6 +60,28 @@ def save_set(model: Model, each: SetWithOutputs, references: bool, stem: Path) -
         typed = (_for_output(*pair, each.label) for pair in zip(goldens, answers, strict=True))
         return dataclasses.replace(saved, goldens=tuple(typed), answers=answers)
     return saved
+
+
+def with_export_answers(
+    saved: InputSet, each: SetWithOutputs, model: Model, exported: Exported, stem: Path
+) -> InputSet:
+    """An exporter's rewrites can change an answer, and IREE is not to be blamed for that."""
+    if not exported.run or each.user_goldens or model.stateful:
+        return saved
+    # Whether IREE takes a program that the framework does not is for the later stages to say.
+    with suppress(SharkError), reference.catching_rejections(), model.keeping_state():
+        answers = exported.run(each.inputs)
+        if not same_answers(each.outputs.values(), answers):
+            named = zip(each.outputs, answers, strict=True)
+            return dataclasses.replace(saved, export_answers=_save(stem, "export", named))
+    return saved
+
+
+def _save(stem: Path, role: str, named: Iterable[tuple[str, Array]]) -> tuple[Tensor, ...]:
+    return tuple(
+        tensors.save(stem.parent, f"{stem.name}_{role}{index}.bin", name, array)
+        for index, (name, array) in enumerate(named)
+    )
 
 
 def _for_output(golden: Tensor, answer: Tensor, label: str) -> Tensor:

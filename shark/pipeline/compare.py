@@ -10,7 +10,7 @@ from shark.pipeline import commands
 from shark.pipeline.context import Context
 from shark.pipeline.run import RunOutputs
 from shark.schema import tensors
-from shark.schema.entry import RINGS, Ring
+from shark.schema.entry import RINGS, Ring, Tensor
 from shark.schema.result import Accuracy
 from shark.schema.row import Row
 from shark.schema.tensors import Array, describe
@@ -108,8 +108,14 @@ def _blame(
     wrong: Sequence[Accuracy], outputs: RunOutputs, module: Module, row: Row, context: Context
 ) -> tuple[Cause, list[str]]:
     """Whose doing some wrong values are, with the reason if there is more to say."""
-    if all(_sides_with_framework(each, outputs, module, row) for each in wrong):
+    sets = module.program.sets
+    if all(_sides_with(sets[x.input_set].answers, x, outputs, module, row) for x in wrong):
         return "setup", [f"these goldens are not {row.framework}'s answer, which IREE does give"]
+    if all(_sides_with(sets[x.input_set].export_answers, x, outputs, module, row) for x in wrong):
+        return "setup", [
+            f"the export changes the answer, not IREE: {row.framework} gives the same as IREE "
+            "when it runs the exported program"
+        ]
     # A mark that was made with these very goldens still holds.
     if module.entry.manifest.optimised_goldens and not marks_of(row, module.device.kind):
         blame = (
@@ -171,13 +177,15 @@ def compare_set(actuals: Sequence[Array], number: int, module: Module, row: Row)
     return found
 
 
-def _sides_with_framework(failure: Accuracy, outputs: RunOutputs, module: Module, row: Row) -> bool:
-    """Whether an output that fails its golden is the framework's answer, which fails it too."""
-    each = module.program.sets[failure.input_set]
-    if not each.answers:
+def _sides_with(
+    answers: Sequence[Tensor], failure: Accuracy, outputs: RunOutputs, module: Module, row: Row
+) -> bool:
+    """Whether an output that fails its golden is one of these answers, which fails it too."""
+    if not answers:
         return False
+    each = module.program.sets[failure.input_set]
     index = each.positions.index(failure.output)
-    own, golden = (tensors.load(module.entry.path, x[index]) for x in (each.answers, each.goldens))
+    own, golden = (tensors.load(module.entry.path, x[index]) for x in (answers, each.goldens))
     actual = outputs.sets[failure.input_set][failure.output].view(own.dtype)
     return accepts(actual, own, row.tolerance) and not accepts(own, golden, row.tolerance)
 

@@ -12,7 +12,7 @@ from shark.settings import Settings
 from shark.text import milliseconds, scaled, table
 
 _NOT_IREE = {
-    "setup": "the cause is the row, its data or the options, not IREE",
+    "setup": "the cause is the row, its data, its export or the options, not IREE",
     "machine": "the cause is this machine, not IREE",
     "harness": "the cause is a bug in the suite, not IREE",
 }

@@ -64,6 +64,8 @@ class InputSet:
     references: tuple[Tensor, ...] = ()
     # Beside a user's goldens: the framework's, which tell a wrong golden from a fault of IREE.
     answers: tuple[Tensor, ...] = ()
+    # What the framework gives when it runs the exported program, where that is not the goldens.
+    export_answers: tuple[Tensor, ...] = ()
     function: str = ""  # where the program has several, the one that is called
     unchecked: tuple[int, ...] = ()  # the positions of outputs that have no golden
     # The last outputs, such as a KV cache. They have no goldens, and their files are not in the
@@ -89,7 +91,8 @@ class InputSet:
     def tensors(self) -> tuple[Tensor, ...]:
         keys = (ranking.keys for ranking in self.rankings)
         predicted = [self.predicted] if self.predicted else []
-        return (*self.inputs, *self.goldens, *self.references, *self.answers, *keys, *predicted)
+        others = (*self.references, *self.answers, *self.export_answers)
+        return (*self.inputs, *self.goldens, *others, *keys, *predicted)
 
     @property
     def output_count(self) -> int:

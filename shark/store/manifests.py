@@ -76,7 +76,8 @@ def _set_problems(program: Program) -> Iterator[str]:
     for number, each in enumerate(program.sets):
         if len(each.positions) != len(each.goldens):
             yield f"input set {number} has no output at some of {each.unchecked}"
-        if {len(each.references), len(each.answers)} - {0, len(each.goldens)}:
+        others = (each.references, each.answers, each.export_answers)
+        if {*map(len, others)} - {0, len(each.goldens)}:
             yield f"input set {number} has references or answers for only some of its goldens"
         if len(each.rounding) not in (0, len(each.goldens)):
             yield f"input set {number} has the rounding of only some of its goldens"

@@ -81,6 +81,23 @@ def test_an_operator_that_iree_lacks_is_named(suite):
     assert result["outcome"] == "failed" and "SkipLayerNormalization" in result["message"]
 
 
+@pytest.mark.slow
+def test_an_answer_that_a_raised_opset_changes_is_not_put_down_to_iree(suite):
+    """ONNX's converter makes a Resize of opset 10 round the other way."""
+    text = "(float[1,1,5,7] x) => (float[1,1,?,?] y) { r = Resize(x, by)  y = Abs(r) }"
+    graphs.parsed(suite.root / "m.onnx", text, opset=10, by=F32([1, 1, 0.6, 0.6]))
+    suite.row("m", framework="onnx", source="m.onnx")
+    result = suite.case("m")
+    assert (result.stage, result.cause) == ("compare", "setup")
+    assert "the export changes the answer" in result.message
+
+    negated = """sed 's/"onnx.Abs"/"onnx.Neg"/' "$1" > "$TMPDIR/m.mlir"; shift"""
+    suite.wrap("iree-compile", f'{negated}; exec "$REAL" "$TMPDIR/m.mlir" "$@"')
+    result = suite.case("m")
+    assert (result.stage, result.cause) == ("compare", "error")
+    assert "export" not in result.message
+
+
 def test_an_answer_that_varies_is_refused_and_no_mark_excuses_it(suite):
     text = "(float[4,16] x) => (float[4,16] y) { s = RandomUniformLike(x)  y = PRelu(x, s) }"
     graphs.parsed(suite.root / "m.onnx", text)

@@ -70,6 +70,16 @@ def test_random_numbers_are_refused_even_with_a_seed(suite):
         shark.check(Noisy(), X, cache=suite.cache)
 
 
+def test_an_answer_that_the_export_changes_is_not_put_down_to_iree(suite):
+    """Eager torch rounds both ends first, and its decomposition does not."""
+
+    def points(start):
+        return torch.linspace(start, torch.tensor(9), 20, dtype=torch.int32)
+
+    with pytest.raises(shark.CheckFailed, match="the export changes the answer, not IREE"):
+        shark.check(points, torch.tensor(-2.6), cache=suite.cache)
+
+
 def test_goldens_are_not_those_of_torchs_fast_path(suite):
     class Encoder(torch.nn.Module):
         def __init__(self):

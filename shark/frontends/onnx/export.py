@@ -23,9 +23,9 @@ from shark.schema.inputs import InputSpec
 _OLDEST_OPSET = 17  # IREE lowers few of the operators' earlier forms
 
 
-def export_proto(proto: Any, spec: InputSpec, shape: str, folder: Path) -> Exported:
+def export_proto(imported: Any, shape: str, folder: Path) -> Exported:
     """As `iree-import-onnx --externalize-params`, which would drop the nodes' names."""
-    model = onnx.shape_inference.infer_shapes(as_imported(proto, spec, shape), data_prop=True)
+    model = onnx.shape_inference.infer_shapes(imported, data_prop=True)
     load_weights(model)
     info = onnx_importer.ModelInfo(model)
     module = info.create_module(context=ir.Context()).operation

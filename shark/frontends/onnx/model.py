@@ -3,6 +3,7 @@
 import ast
 import collections
 import contextlib
+import dataclasses
 import functools
 import json
 import math
@@ -24,7 +25,7 @@ from shark.frontends.model import Dataflow, Exported, Keep, Native, Outputs, tor
 from shark.frontends.onnx import files, graph, steps
 from shark.frontends.onnx.wide import WideGraph
 from shark.frontends.watch import GraphModel, Watch
-from shark.schema.inputs import TYPE_OF_DTYPE
+from shark.schema.inputs import TYPE_OF_DTYPE, InputSpec
 from shark.schema.result import Kernel, Trace, is_heavy
 from shark.schema.tensors import Array, in_numpy, type_of
 from shark.text import excerpt
@@ -160,9 +161,7 @@ class OnnxModel(GraphModel):
         return graph.random_operators(self.proto)
 
     def export(self, shape: str, folder: Path) -> Exported:
-        from shark.frontends.onnx.export import export_proto
-
-        return export_proto(self.proto, self.spec, shape, folder)
+        return export_graph(self.proto, self.spec, shape, folder)
 
     def tap(self, inputs: Sequence[Array], shape: str, keep: Keep) -> None:
         from shark.frontends.onnx.export import as_imported
@@ -196,6 +195,20 @@ class OnnxModel(GraphModel):
         session = session or self._session(threads, optimised=True)
         place = device if provider in session.get_providers() else "cpu"
         return Native(functools.partial(self._call, session), place)
+
+
+def export_graph(
+    proto: Any, spec: InputSpec, shape: str, folder: Path, *, is_converted: bool = False
+) -> Exported:
+    """`is_converted`: the graph was made from another framework's model."""
+    from shark.frontends.onnx.export import as_imported, export_proto
+
+    imported = as_imported(proto, spec, shape)
+    exported = export_proto(imported, shape, folder)
+    if not is_converted and graph.opset_of(imported) == graph.opset_of(proto):
+        return exported
+    model = functools.cache(lambda: OnnxModel(imported))
+    return dataclasses.replace(exported, run=lambda inputs: list(model().run(inputs).values()))
 
 
 def _start_session(proto: Any, options: Any, provider: Any) -> Any:

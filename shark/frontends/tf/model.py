@@ -202,12 +202,12 @@ class TensorFlowModel(GraphModel):
 
     def export(self, shape: str, folder: Path) -> Exported:
         if shape == "dynamic":  # TensorFlow's own routes to StableHLO fail on a dynamic batch
-            from shark.frontends.onnx.export import export_proto
+            from shark.frontends.onnx.model import export_graph
 
             tensors = enumerate(self.spec.tensors)
             renamed = tuple(dataclasses.replace(each, name=f"input{n}") for n, each in tensors)
             spec = dataclasses.replace(self.spec, tensors=renamed)
-            return export_proto(self._to_onnx(shape), spec, shape, folder)
+            return export_graph(self._to_onnx(shape), spec, shape, folder, is_converted=True)
         from shark.frontends.weights import split_constants
 
         frozen = self.frozen()

@@ -1,6 +1,7 @@
 """A torch module: its goldens, its export through iree-turbine, and its own speed."""
 
 import contextlib
+import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -264,7 +265,15 @@ class TorchModel(proven.TracedModel):
         from shark.frontends.torch.export import export_functions
 
         program = self._lowered(self._trace(shape)) if shape == "static" else self.dynamic_program()
-        return export_functions({"main": program}, self.module, shape, folder)
+        exported = export_functions({"main": program}, self.module, shape, folder)
+        module = functools.cache(lambda: program.module(check_guards=False))
+
+        def run(inputs: Sequence[Array]) -> list[Array]:
+            with eager.as_written():
+                outputs = module()(*map(to_torch, [*inputs, *self.parameters.values()]))
+            return [to_numpy(tensor).copy() for tensor in outputs]
+
+        return dataclasses.replace(exported, run=run)
 
     def tap(self, inputs: Sequence[Array], shape: str, keep: Keep) -> None:
         self._study_of(inputs)
