@@ -6,7 +6,6 @@ It is opt-in (`-p shark.plugin`), since other plugins own options such as --devi
 import atexit
 import dataclasses
 import gc
-import os
 import sys
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
@@ -21,6 +20,8 @@ from shark.catalog.read import read_rows
 from shark.errors import UsageError
 from shark.plugin.ahead import cases_to_run_ahead
 from shark.plugin.session import Session
+from shark.plugin.terminal import Terminal
+from shark.plugin.test_models import test_module
 from shark.runs import shards
 from shark.schema.case import Case, cases_of
 from shark.schema.result import CaseResult
@@ -87,7 +88,7 @@ def pytest_configure(config: pytest.Config) -> None:
         raise pytest.UsageError(str(error)) from None
     for tag in {tag for row in rows for tag in row.tags}:
         config.addinivalue_line("markers", f"{tag}: a tag in {settings.models.name}")
-    terminal = os.fdopen(os.dup(2), "w")  # pytest is about to capture standard error
+    terminal = Terminal(config)
     config.add_cleanup(terminal.close)
 
     def run(case: Case) -> CaseResult:
@@ -203,6 +204,8 @@ def pytest_runtest_makereport(item: pytest.Item, call: Any) -> Generator[None, A
         result = item.stash[_RESULT]
         report.shark_result = msgspec.json.encode(result).decode()
         report.shark_no_such_case = result.no_such_case
+        if getattr(item, "function", None) is test_module:
+            report.sections.clear()  # the log is in the result, and may be of cases run ahead
         if result.log and hasattr(item.config, "workerinput"):  # a worker's files do not either
             folder = item.config.stash[_SUITE].settings.results_dir
             report.shark_log = (folder / result.log).read_text(encoding="utf-8")

@@ -32,13 +32,17 @@ class _Handler(logging.Handler):
         message, collected = redact(record.getMessage()), _collected.get()
         if record.levelno < logging.WARNING:
             if not hides_progress.get():
-                print(f"  {message}", file=self.stream or sys.stderr, flush=True)
+                self._say(f"  {message}")
         elif collected is not None:
             if message not in collected:
                 collected.append(message)
         elif message not in self.warned:
             self.warned.append(message)
-            print(f"warning: {message}", file=self.stream or sys.stderr, flush=True)
+            self._say(f"warning: {message}")
+
+    def _say(self, line: str) -> None:
+        """In one write, so that no other output comes between a line and its end."""
+        print(f"{line}\n", end="", file=self.stream or sys.stderr, flush=True)
 
 
 _handler = _Handler()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.programs import UNCOMPILABLE, X, binary
+from tests.programs import DOUBLE, UNCOMPILABLE, X, binary
 from tests.suite import alive, wait_for
 
 ROOT = Path(__file__).parents[2]
@@ -145,3 +145,16 @@ def test_other_tests_leave_the_record_alone_and_a_bare_tf32_takes_no_path(suite)
     ran = subprocess.run(command, capture_output=True, text=True)
     assert ran.returncode == 0 and "1 passed" in ran.stdout
     assert (suite.root / "shark_results/run.json").read_text() == "earlier"
+
+
+@pytest.mark.slow
+def test_progress_has_lines_of_its_own_and_is_not_repeated_under_a_failure(suite):
+    (suite.root / "m.mlir").write_text(DOUBLE)
+    for name, answer in (("a", "2 4 6 8"), ("b", "2 4 6 9")):
+        flags = f"--input=4xf32=1 2 3 4\n--expected_output=4xf32={answer}"
+        (suite.root / f"{name}.flags").write_text(flags)
+        suite.row(name, framework="", source="m.mlir", data=f"{name}.flags")
+    ran = suite.finish(suite.start_test("-q"))
+    assert ran.status == 1 and "failed at compare" in ran.output
+    said = [line for line in ran.output.splitlines() if "importing" in line]
+    assert said == [f"  {name} (mlir, static, cpu): importing m.mlir" for name in "ab"]
