@@ -8,7 +8,7 @@ from concurrent.futures import Executor
 from pathlib import Path
 
 from shark.catalog.read import read_rows
-from shark.catalog.sheet import read_sheet
+from shark.catalog.sheet import edit_cells, read_sheet
 from shark.diagnose.reduce import reduce_failure
 from shark.diagnose.reduce.subject import Subject
 from shark.errors import SharkError, UsageError
@@ -22,7 +22,7 @@ from shark.schema.result import CaseResult
 from shark.schema.row import Row
 from shark.settings import Settings
 from shark.system.files import decode, encode, write_atomically
-from shark.system.log import Progress, Waypoint, collecting_warnings
+from shark.system.log import Progress, Waypoint, collecting_warnings, log
 from shark.text import first_line
 
 _PROGRAMS, _REPORTS = "programs", "reports"
@@ -42,6 +42,14 @@ def read_hunt(folder: Path) -> Hunt:
                 "move it, or choose another folder"
             )
     return Hunt()
+
+
+def _is_same_release(cause: Cause, results: _Results) -> bool:
+    """As the one that it was found in. A build folder may change and keep its version."""
+    return all(
+        result.compiler in ("", cause.compiler) and not isinstance(case.build.iree, Path)
+        for case, result in results
+    )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -76,10 +84,16 @@ class Findings:
         known = [cause for cause in known if cause.name in rows]
         runs = self._each("checking the known causes", known, lambda x: self._run(rows[x.name]))
         for cause, own in zip(known, runs, strict=True):
-            results += own
             now = {x.device: x for _, x in own if x.shape == cause.chain.shape}
             changed = {device for device, x in now.items() if kind_of(x) not in (None, cause.kind)}
             gone = changed | {device for device, x in now.items() if clears(x, cause.failure.stage)}
+            if gone & {*cause.devices} and _is_same_release(cause, own):
+                log.warning(
+                    f"{cause.name} did not fail as before, though IREE is the same: "
+                    "it depends on chance or on this machine, and is not taken as mended"
+                )
+                continue
+            results += own
             if devices := tuple(each for each in cause.devices if each not in gone):
                 self._change(cause.name, devices=devices)
             else:
@@ -122,6 +136,7 @@ class Findings:
         self._append(
             self._cells(self.hunt.causes[x]) for x in self.hunt.last.new if x not in listed
         )
+        self._skip_refused(results)
         self._mark(results)
 
     def reduce(self) -> None:
@@ -199,6 +214,19 @@ class Findings:
         writer.writerows(rows)
         if text.getvalue():
             write_atomically(path, path.read_bytes().rstrip() + f"\n{text.getvalue()}".encode())
+
+    def _skip_refused(self, results: _Results) -> None:
+        """A program's other shape may be no check at all, and no other mark excuses that."""
+        rows, cells = self._rows(), dict[int, dict[str, str]]()
+        for case, result in results:
+            if (
+                result.cause == "setup"
+                and case.shape != self.hunt.causes[case.row.name].chain.shape
+            ):
+                own = cells.setdefault(rows[case.row.name].line, {})
+                own[f"xfail_{case.build.column}"] = f"{case.shape}:skip"
+        if cells:
+            edit_cells(self.folder / LIST, cells)
 
     def _mark(self, results: _Results) -> None:
         rows = self._rows()

@@ -16,7 +16,9 @@ def test_each_cause_has_a_marked_row_and_a_program():
     causes, rows = read_hunt(FOUND).causes, read_rows(FOUND / "found.csv")
     assert {row.name for row in rows} == causes.keys()
     assert {cause.kind for cause in causes.values()} == set(KINDS)
-    assert all(row.xfails["cpu"] and row.known_failures for row in rows)
+    unsteady = {row.name for row in rows if list(map(str, row.xfails["cpu"])) == ["skip"]}
+    assert unsteady == {"hang_jax_scatter_max", "error_torch_avg_pool2d"}
+    assert all(row.xfails["cpu"] and row.known_failures for row in rows if row.name not in unsteady)
     assert all((FOUND / "programs" / f"{row.name}.py").is_file() for row in rows)
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,7 @@ from shark.schema.case import Build
 from shark.schema.failure import Failure
 from shark.schema.hunt import Cause, Chain, Operand, Step
 from shark.settings import from_words
+from tests.hunt.test_found import FOUND
 from tests.suite import needs_framework
 
 pytestmark = [needs_framework("onnx"), pytest.mark.slow]
@@ -80,6 +82,29 @@ def test_a_wrong_answer_is_reported_once_and_then_as_mended(suite, monkeypatch):
     mended = hunt(suite, "--operator=Abs", programs=0)
     assert mended.status == 0 and "mended: crash_onnx_Abs" in mended.output
     assert not read_rows(Path("found/found.csv"))[1].xfails["cpu"]
+
+
+def test_a_cause_that_does_not_show_in_the_same_release_is_not_mended(suite):
+    plant(suite, """grep -q onnx.Abs "$MLIR" && kill -SEGV $$""")
+    assert hunt(suite, "--operator=Abs", programs=1).status == 1
+    shutil.rmtree(suite.tools)  # the installed compiler has the version that the script gave
+    again = hunt(suite, "--operator=Abs", programs=0)
+    assert "crash_onnx_Abs did not fail as before" in again.output
+    assert "mended: " not in again.output and read_rows(Path("found/found.csv"))[0].xfails["cpu"]
+
+    state = Path("found/hunt.json")
+    state.write_text(state.read_text().replace('"compiler": "', '"compiler": "before '))
+    assert "mended: crash_onnx_Abs" in hunt(suite, "--operator=Abs", programs=0).output
+
+
+def test_a_findings_row_is_green_though_its_other_shape_is_refused(suite, monkeypatch):
+    """In one static set, this program's products are all far below the tolerance."""
+    chain = read_hunt(FOUND).causes["missing_onnx_ReduceProd"].chain
+    monkeypatch.setattr(Trials, "of_plan", lambda self, _: (chain, self.of_chain(chain, False)))
+    plant(suite, """grep -q onnx.ReduceProd "$MLIR" && kill -SEGV $$""")
+    assert hunt(suite, "--operator=ReduceProd", programs=1).status == 1
+    ran = suite.test("--models=found/found.csv", "--tank_url=")
+    assert ran.status == 0 and [x["outcome"] for x in ran.results] == ["skipped", "xfailed"]
 
 
 def test_a_cause_that_cannot_be_reduced_is_reported_whole(suite, monkeypatch):
