@@ -188,7 +188,8 @@ def one_step_off(actual: Array, golden: Array) -> int:
     """
     if actual.shape != golden.shape or not (step := _step(golden)):
         return 0
-    steps = np.abs(actual.astype(np.float64) - golden) / step
+    with np.errstate(invalid="ignore"):  # an infinity less an infinity
+        steps = np.abs(actual.astype(np.float64) - golden) / step
     off = ~(steps <= _SLACK)
     return int(off.sum()) if (np.abs(steps[off] - 1) <= _SLACK).all() else 0
 

@@ -221,6 +221,7 @@ def test_a_failure_at_run_gets_the_values_that_bring_it_out(suite):
       return %d : tensor<4xf32>
     }"""
     suite.entry("m", mlir)
+    suite.wrap("iree-compile", 'echo "warning: of no consequence" >&2; exec "$REAL" "$@"')
     folder = reduce(suite, "m")
     assert not {"math.absf", "arith.mulf", "math.sin"} & {*operations(folder)}
     assert abs(np.fromfile(folder / "input0.bin", np.float32)[3]) == 16

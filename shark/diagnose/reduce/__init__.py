@@ -267,6 +267,9 @@ def _script_fails(judge: Judge, reproducer: Path) -> bool:
     journal = Journal(timeout=2 * judge.trials.context.journal.timeout + _SLACK_SECONDS)
     try:
         ran = process.run([copy / SCRIPT], journal, env=variables)
+        if wanted.stage == "run" and wanted.kind == "error" and (copy / compiler.MODULE).exists():
+            # The compiler's warnings would be taken for the runtime's words.
+            ran = process.run([copy / SCRIPT, "--skip-compile"], journal, env=variables)
     except StageError as raised:
         error = raised
     else:
