@@ -50,6 +50,7 @@ _MAKE_NAN = {
 }
 _MOST_TRIPS = 4096  # of a loop, or as many as an input is long
 _ORDINARY = 1e4  # inputs below this overflow no sum or product
+_SWAMPING = 1e8  # times the last bit of a weight in f32, this is more than a usual value
 
 
 class Watch:
@@ -139,6 +140,14 @@ def ranks(keys: Array) -> Array:
     return np.argsort(order).reshape(keys.shape).astype(np.float32)
 
 
+def swamps_neighbours(image: Array) -> bool:
+    """Whether an interpolation would show how it treats a neighbour that has no weight.
+
+    It may leave that one out, or multiply it by zero, or by the rounding error of its weights.
+    """
+    return not (np.abs(widened(image)) < _SWAMPING).all()
+
+
 def _is_integer(array: Array) -> bool:
     return array.dtype.kind in "iu"
 
@@ -169,8 +178,8 @@ def _are_undefined(kind: str, operands: Sequence[Array], axis: int) -> bool:
         return bool(((operands[1] < 0) | (operands[1] >= 8 * first.itemsize)).any())
     if kind == "dynamicquantizelinear":  # its scale would be zero, or infinite
         return not (first.any() and np.isfinite(first).all())
-    if kind in _INTERPOLATIONS:  # a neighbour with no weight may be left out, or multiplied by zero
-        return not np.isfinite(first).all()
+    if kind in _INTERPOLATIONS:
+        return swamps_neighbours(first)
     if kind == "nonmaxsuppression" and _count_empty_boxes(first) > 1:  # their overlap is 0 / 0
         return True
     return kind in _ORDERINGS and _has_nan(first)

@@ -5,6 +5,9 @@ from typing import Any
 
 import torch
 
+from shark.frontends.torch.eager import to_numpy
+from shark.frontends.watch import swamps_neighbours
+
 aten = torch.ops.aten
 Check = Callable[..., bool]  # is given the operator's arguments
 
@@ -30,13 +33,16 @@ def check_for(op: Any, args: Any, options: dict[str, Any]) -> tuple[str, Check] 
     if name in ("max_unpool2d", "max_unpool3d"):
         return "max_unpool writes twice to one place", _unpools_twice
     if name.startswith(("upsample_", "grid_sampler")) and "nearest" not in name:
-        # A neighbour with no weight may be left out, or multiplied by zero.
-        return "it interpolates NaN or infinity", lambda x, *_, **__: not x.isfinite().all()
+        return "it interpolates NaN or a huge value", _is_swamped
     return None
 
 
 def _is_integer(dtype: Any) -> bool:
     return bool(dtype) and not (dtype.is_floating_point or dtype.is_complex or dtype == torch.bool)
+
+
+def _is_swamped(image: Any, *_: Any, **__: Any) -> bool:
+    return swamps_neighbours(to_numpy(image))
 
 
 def _overflows(values: Any, dtype: Any, **_: Any) -> bool:
