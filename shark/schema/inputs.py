@@ -12,7 +12,7 @@ from typing import Literal
 
 from shark.errors import UsageError
 
-# IREE's name of each element type, and NumPy's.
+# Our name of each element type, and NumPy's.
 TYPES = {
     "i1": "bool",
     **{f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
@@ -27,6 +27,9 @@ TYPES = {
     "cf64": "complex128",
 }
 TYPE_OF_DTYPE = {dtype: name for name, dtype in TYPES.items()}
+# As IREE's runtime tools write each. They count the bits of both parts of a complex number.
+RUNTIME_TYPES = {name: name for name in TYPES} | {"cf32": "cf64", "cf64": "cf128"}
+TYPE_OF_RUNTIME_TYPE = {theirs: ours for ours, theirs in RUNTIME_TYPES.items()}
 
 _TENSOR = re.compile(r"(?P<name>\S+):(?P<type>\w+)\[(?P<dims>[\w,]*)\](?:=(?P<values>\S+))?")
 _DIM = re.compile(r"[0-9]{1,12}|[^\W\d]\w*")

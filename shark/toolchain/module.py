@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from shark.schema.entry import Entry, InputSet, Program, Tensor
+from shark.schema.inputs import RUNTIME_TYPES
 from shark.schema.result import CompileCost
 from shark.toolchain.devices import Device
 from shark.toolchain.launch import LOCAL, Runner
@@ -141,4 +142,4 @@ def call_of(
 
 
 def buffer_type(tensor: Tensor) -> str:
-    return "x".join([*map(str, tensor.shape), tensor.type])
+    return "x".join([*map(str, tensor.shape), RUNTIME_TYPES[tensor.type]])

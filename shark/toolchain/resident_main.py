@@ -16,6 +16,7 @@ import msgspec
 import numpy as np
 from iree import runtime
 
+from shark.schema.inputs import TYPE_OF_RUNTIME_TYPE
 from shark.toolchain.loaded import CODES, NAMES
 from shark.toolchain.resident_protocol import Answer, Calls, Reply, Request
 
@@ -132,7 +133,8 @@ def _input(kind: str, file: str, device: Any) -> tuple[Any, bytes]:
     buffer = device.allocator.allocate_buffer_copy(
         runtime.MemoryType.DEVICE_LOCAL, runtime.BufferUsage.DEFAULT, device, data
     )
-    return runtime.HalBufferView(buffer, list(map(int, shape)), CODES[element]), data
+    code = CODES[TYPE_OF_RUNTIME_TYPE[element]]
+    return runtime.HalBufferView(buffer, list(map(int, shape)), code), data
 
 
 def _read(path: str) -> bytes:

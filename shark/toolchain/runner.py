@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 from shark.errors import StageError
 from shark.schema import tensors
 from shark.schema.entry import Tensor
-from shark.schema.inputs import TYPES
+from shark.schema.inputs import TYPE_OF_RUNTIME_TYPE
 from shark.schema.tensors import Array
 from shark.system import process
 from shark.system.journal import Journal
@@ -273,7 +273,8 @@ def _results(listing: str) -> list[tuple[str, tuple[int, ...]]]:
     results = []
     for kind, value in re.findall(r"^result\[\d+\]: (.*)\n?((?!result).*)", listing, re.MULTILINE):
         match = re.match(r"((?:\d+x)*)s?(\w+)=", value)
-        if kind != "hal.buffer_view" or not match or match[2] not in TYPES:
+        if kind != "hal.buffer_view" or not match or match[2] not in TYPE_OF_RUNTIME_TYPE:
             raise StageError(f"unsupported: the function returns {kind} {value[:60]}".strip())
-        results.append((match[2], tuple(int(dim) for dim in match[1].split("x") if dim)))
+        shape = tuple(int(dim) for dim in match[1].split("x") if dim)
+        results.append((TYPE_OF_RUNTIME_TYPE[match[2]], shape))
     return results

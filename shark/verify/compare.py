@@ -29,6 +29,7 @@ class Expected:
     tolerance: Tolerance
     position: int = 0  # among the function's outputs
     output_type: str = ""  # if it is not the golden's
+    returned_as: str = ""  # once a run has shown it: an unsigned type may come back with no sign
     file: str = ""  # the golden's, in its entry
     framework: Accuracy | None = None  # under atol=auto, how far the framework is from the golden
     allowance: Tolerance | None = (
@@ -197,15 +198,10 @@ def _errors(actual: Array, golden: Array, tolerance: Tolerance) -> tuple[Array, 
         actual, golden = _widen(actual), _widen(golden)
         error, magnitude = np.abs(actual - golden), np.abs(golden)
         if (odd := ~np.isfinite(error)).any():
-            alike = _alike(actual.real, golden.real) & _alike(actual.imag, golden.imag)
+            alike = (actual == golden) | (np.isnan(actual) & np.isnan(golden))
             error[odd], magnitude[odd] = np.where(alike[odd], 0, np.inf), 0
         allowance = tolerance.rtol * magnitude
         return error, error - allowance, ~(error <= tolerance.atol + allowance) | np.isinf(error)
-
-
-def _alike(left: Array, right: Array) -> Array:
-    same: Array = (left == right) | (np.isnan(left) & np.isnan(right))
-    return same
 
 
 def _widen(array: Array) -> Array:

@@ -97,6 +97,7 @@ def test_the_script_and_the_suite_give_one_verdict(suite, kind, given, golden, c
         "m", identity(kind), [given], list(given) if golden is None else [golden], cells=cells
     )
     result = suite.case("m", "--save_repro")
+    assert result.stage in (None, "compare"), result.message
     replayed = replay(suite.root / result.reproducer, "--skip-compile")
     assert (replayed.returncode == 0) == (result.outcome == "passed"), (
         replayed.stdout + replayed.stderr
@@ -282,3 +283,35 @@ def test_the_readme_is_a_bug_report_whose_commands_show_the_fault(suite):
     assert status().returncode == 1
     (folder / "static.mlir").write_text(binary())
     assert status().returncode == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("factor", "status"), [(2, 0), (3, 1)])
+def test_complex_numbers_go_through_irees_own_tools(suite, factor, status):
+    twice = """func.func @forward(%x: tensor<2xcomplex<f32>>) -> tensor<2xcomplex<f32>> {
+      %0 = stablehlo.add %x, %x : tensor<2xcomplex<f32>>
+      return %0 : tensor<2xcomplex<f32>> }"""
+    (suite.root / "m.mlir").write_text(twice)
+    COMPLEX.tofile(suite.root / "x.bin")
+    (factor * COMPLEX).tofile(suite.root / "y.bin")
+    (suite.root / "m.flags").write_text("--input=2xcf64=@x.bin\n--expected_output=2xcf64=@y.bin")
+    suite.row("m", framework="mlir", source="m.mlir", data="m.flags")
+    suite.wrap("iree-run-module", 'exec "$REAL" "$@"')  # so the resident runner is not used
+    result = suite.case("m", "--save_repro")
+    assert result.stage == (None, "compare")[status], result.message
+    replayed = replay(suite.root / result.reproducer)
+    said = replayed.stdout + replayed.stderr
+    assert replayed.returncode == status and ("[FAILED]" in said) == status
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("start", "status"), [(1, 0), (0, 1)])
+def test_an_unsigned_output_may_come_back_without_a_sign(suite, start, status):
+    """As those of torch and ONNX do. iree-run-module takes that for another type."""
+    part = """func.func @forward(%x: tensor<3xi8>) -> tensor<2xi8> {
+      %0 = tensor.extract_slice %x[1][2][1] : tensor<3xi8> to tensor<2xi8>
+      return %0 : tensor<2xi8> }"""
+    given = np.uint8([1, 200, 255])
+    suite.entry("m", part, [given], [given[start:][:2]])
+    replayed = replay(suite.root / suite.case("m", "--save_repro").reproducer, "--skip-compile")
+    assert replayed.returncode == status and "metadata" not in replayed.stdout

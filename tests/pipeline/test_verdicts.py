@@ -46,6 +46,8 @@ def test_every_type_and_rank_makes_an_exact_round_trip(suite):
         "2xi8": np.array([255, 1], np.uint8),
         "2xf16": np.array([0.1, 65504], np.float16),
         "2xf64": np.array([1 + 2**-40, 1e300]),
+        "2xcomplex<f32>": np.array([1 + 2j, -3j], np.complex64),
+        "2xcomplex<f64>": np.array([1 + 2**-40 * 1j, -3j]),
         "f32": np.array(2.5, np.float32),
         "0x3xf32": np.zeros((0, 3), np.float32),
         "2x3xf32": np.asfortranarray(np.arange(6, dtype=np.float32).reshape(2, 3)),

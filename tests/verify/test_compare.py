@@ -29,6 +29,15 @@ def test_floats(actual, golden, passes):
     assert accuracy_of(*pair, Tolerance(0.1, 1)).passed == passes
 
 
+@pytest.mark.parametrize(
+    ("actual", "golden", "passes"),
+    [((nan, nan), (nan, 0), True), ((nan, 0), (1, 0), False), ((inf, 1), (inf, 9), False)],
+)
+def test_a_complex_number_is_nan_if_either_part_is(actual, golden, passes):
+    pair = (np.complex64([complex(*parts)]) for parts in (actual, golden))
+    assert accuracy_of(*pair, Tolerance(0.1, 1)).passed == passes
+
+
 @seeded
 @given(st.data(), st.sampled_from(["i1", "i4", "i8", "u1", "u8"]), st.floats(0, 5))
 def test_integers_agree_with_exact_arithmetic(data, dtype, atol):

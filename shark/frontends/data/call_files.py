@@ -31,7 +31,7 @@ from shark.frontends.data.arrays import (
     require_small,
 )
 from shark.frontends.data.values import ValueReader
-from shark.schema.inputs import TYPE_OF_DTYPE
+from shark.schema.inputs import RUNTIME_TYPES, TYPE_OF_DTYPE
 from shark.schema.tensors import Array, dtype_of
 from shark.text import redact
 
@@ -278,7 +278,7 @@ def _download(url: str, form: _JsonForm | None) -> Array:
 def _load_named_file(path: Path, form: _JsonForm | None) -> Array:
     if not form or path.suffix.lower() == ".npy":
         return read_npy_file(path)
-    reader, kind = ValueReader(), "x".join([*map(str, form.shape), _element(form)])
+    reader, kind = ValueReader(), "x".join([*map(str, form.shape), RUNTIME_TYPES[_element(form)]])
     (array,) = reader.read(f"{kind}=@{path.name}", path.parent)
     reader.require_all_read()
     return array

@@ -13,10 +13,11 @@ from shark.frontends.data.arrays import (
     read_raw,
     require_file,
 )
-from shark.schema.inputs import TYPES
+from shark.schema.inputs import TYPE_OF_RUNTIME_TYPE
 from shark.schema.tensors import Array, describe, dtype_of, type_of
 
-_TYPES = {name.lower(): name for name in TYPES} | {f"si{n}": f"i{n}" for n in (8, 16, 32, 64)}
+_TYPES = {theirs.lower(): ours for theirs, ours in TYPE_OF_RUNTIME_TYPE.items()}
+_TYPES |= {f"si{n}": f"i{n}" for n in (8, 16, 32, 64)}
 _TENSOR = re.compile(r"(?P<dims>(?:\d+x)*)(?P<type>[a-z]\w*)(?:=(?P<content>.*))?")
 
 
@@ -47,7 +48,8 @@ class ValueReader:
         shape = _shape(match["dims"].split("x")[:-1])
         element, content = _TYPES.get(match["type"].lower()), (match["content"] or "").strip()
         if not element:
-            raise UsageError(f"{match['type']!r} is not a type; allowed: {', '.join(TYPES)}")
+            allowed = ", ".join(TYPE_OF_RUNTIME_TYPE)
+            raise UsageError(f"{match['type']!r} is not a type; allowed: {allowed}")
         if re.match(r"@|\+(?![\d.]+(e[+-]?\d+)?(\s|,|$))", content):
             return [self._from_file(content, folder, element, shape)]
         return [_literal(content, element, shape)]

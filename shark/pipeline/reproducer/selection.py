@@ -95,8 +95,15 @@ def _single(folder: Path, number: int, selection: Selection, attempt: Attempt) -
         title=f"Input set {number}" + (f" ({each.label})" if each.label else ""),
         call=call_of(module.program, each, Path(), Path()),
         count=count,
-        expected=wanted[: row.judged_outputs],
+        expected=[_as_returned(x, arrays or ()) for x in wanted[: row.judged_outputs]],
     )
+
+
+def _as_returned(expected: Expected, arrays: Sequence[Array]) -> Expected:
+    """Any other type than the golden's, with or without its sign, is a fault."""
+    seen = tensors.type_of(arrays[expected.position]) if expected.position < len(arrays) else ""
+    is_right = seen in (expected.type, expected.type.removeprefix("u"))
+    return dataclasses.replace(expected, returned_as=seen if is_right else "")
 
 
 def _driver(

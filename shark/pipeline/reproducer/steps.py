@@ -127,6 +127,8 @@ def _can_compare(expected: Expected, limits: Tolerance) -> bool:
     """Whether iree-run-module can hold an output to that rtol and atol."""
     if expected.type != type_of(expected.golden) or math.isinf(limits.atol):
         return False
+    if expected.type.startswith("u") and not expected.returned_as:
+        return False
     integer = expected.type.lstrip("u") in ("i8", "i16", "i32", "i64")
     return expected.type in _FLOATS or (integer and limits.atol < 1)
 
@@ -138,7 +140,8 @@ def _is_enough(expected: Expected) -> bool:
 
 
 def _buffer_type(expected: Expected) -> str:
-    return buffer_type(Tensor("", expected.type, expected.golden.shape, ""))
+    element = expected.returned_as or expected.type
+    return buffer_type(Tensor("", element, expected.golden.shape, ""))
 
 
 def _expectations(wanted: Sequence[Expected], count: int, rtol: float, atol: float) -> list[str]:
