@@ -40,7 +40,7 @@ T = TypeVar("T")
 _LOADING_SECONDS, _FRAMEWORK_SECONDS = 300, 30  # for a table, and for one program
 _NARROW_DB = 30  # what is left of a long sum in f16 or bf16
 _STEPPED = re.compile(r"(?i)ceil|floor|round|trunc|frac|sign$|sgn|mod(_|$)|rem(ainder|$)|hardmax")
-_NOT_FINITE = {"nan", "inf", "-inf"}
+_NOT_FINITE = re.compile("nan|inf")  # in a value's text, which may be of a complex number
 
 
 @dataclass(frozen=True)
@@ -169,13 +169,14 @@ class Trials:
         number = next((x for x in result.failed_sets if sets[x].ring == result.ring), 0)
         wrong = [x for x in result.accuracy if x.input_set == number and not x.passed]
         is_narrow = any(x.type in ("f16", "bf16") for x in sets[number].tensors)
-        overflows = any(x.worst_actual in _NOT_FINITE for x in wrong)
+        overflows = any(_NOT_FINITE.search(x.worst_actual) for x in wrong)
         is_close = all((x.snr_db or 0) > _NARROW_DB for x in wrong)
         if wrong and is_narrow and (overflows or is_close or result.ring != "typical"):
             return "the specification leaves the type of intermediate values open"
         if wrong and any(map(_jumps, chain.steps[1:])):
             return "one step may have turned another's rounding into a jump"
-        if wrong and all({x.worst_actual, x.worst_golden} <= _NOT_FINITE for x in wrong):
+        worst = [value for x in wrong for value in (x.worst_actual, x.worst_golden)]
+        if wrong and all(map(_NOT_FINITE.search, worst)):
             return "the answers differ only in how they overflow"
         asked = request_of(row), entry.path, chain, sets[number], row.rtol
         try:
