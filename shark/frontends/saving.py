@@ -11,6 +11,7 @@ from shark.frontends import gradients, reference
 from shark.frontends.inputs.sets import SetWithOutputs
 from shark.frontends.model import Exported, Model
 from shark.frontends.proven import same_answers
+from shark.frontends.watch import ENDLESS
 from shark.schema import tensors
 from shark.schema.entry import InputSet, Ranking, Tensor
 from shark.schema.tensors import Array
@@ -43,6 +44,7 @@ def save_set(model: Model, each: SetWithOutputs, references: bool, stem: Path) -
         inputs=inputs,
         goldens=goldens,
         label=each.label,
+        undefined=_why_undefined(model, each),
         function=model.function,
         unchecked=unchecked,
         ring=each.ring,
@@ -60,6 +62,15 @@ def save_set(model: Model, each: SetWithOutputs, references: bool, stem: Path) -
         typed = (_for_output(*pair, each.label) for pair in zip(goldens, answers, strict=True))
         return dataclasses.replace(saved, goldens=tuple(typed), answers=answers)
     return saved
+
+
+def _why_undefined(model: Model, each: SetWithOutputs) -> str:
+    """Other rings have no such sets. A loop that was given up here has ended in the framework."""
+    if each.ring == "typical" and each.outputs and not model.stateful:
+        with reference.ignoring_rejections(), model.keeping_state():
+            why = model.why_undefined(each.inputs)
+            return "" if why == ENDLESS else why
+    return ""
 
 
 def with_export_answers(

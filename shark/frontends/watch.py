@@ -48,6 +48,7 @@ _MAKE_NAN = {
     *("realdiv", "reciprocal", "sqrt", "rsqrt", "log", "log1p", "exp", "reducelogsum"),
     *("acos", "asin", "acosh", "atanh", "lpnormalization", "meanvariancenormalization"),
 }
+ENDLESS = "loop"  # why there is no answer, where a loop was given up
 _MOST_TRIPS = 4096  # of a loop, or as many as an input is long
 _ORDINARY = 1e4  # inputs below this overflow no sum or product
 _SWAMPING = 1e8  # times the last bit of a weight in f32, this is more than a usual value
@@ -70,7 +71,7 @@ class Watch:
     def go_round(self, trips: int) -> None:
         """Raises for a loop that may never end, as one that doubles a zero until it is large."""
         if trips > self._most_trips:
-            self.undefined = "loop"
+            self.undefined = ENDLESS
             raise OverflowError(f"a loop has not ended after {trips} trips")
 
     def choose(self, keys: Array, axis: int, indices: Array) -> Array:

@@ -19,8 +19,6 @@ def doubt(request: Request, entry: Path, chain: Chain, failed: InputSet, toleran
     """Why that set's goldens cannot be trusted, if so. It raises if there is no second answer."""
     model = prepared_model(request)
     inputs = [tensors.load(entry, each) for each in failed.inputs]
-    if model.why_undefined(inputs):
-        return "the specification leaves the answer open"
     with reference.catching_rejections(), np.errstate(all="ignore"):
         if failed.ring != "extreme" and _passes_on_odd_values(chain, inputs):
             return "one step gives the next a NaN or an infinity, which each is tried on alone"

@@ -168,6 +168,8 @@ class Trials:
         sets = entry.manifest.programs[result.shape].sets
         number = next((x for x in result.failed_sets if sets[x].ring == result.ring), 0)
         wrong = [x for x in result.accuracy if x.input_set == number and not x.passed]
+        if sets[number].undefined:
+            return "the specification leaves the answer open"
         is_narrow = any(x.type in ("f16", "bf16") for x in sets[number].tensors)
         overflows = any(_NOT_FINITE.search(x.worst_actual) for x in wrong)
         is_close = all((x.snr_db or 0) > _NARROW_DB for x in wrong)

@@ -116,6 +116,12 @@ def _blame(
             f"the export changes the answer, not IREE: {row.framework} gives the same as IREE "
             "when it runs the exported program"
         ]
+    if all(sets[each.input_set].undefined for each in wrong):
+        why = sets[wrong[0].input_set].undefined
+        return "setup", [
+            f"{row.framework} leaves the answer open on these inputs: {why}",
+            "give inputs that avoid that, with `inputs` or `data`",
+        ]
     # A mark that was made with these very goldens still holds.
     if module.entry.manifest.optimised_goldens and not marks_of(row, module.device.kind):
         blame = (

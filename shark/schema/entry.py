@@ -66,6 +66,7 @@ class InputSet:
     answers: tuple[Tensor, ...] = ()
     # What the framework gives when it runs the exported program, where that is not the goldens.
     export_answers: tuple[Tensor, ...] = ()
+    undefined: str = ""  # what it makes the model do that no specification settles
     function: str = ""  # where the program has several, the one that is called
     unchecked: tuple[int, ...] = ()  # the positions of outputs that have no golden
     # The last outputs, such as a KV cache. They have no goldens, and their files are not in the

@@ -29,7 +29,6 @@ class Expected:
     tolerance: Tolerance
     position: int = 0  # among the function's outputs
     output_type: str = ""  # if it is not the golden's
-    returned_as: str = ""  # once a run has shown it: an unsigned type may come back with no sign
     file: str = ""  # the golden's, in its entry
     framework: Accuracy | None = None  # under atol=auto, how far the framework is from the golden
     allowance: Tolerance | None = (
@@ -42,6 +41,7 @@ class Expected:
     axis: int = 0
     is_gradient: bool = False  # or the loss beside them
     scale: float = 1  # what the row's atol was multiplied by, for a gradient
+    returned_as: str = ""  # once a run has shown it: an unsigned type may come back with no sign
 
     @property
     def type(self) -> str:

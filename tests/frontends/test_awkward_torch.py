@@ -70,6 +70,7 @@ def test_random_numbers_are_refused_even_with_a_seed(suite):
         shark.check(Noisy(), X, cache=suite.cache)
 
 
+@pytest.mark.slow
 def test_an_answer_that_the_export_changes_is_not_put_down_to_iree(suite):
     """Eager torch rounds both ends first, and its decomposition does not."""
 
@@ -78,6 +79,15 @@ def test_an_answer_that_the_export_changes_is_not_put_down_to_iree(suite):
 
     with pytest.raises(shark.CheckFailed, match="the export changes the answer, not IREE"):
         shark.check(points, torch.tensor(-2.6), cache=suite.cache)
+
+
+@pytest.mark.slow
+def test_inputs_with_no_defined_answer_are_not_put_down_to_iree(suite):
+    values, ends = torch.linspace(-2, 2, 40), torch.linspace(-1, 1, 9)
+    with pytest.raises(shark.CheckFailed, match="open on these inputs: bucketize has boundaries"):
+        shark.check(lambda x, y: torch.bucketize(x, y), values, ends, cache=suite.cache)
+    [result] = shark.check(lambda x: torch.bucketize(x, ends), values, cache=suite.cache)
+    assert result.outcome == "passed"
 
 
 def test_goldens_are_not_those_of_torchs_fast_path(suite):

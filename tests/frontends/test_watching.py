@@ -109,6 +109,8 @@ def test_there_is_no_choice_where_one_answer_is_right(make, function):
             lambda x: functional.interpolate(1 / (x[None] + 1e-9), 9, mode="linear"),
             "huge",
         ),
+        (in_torch, lambda x: torch.bucketize(x[1], x[0]), "out of order"),
+        (in_torch, lambda x: torch.searchsorted(x[0], x[1]), "out of order"),
         (in_jax, lambda x: (100 * (1 / x)).astype("i1"), "a cast"),
         (in_jax, lambda x: jnp.zeros(10).at[x[0].astype(int)].set(x[1] + jnp.arange(6)), "twice"),
         (in_torch, lambda x: torch.zeros(10).put(x[0].long(), x[1] + torch.arange(6)), "twice"),

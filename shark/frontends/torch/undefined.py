@@ -32,6 +32,10 @@ def check_for(op: Any, args: Any, options: dict[str, Any]) -> tuple[str, Check] 
         )
     if name in ("max_unpool2d", "max_unpool3d"):
         return "max_unpool writes twice to one place", _unpools_twice
+    if name == "bucketize":
+        return "bucketize has boundaries out of order", lambda _, ends, **__: _is_unsorted(ends)
+    if name == "searchsorted" and options.get("sorter") is None:
+        return "searchsorted has a sequence out of order", lambda ends, _, **__: _is_unsorted(ends)
     if name.startswith(("upsample_", "grid_sampler")) and "nearest" not in name:
         return "it interpolates NaN or a huge value", _is_swamped
     return None
@@ -43,6 +47,10 @@ def _is_integer(dtype: Any) -> bool:
 
 def _is_swamped(image: Any, *_: Any, **__: Any) -> bool:
     return swamps_neighbours(to_numpy(image))
+
+
+def _is_unsorted(values: Any) -> bool:
+    return not (values[..., :-1] <= values[..., 1:]).all()
 
 
 def _overflows(values: Any, dtype: Any, **_: Any) -> bool:
