@@ -11,8 +11,7 @@ from shark.errors import StageError
 from shark.pipeline import reproducer
 from shark.pipeline.compare import compare
 from shark.pipeline.outcome import Attempt, result_of
-from shark.pipeline.run import RunOutputs, run
-from shark.schema import tensors
+from shark.pipeline.run import run
 from shark.schema.case import Case
 from shark.schema.entry import Entry, InputSet, Program, Ranking, Rounding, Signature, Tensor
 from shark.schema.row import Tolerance
@@ -101,11 +100,8 @@ def write_reproducer(
     context = dataclasses.replace(trials.context, journal=trials.journal())
     error, outputs = failing.error, None
     try:
-        if candidate.earlier or candidate.watched is not None:
+        if candidate.earlier or not error:
             outputs = run(module, dataclasses.replace(context, journal=trials.journal()))
-        elif not error:
-            outputs = RunOutputs([[tensors.load(Path(), each) for each in failing.outputs]])
-        if outputs:
             compare(outputs, module, case.row, context)
     except StageError as raised:
         error = raised

@@ -207,6 +207,15 @@ def test_a_timeout_keeps_its_deadline(suite, monkeypatch):
     assert "sleep 1.5 " in (folder / "repro.sh").read_text()
 
 
+def test_the_script_of_an_unsigned_output_passes_once_the_fault_is_gone(suite):
+    pytest.importorskip("onnx")
+    graphs.parsed(suite.root / "m.onnx", "(uint8[8] x) => (uint8[8] y) { y = Add(x, x) }")
+    suite.row("m", framework="onnx", source="m.onnx", inputs="x:ui8[8]=1..15")
+    suite.wrap("iree-compile", MISTAKING.format("s/onnx.Add/onnx.Mul/"))
+    folder = reduce(suite, "m")
+    assert fails_with_wrapped_tools(suite, folder) and replay(folder).returncode == 0
+
+
 def test_a_failure_at_run_gets_the_values_that_bring_it_out(suite):
     mlir = """func.func @forward(%x: tensor<4xf32>) -> tensor<4xf32> {
       %a = math.absf %x : tensor<4xf32>
