@@ -25,6 +25,7 @@ from shark.pipeline.context import case_context
 from shark.schema import tensors
 from shark.schema.case import Build, Case
 from shark.schema.hunt import KINDS, LIST
+from shark.schema.inputs import RUNTIME_TYPES
 from shark.settings import Settings
 from shark.toolchain.tools import Tools
 from shark.verify.failures import overwrites
@@ -120,7 +121,7 @@ def bare_verdict(mlir, inputs, answer, tolerance, scratch):
     words = ["--module=model.vmfb", "--device=local-task", "--function=main"]
     for number, array in enumerate(inputs):
         (scratch / f"in{number}.bin").write_bytes(array.tobytes())
-        kind = "x".join([*map(str, array.shape), tensors.type_of(array)])
+        kind = "x".join([*map(str, array.shape), RUNTIME_TYPES[tensors.type_of(array)]])
         words.append(f"--input={kind}=@in{number}.bin")
     words += [f"--output=@out{number}.bin" for number in range(len(answer))]
     failed = failure("iree-compile", "model.mlir", *flags, "-o", "model.vmfb")
