@@ -104,7 +104,7 @@ def read_rows(path: Path) -> list[Row]:
 
 
 def _with_known_failures(rows: list[Row], known: KnownFailures, devices: set[str]) -> list[Row]:
-    """A record whose row is gone may be a renamed row's, so a mark with none is held to it."""
+    """A record whose row is gone may be a renamed row's, so a row with none is held to it."""
     places = [
         (shape, device)
         for shape, device in itertools.product(SHAPES, sorted(devices))
@@ -122,7 +122,8 @@ def _with_known_failures(rows: list[Row], known: KnownFailures, devices: set[str
     }
 
     def with_records(row: Row) -> Row:
-        found = {place: known.get(case_key(row, *place)) or orphans[place] for place in places}
+        own = {place: known.get(case_key(row, *place), ()) for place in places}
+        found = own if any(own.values()) else orphans
         return dataclasses.replace(row, known_failures={x: found[x] for x in found if found[x]})
 
     return [with_records(row) if row.xfails else row for row in rows]

@@ -119,6 +119,17 @@ def test_a_renamed_row_is_still_held_to_its_failure(suite, marks):
     assert crashes_instead(suite, "old") == "failed"
 
 
+def test_a_deleted_rows_records_do_not_go_to_a_row_that_has_its_own(suite, marks):
+    suite.entry("kept", UNCOMPILABLE)
+    suite.entry("gone", UNCOMPILABLE, dynamic=UNCOMPILABLE)
+    suite.test("--update_xfails")
+    assert "gone_torch_dynamic_cpu" in marks()
+    lines = suite.list.read_text().splitlines(keepends=True)
+    suite.list.write_text("".join(x for x in lines if not x.startswith("gone")))
+    update(suite)
+    assert list(marks()) == ["kept_torch_static_cpu"]
+
+
 @pytest.mark.parametrize("writes", [0, 1, 2])
 def test_an_update_that_is_killed_leaves_no_mark_without_its_record(suite, monkeypatch, writes):
     suite.entry("m", UNCOMPILABLE)
