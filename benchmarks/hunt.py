@@ -29,6 +29,7 @@ from shark.schema.inputs import RUNTIME_TYPES
 from shark.settings import Settings
 from shark.toolchain.tools import Tools
 from shark.verify.failures import overwrites
+from shark.verify.marks import is_skipped
 
 DEADLINE = 20
 
@@ -156,7 +157,9 @@ def confirm(hunt, folder):
         # One call of iree-run-module cannot show that an input was changed.
         if cause.kind == "missing lowering" or cause.state != "open" or overwrites(cause.failure):
             continue
-        inputs = failing_inputs(Case(row, cause.chain.shape, Build()))
+        if is_skipped(case := Case(row, cause.chain.shape, Build())):
+            continue
+        inputs = failing_inputs(case)
         verdict = verdict_of(cause, row, inputs, decomposed=False)
         if verdict != "confirmed" and row.framework == "torch":
             verdict += f"; decomposed, {verdict_of(cause, row, inputs, decomposed=True)}"
