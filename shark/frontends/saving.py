@@ -82,7 +82,8 @@ def with_export_answers(
     # Whether IREE takes a program that the framework does not is for the later stages to say.
     with suppress(SharkError), reference.catching_rejections(), model.keeping_state():
         answers = exported.run(each.inputs)
-        if not same_answers(each.outputs.values(), answers):
+        has_same_types = [x.dtype for x in answers] == [x.dtype for x in each.outputs.values()]
+        if has_same_types and not same_answers(each.outputs.values(), answers):
             named = zip(each.outputs, answers, strict=True)
             return dataclasses.replace(saved, export_answers=_save(stem, "export", named))
     return saved
